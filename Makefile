@@ -1,0 +1,60 @@
+PYTHON ?= python3
+BIN = .venv/bin
+UV = $(BIN)/uv
+PIN = $(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
+
+.PHONY: install demo test system-test lint bench replay openapi pins local-aws
+
+install: .venv/.installed
+
+$(UV):
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv
+
+.venv/.installed: pyproject.toml requirements.txt | $(UV)
+	$(UV) pip install --quiet --python $(BIN)/python --constraint requirements.txt --editable '.[local]'
+	touch $@
+
+.venv/.dev: .venv/.installed
+	$(UV) pip install --quiet --python $(BIN)/python --constraint requirements.txt --group dev
+	touch $@
+
+demo: install
+	$(BIN)/judgestack demo $(if $(MODEL),--model $(MODEL))
+
+test: .venv/.dev
+	$(BIN)/pytest --numprocesses 2 --quiet
+
+# SAM and ministack pin their own boto3, so each has an environment of its own.
+.tools/sam: | $(UV)
+	$(UV) venv --quiet --clear $@ && $(UV) pip install --quiet --python $@/bin/python aws-sam-cli==1.170.0
+
+.tools/ministack: | $(UV)
+	$(UV) venv --quiet --clear --python 3.13 $@
+	$(UV) pip install --quiet --python $@/bin/python ministack==1.5.33 aws-sam-translator awslambdaric
+
+system-test: .venv/.dev .tools/sam .tools/ministack
+	$(BIN)/pytest --quiet -m system
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.dev
+	$(BIN)/python -m benchmarks.versus
+
+replay: .venv/.dev
+	$(BIN)/python -m benchmarks.replay
+
+openapi: install
+	$(BIN)/python -m judgestack_local.openapi > functions/crud/openapi.json
+
+local-aws: .venv/.dev
+	$(BIN)/python -m scripts.local_aws
+
+# The layer takes its versions from the file that the tests are installed from.
+pins: | $(UV)
+	$(PIN) pyproject.toml --extra local --group dev --output-file requirements.txt
+	$(PIN) layers/shared/requirements.in --constraint requirements.txt --output-file layers/shared/requirements.txt

@@ -1,0 +1,85 @@
+"""Shapes that many routes share."""
+
+from typing import Annotated, Any, Generic, TypeVar
+
+from pydantic import BeforeValidator, Field
+
+from judgestack_core.domain import limits
+from judgestack_core.domain.base import Input, Record
+from judgestack_core.domain.job import JobKind, JobStatus
+from judgestack_core.domain.times import Moment
+
+T = TypeVar("T")
+
+TraceId = Annotated[
+    str,
+    Field(min_length=1, max_length=limits.ID_LENGTH + 8),
+    BeforeValidator(lambda value: str(value) if type(value) is int else value),
+]
+Version = Annotated[int, Field(ge=1, le=999_999_999)]
+Limit = Annotated[int, Field(ge=1, le=limits.PAGE_SIZE)]
+Interval = tuple[float, float]
+"""The bounds of a 95% interval."""
+
+
+class ErrorBody(Record):
+    error: str
+    code: str
+
+
+class Paged(Record, Generic[T]):
+    """With a filter, a page may be short or empty and still have a cursor."""
+
+    items: list[T]
+    next_cursor: str | None = None
+
+
+class PageQuery(Input):
+    limit: Limit = 100
+    cursor: str | None = Field(None, max_length=300)
+
+
+class TimeQuery(PageQuery):
+    since: Moment | None = None
+    until: Moment | None = None
+
+
+class Rejection(Record):
+    index: int
+    id: str | None = None
+    code: str
+    error: str
+
+
+class Health(Record):
+    status: str = "ok"
+    version: str
+
+
+class JobView(Record):
+    id: str
+    kind: JobKind
+    judge_id: str | None
+    status: JobStatus
+    done: int
+    total: int | None
+    cost_usd: float | None
+    error: str | None
+    result: dict[str, Any] | None
+    created_at: Moment
+    created_by: str
+    finished_at: Moment | None
+
+
+class JobQuery(Input):
+    judge_id: str | None = None
+    kind: JobKind | None = None
+
+
+class CostEstimate(Record):
+    model: str
+    calls: int
+    input_tokens: int
+    output_tokens: int
+    cost_usd: float | None = Field(description="Null if the model's price is unknown.")
+    exact_count: bool = Field(True, description="False if the calls were projected from a sample.")

@@ -1,0 +1,130 @@
+"""Judges and their versions."""
+
+from typing import Any, Literal
+
+from pydantic import Field, model_validator
+
+from judgestack_core.api.common import CostEstimate, Limit, Version
+from judgestack_core.domain.base import Input, Record
+from judgestack_core.domain.judge import (
+    Categories,
+    Category,
+    EvaluationSettings,
+    JudgeType,
+    Name,
+    Note,
+    Number,
+    VariableMapping,
+    VariableName,
+)
+from judgestack_core.domain.standing import Trust
+from judgestack_core.domain.times import Moment
+
+
+class JudgeFields(Input):
+    """A new judge, or the fields of one to change."""
+
+    name: Name | None = None
+    type: Literal["binary", "classification", "categorical", "score", "numeric"] | None = None
+    prompt: str | None = None
+    evaluation_goal: str | None = Field(None, description="Another name for `prompt`.")
+    model: str | None = None
+    model_id: str | None = Field(None, description="Another name for `model`.")
+    temperature: Number | None = None
+    description: Note | None = None
+    notes: Note | None = None
+    version: Name | int | None = Field(None, description="Text is kept as a label. The server numbers the versions.")
+    method: Literal["agent", "llm"] | None = Field(None, description="Polarity's name for judging by a model.")
+    variables: list[VariableName] | None = None
+    variable_mapping: VariableMapping | None = None
+    constants: dict[VariableName, str] | None = None
+    categories: Categories | None = None
+    score_min: Number | None = None
+    score_max: Number | None = None
+    tolerance: Number | None = Field(None, description="How far a score may be from a label and still agree.")
+    evaluation_settings: EvaluationSettings | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _allow_round_trip(cls, data: Any) -> Any:
+        """A judge that was read, edited and sent back holds fields that only the server sets."""
+        if not isinstance(data, dict) or not data.keys() >= {"id", "created_at"}:
+            return data
+        return {
+            name: value
+            for name, value in data.items()
+            if name in cls.model_fields or name not in JudgeView.model_fields
+        }
+
+    def changes(self) -> dict[str, Any]:
+        changes = self.model_dump(exclude_unset=True, exclude={"method", "version"})
+        return changes | {"version_label": self.version} if isinstance(self.version, str) else changes
+
+
+class JudgeVersionView(Record):
+    version: int
+    version_label: str | None
+    name: str
+    type: JudgeType
+    prompt: str
+    evaluation_goal: str
+    model: str
+    model_id: str
+    model_name: str | None
+    model_company: str | None
+    temperature: float | None
+    description: str
+    notes: str
+    variables: list[str]
+    variable_mapping: VariableMapping
+    constants: dict[str, str]
+    categories: list[Category]
+    score_min: float | None
+    score_max: float | None
+    tolerance: float | None
+    evaluation_settings: EvaluationSettings
+    updated_at: Moment
+    updated_by: str
+
+
+class Projection(CostEstimate):
+    """A day of continuous scoring, at the recent rate of traffic."""
+
+    traces_per_day: int
+
+
+class JudgeView(JudgeVersionView):
+    id: str
+    organization_id: str
+    project_id: str
+    created_at: Moment
+    run_count: int
+    total_cost_usd: float
+    alignment: float | None
+    alignment_status: Trust
+    versions: list[JudgeVersionView] = Field([], description="The latest, oldest first. Lists leave them out.")
+    projected_daily: Projection | None = Field(None, description="Given when a change turns continuous mode on.")
+
+
+class DeletedJudge(Record):
+    id: str
+    organization_id: str
+    project_id: str
+
+
+class JudgePageQuery(Input):
+    page: int | None = Field(None, ge=1, le=1_000_000)
+    page_size: Limit | None = None
+
+
+class VersionsQuery(Input):
+    limit: Limit = 100
+    cursor: Version | None = None
+
+
+class ForceQuery(Input):
+    force: bool = Field(False, description="Also delete the behaviors and alerts that depend on it.")
+
+
+class RestoreRequest(Input):
+    version: Version

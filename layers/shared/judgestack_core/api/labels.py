@@ -1,0 +1,93 @@
+"""Labels, the review queue and alignment."""
+
+from typing import Any
+
+from pydantic import Field
+
+from judgestack_core.api.common import Interval, Rejection, TraceId
+from judgestack_core.api.stats import Corrected
+from judgestack_core.domain.base import Input, Record
+from judgestack_core.domain.judge import Name
+from judgestack_core.domain.standing import Trust
+from judgestack_core.domain.times import Moment
+from judgestack_core.domain.verdict import Value
+
+LABELS_PER_REQUEST = 5_000
+
+
+class NewLabel(Input):
+    trace_id: TraceId
+    value: bool | int | float | str
+    labelled_by: Name | None = Field(None, description="By default the key's name. One label is kept for each person.")
+    note: str | None = Field(None, max_length=1000)
+
+
+class NewLabels(Input):
+    labels: list[NewLabel] = Field(max_length=LABELS_PER_REQUEST)
+
+
+class LabelView(Record):
+    trace_id: str
+    value: Value
+    labelled_by: str
+    labelled_at: Moment
+    note: str | None
+    drawn: bool = Field(description="Whether the review queue chose the trace.")
+    verdict: Value | None = Field(description="What the judge says now, if it has judged the trace.")
+
+
+class LabelsSaved(Record):
+    saved: int
+    labels: list[LabelView]
+    rejected: list[Rejection] = Field(description="Labels whose traces are not stored.")
+
+
+class LabellerQuery(Input):
+    labelled_by: Name | None = None
+
+
+class ReviewRequest(Input):
+    limit: int = Field(20, ge=1, le=100)
+    skip: list[TraceId] = Field([], max_length=100, description="Drawn traces that nobody can label.")
+
+
+class ReviewItem(Record):
+    """It holds nothing from which the verdict could be told."""
+
+    trace_id: str
+    conversation: list[dict[str, Any]] | None
+    prompt: str | None = Field(description="What the judge was asked: the first 20,000 characters.")
+
+
+class ReviewQueue(Record):
+    items: list[ReviewItem]
+
+
+class Disagreement(Record):
+    trace_id: str
+    label: Value
+    verdict: Value
+
+
+class Alignment(Record):
+    judge_id: str
+    status: Trust
+    reason: str = Field(description="Why it has this status, and which labels it needs.")
+    alignment: float | None = None
+    interval: Interval | None = None
+    kappa: float | None = None
+    kappa_interval: Interval | None = None
+    labels: int = Field(0, description="The labelled traces that were used.")
+    drawn_labels: int = 0
+    left_out: dict[str, int] = Field({}, description="The labelled traces that were not, by reason.")
+    confusion: dict[str, dict[str, int]] = Field({}, description="By people's answer, then the judge's.")
+    recall: dict[str, float] = {}
+    tolerance: float | None = None
+    pearson: float | None = None
+    spearman: float | None = None
+    rmse: float | None = None
+    people_agreement: float | None = None
+    labelled_by_several: int = 0
+    disagreements: list[Disagreement] = Field([], description="The latest 100.")
+    corrected: Corrected | None = None
+    updating: bool = Field(False, description="Labelled traces are being judged, and the figures will change.")

@@ -1,0 +1,116 @@
+"""Traces, and scoring the ones already stored."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from judgestack_core.api.common import Rejection, TimeQuery, TraceId, Version
+from judgestack_core.api.judges import JudgeFields
+from judgestack_core.api.verdicts import Verdict
+from judgestack_core.domain import limits
+from judgestack_core.domain.base import Input, Record
+from judgestack_core.domain.judge import Share
+from judgestack_core.domain.times import Moment
+from judgestack_core.domain.trace import Source
+
+
+class TraceBatch(Record):
+    """Each trace is any object. `id`, `input`, `output`, `metadata`, `timestamp`, `spans` and `complete` have a meaning."""
+
+    traces: list[dict[str, Any]] = Field(max_length=limits.TRACES_PER_REQUEST)
+
+
+class Ingested(Record):
+    ids: list[str]
+    rejected: list[Rejection]
+
+
+class TraceSummary(Record):
+    id: str
+    source: Source
+    timestamp: Moment
+    received_at: Moment
+    user_id: str | None
+    session_id: str | None
+    ended: bool
+    user_message: str | None = Field(description="The first 300 characters.")
+    agent_response: str | None = Field(description="The first 300 characters.")
+
+
+class NoVerdict(Record):
+    judge_id: str
+    judge_name: str
+    state: Literal["pending", "skipped", "failed", "not_run"]
+    code: str
+    reason: str
+
+
+class TraceView(TraceSummary):
+    input: Any = None
+    output: Any = None
+    metadata: dict[str, Any] = {}
+    fields: dict[str, Any] = Field({}, description="The trace's other top-level fields.")
+    spans: list[dict[str, Any]] = []
+    trace_ids: list[str] = Field([], description="For a session, its traces in order.")
+    variables: dict[str, Any] = {}
+    verdicts: list[Verdict] = []
+    other_judges: list[NoVerdict] = []
+    download_url: str | None = Field(None, description="Set, with the content left out, for a trace over 5 MB.")
+
+
+class TraceQuery(TimeQuery):
+    user_id: str | None = Field(None, min_length=1, max_length=limits.ID_LENGTH)
+    session_id: str | None = Field(None, min_length=1, max_length=limits.ID_LENGTH)
+    source: Source | None = Field(None, description="`session` lists whole sessions.")
+    search: str | None = Field(None, max_length=200, description="Text in the id, the user's message or the response.")
+    behavior_id: str | None = None
+    option: str | None = None
+
+
+class UserQuery(Input):
+    user_id: str = Field(min_length=1, max_length=limits.ID_LENGTH)
+
+
+class Quotation(Record):
+    judge_id: str
+    judge_name: str
+    version: int
+
+
+class Erased(Record):
+    deleted: int
+    job_id: str | None = Field(
+        None, description="Set if there were too many for one request; the job deletes the rest."
+    )
+    quoted_by: list[Quotation] = Field(
+        [], description="Judge versions that quote the deleted text. Delete those judges."
+    )
+
+
+class PreviewRequest(Input):
+    limit: int = Field(10, ge=1, le=100)
+    changes: JudgeFields | None = Field(None, description="Preview the judge as it would be with these changes.")
+
+
+class Preview(Record):
+    trace_id: str
+    would_score: bool
+    code: str | None = None
+    reason: str | None = None
+    prompt: str | None = Field(None, description="The first 20,000 characters.")
+    unresolved: list[str] = []
+
+
+class BackfillRequest(Input):
+    trace_ids: list[TraceId] | None = Field(None, max_length=1000, description="Scored whatever the sampling rate.")
+    since: Moment | None = None
+    until: Moment | None = None
+    limit: int | None = Field(None, ge=1, le=1_000_000_000, description="Look at no more than this many, newest first.")
+    sampling_rate: Share | None = None
+    version: Version | None = None
+    failed_only: bool = False
+
+
+class Replayed(Record):
+    dead_letters: dict[str, int]
+    job_ids: list[str]

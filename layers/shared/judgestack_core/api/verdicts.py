@@ -1,0 +1,89 @@
+"""Verdicts, and the requests that make and find them."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from judgestack_core.api.common import Limit, TimeQuery, TraceId, Version
+from judgestack_core.api.judges import JudgeFields
+from judgestack_core.domain.base import Input, Record
+from judgestack_core.domain.evaluation import Origin
+from judgestack_core.domain.judge import JudgeType
+from judgestack_core.domain.times import Moment
+from judgestack_core.domain.verdict import Usage, Value
+
+
+class EvaluateRequest(Input):
+    inputs: dict[str, Any] | None = None
+    trace_id: TraceId | None = None
+    trace: dict[str, Any] | None = Field(None, description="A trace in our own JSON, judged without being stored.")
+    version: Version | None = None
+
+
+class TryRequest(Input):
+    """Runs a judge that has not been saved."""
+
+    judge: JudgeFields
+    inputs: dict[str, Any] | None = None
+    trace_id: TraceId | None = None
+
+
+class VerdictError(Record):
+    code: str
+    message: str
+    raw_reply: str | None = None
+
+
+class Verdict(Record):
+    id: str
+    judge_id: str
+    judge_version: int
+    type: JudgeType
+    status: Literal["scored", "failed"]
+    passed: bool | None = None
+    category: str | None = None
+    score: float | None = None
+    reason: str | None = None
+    error: VerdictError | None = None
+    trace_id: str | None = None
+    origin: Origin
+    model: str | None = None
+    answered_by: str | None = None
+    usage: Usage | None = None
+    calls: int = 0
+    latency_ms: int = 0
+    cost_usd: float | None = None
+    adjustments: list[str] = []
+    unresolved: list[str] = []
+    incomplete: bool = Field(False, description="The trace had gone idle without ending.")
+    superseded: bool = Field(False, description="A later verdict on this trace has taken its place in rates.")
+    created_at: Moment
+    trace_timestamp: Moment | None = None
+
+    @property
+    def value(self) -> Value | None:
+        """Whichever of `passed`, `category` and `score` this judge gives."""
+        return next((value for value in (self.passed, self.category, self.score) if value is not None), None)
+
+
+class Trial(Record):
+    prompt: str
+    unresolved: list[str]
+    verdict: Verdict
+
+
+class VerdictQuery(TimeQuery):
+    status: Literal["scored", "failed", "all"] = "scored"
+    passed: bool | None = None
+    category: str | None = None
+    min_score: float | None = None
+    max_score: float | None = None
+    version: Version | None = None
+    origin: Origin | None = None
+    superseded: bool | None = None
+    trace_id: TraceId | None = None
+
+
+class ExportQuery(VerdictQuery):
+    limit: Limit = 500
+    format: Literal["csv", "jsonl"] = "csv"

@@ -1,0 +1,49 @@
+"""The base classes of every model, and the wording of their validation errors."""
+
+import difflib
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from judgestack_core.errors import Invalid
+
+MAX_REPORTED_ERRORS = 5
+
+
+class Record(BaseModel):
+    """Something that Judgestack wrote. Schemas are built on first use, which shortens a cold start."""
+
+    model_config = ConfigDict(defer_build=True, protected_namespaces=(), ser_json_inf_nan="strings")
+
+
+class Input(Record):
+    """Something that a person wrote, in which an unknown field is a mistake."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_misspelt_fields(cls, data: Any) -> Any:
+        if isinstance(data, dict):
+            for name in data.keys() - cls.model_fields.keys():
+                close = difflib.get_close_matches(str(name), list(cls.model_fields), n=1)
+                hint = f"did you mean '{close[0]}'?" if close else f"the fields are {', '.join(cls.model_fields)}"
+                raise ValueError(f"unknown field {str(name)[:80]!r}; {hint}")
+        return data
+
+
+M = TypeVar("M", bound=BaseModel)
+
+
+def validate(model: type[M], data: object) -> M:
+    """Builds a model, or raises an error that names each bad field and its cause."""
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        causes = []
+        for detail in error.errors(include_url=False, include_input=False)[:MAX_REPORTED_ERRORS]:
+            place = ".".join(str(part)[:80] for part in detail["loc"])
+            cause = "expected an object" if detail["type"] == "model_type" else detail["msg"]
+            cause = cause.removeprefix("Value error, ")
+            causes.append(f"{place}: {cause}" if place else cause)
+        raise Invalid("; ".join(causes)) from None

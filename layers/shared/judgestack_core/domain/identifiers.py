@@ -1,0 +1,23 @@
+"""Ids and digests."""
+
+import hashlib
+import os
+import time
+
+
+def new_id(prefix: str) -> str:
+    """A unique id. Ids with one prefix sort in the order that they were made."""
+    return f"{prefix}_{time.time_ns() // 1000:014x}{os.urandom(5).hex()}"
+
+
+def digest(*parts: str | bytes, length: int = 24) -> str:
+    hasher = hashlib.sha256()
+    for part in parts:
+        data = part.encode() if isinstance(part, str) else part
+        hasher.update(b"%d:%s" % (len(data), data))
+    return hasher.hexdigest()[:length]
+
+
+def unit_hash(*parts: str) -> float:
+    """A repeatable number in [0, 1), spread evenly."""
+    return int(digest(*parts, length=13), 16) / (1 << 52)

@@ -1,0 +1,170 @@
+"""Reads chat messages in the formats of OpenAI (Chat and Responses), Anthropic, Gemini, Bedrock, OpenTelemetry,
+LangChain and the Vercel AI SDK, into one."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from judgestack_core.domain.jsontext import as_text, is_blank, unwrap
+
+_ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "bot": "assistant", "agent": "assistant"}
+_ROLES |= {"developer": "system", "function": "tool"}
+_LANGCHAIN_TYPES = ("human", "ai", "system", "tool")
+_CALL_TYPES = ("tool_call", "tool-call", "tool_use", "function_call", "custom_tool_call", "server_tool_use")
+_RESULT_TYPES = ("tool_call_response", "tool-result", "tool_result", "function_call_output", "custom_tool_call_output")
+_HIDDEN_TYPES = ("reasoning", "thinking", "redacted_thinking", "step-start")
+_CALL_KEYS = ("function_call", "functionCall", "toolUse")
+_RESULT_KEYS = ("function_response", "functionResponse", "toolResult")
+_ID_KEYS = ("call_id", "tool_call_id", "toolCallId", "tool_use_id", "toolUseId", "id")
+_SYSTEM_KEYS = ("system", "system_instruction", "systemInstruction", "instructions")
+_LIST_KEYS = ("messages", "contents", "new_message", "message", "kwargs", "inputs", "outputs", "args")
+_TEXT_KEYS = {
+    "user": ("user_message", "input", "prompt", "question", "query", "user_input", "task", "text", "content"),
+    "assistant": ("agent_response", "output", "final_output", "answer", "response", "reply", "result", "completion"),
+}
+_TEXT_KEYS["assistant"] += ("text", "content")
+
+
+@dataclass(slots=True)
+class Call:
+    id: str | None
+    name: str | None
+    arguments: Any = None
+
+
+@dataclass(slots=True)
+class Message:
+    role: str
+    content: Any = None
+    """Text, or for a tool its result."""
+    calls: list[Call] = field(default_factory=list)
+    answers: Call | None = None
+    """The call that a tool's message is the result of."""
+
+
+def first_of(source: dict[str, Any], *keys: str) -> Any:
+    return next((source[key] for key in keys if source.get(key) is not None), None)
+
+
+def read(value: Any, role: str) -> list[Message]:
+    """The messages in a request, a response, a list or plain text. `role` is the speaker where none is named."""
+    structure = unwrap(value)
+    found = _read(structure, role)
+    if not found and isinstance(value, str) and value.strip() and not isinstance(structure, dict | list):
+        return [Message(role, value)]
+    return found
+
+
+def _read(value: Any, role: str) -> list[Message]:
+    if isinstance(value, str):
+        return [Message(role, value)] if value.strip() else []
+    if isinstance(value, list):
+        if value and all(isinstance(item, dict) and _is_part(item) for item in value):
+            return _from_parts(value, role)
+        if len(value) == 2 and value[0] in ("user", "assistant", *_ROLES, "system") and isinstance(value[1], str):
+            return [Message(_ROLES.get(value[0], value[0]), value[1])]
+        return [message for item in value for message in _read(item, role)]
+    if not isinstance(value, dict):
+        return []
+    if "role" in value or value.get("type") in _LANGCHAIN_TYPES or "parts" in value or "tool_calls" in value:
+        return _from_message(value, role)
+    return _from_parts([value], role) if _is_part(value) else _from_envelope(value, role)
+
+
+def _from_envelope(envelope: dict[str, Any], role: str) -> list[Message]:
+    """Finds the messages in a request body, a response body or a function's arguments."""
+    for key in ("choices", "candidates", "generations"):
+        if isinstance(envelope.get(key), list):
+            return _read(envelope[key][:1], role)
+    system = None
+    if role == "user":
+        config = envelope.get("config")
+        system = first_of(config | envelope if isinstance(config, dict) else envelope, *_SYSTEM_KEYS)
+    for key in (*_LIST_KEYS, *_TEXT_KEYS.get(role, ())):
+        if found := _read(envelope.get(key), role):
+            return [Message("system", message.content) for message in _read(system, "system")] + found
+    return []
+
+
+def _from_message(message: dict[str, Any], default_role: str) -> list[Message]:
+    if isinstance(message.get("data"), dict):
+        message = message | message["data"]
+    named = str(first_of(message, "role", "type") or default_role).lower()
+    role = _ROLES.get(named, named)
+    content = first_of(message, "parts", "content", "contents", "text", "refusal")
+    if isinstance(content, str) and content.startswith('[{"type"') and role != "tool":
+        content = unwrap(content)
+    parts = content if isinstance(content, list) else [content]
+    if role == "tool" and not any(isinstance(part, dict) and _result_in(part) for part in parts):
+        # LangChain lists the tools on offer as messages from a tool.
+        is_definition = isinstance(content, dict) and content.get("type") == "function"
+        return [] if is_definition else [Message("tool", unwrap(content), answers=_call(message))]
+    extra = message.get("additional_kwargs")
+    calls = message.get("tool_calls") or (extra.get("tool_calls") if isinstance(extra, dict) else None)
+    calls = unwrap(calls) or [message.get("function_call")]
+    listed = (
+        [call | {"type": "tool_call"} for call in calls if isinstance(call, dict)] if isinstance(calls, list) else []
+    )
+    return _from_parts([*parts, *listed], role)
+
+
+def _is_part(part: dict[str, Any]) -> bool:
+    known = ("text", "input_text", "output_text", *_CALL_TYPES, *_RESULT_TYPES, *_HIDDEN_TYPES)
+    return "role" not in part and (part.get("type") in known or first_of(part, *_CALL_KEYS, *_RESULT_KEYS) is not None)
+
+
+def _result_in(part: dict[str, Any]) -> dict[str, Any] | None:
+    found = part if part.get("type") in _RESULT_TYPES else first_of(part, *_RESULT_KEYS)
+    return found if isinstance(found, dict) else None
+
+
+def _from_parts(parts: list[Any], role: str) -> list[Message]:
+    messages: list[Message] = []
+    for part in parts:
+        if isinstance(part, dict) and (result := _result_in(part)):
+            messages.append(Message("tool", _result_value(result), answers=_call(result)))
+            continue
+        call = None
+        if isinstance(part, dict):
+            call = part if part.get("type") in _CALL_TYPES else first_of(part, *_CALL_KEYS)
+        text = None if call else _text_of(part)
+        if not isinstance(call, dict) and is_blank(text):
+            continue
+        speaker = "assistant" if call else role
+        if not messages or messages[-1].role != speaker:
+            messages.append(Message(speaker))
+        current = messages[-1]
+        if not call:
+            current.content = text if current.content is None else f"{current.content}\n{text}"
+        elif (made := _call(call)) not in current.calls:
+            current.calls.append(made)
+    return messages
+
+
+def _text_of(part: Any) -> str | None:
+    if not isinstance(part, dict):
+        return None if part is None else as_text(part)
+    if part.get("type") in _HIDDEN_TYPES or part.get("thought") or "reasoningContent" in part:
+        return None
+    kind = part.get("type") or next(
+        (key for key in ("inline_data", "inlineData", "file_data", "image") if key in part), None
+    )
+    text = first_of(part, "text", "content", "refusal")
+    if isinstance(text, str) and kind in (None, "text", "input_text", "output_text", "refusal"):
+        return text
+    return f"[{kind}]" if kind else as_text(part)
+
+
+def _call(source: dict[str, Any]) -> Call:
+    inner = source["function"] if isinstance(source.get("function"), dict) else source
+    call_id, name = first_of(source, *_ID_KEYS), first_of(inner, "name", "toolName")
+    arguments = unwrap(first_of(inner, "arguments", "args", "input"))
+    return Call(None if call_id is None else as_text(call_id), None if name is None else as_text(name), arguments)
+
+
+def _result_value(result: dict[str, Any]) -> Any:
+    value = first_of(result, "response", "output", "result", "content")
+    if isinstance(value, dict) and value.keys() == {"type", "value"}:
+        value = value["value"]
+    if isinstance(value, list) and len(value) == 1 and isinstance(value[0], dict) and "text" in value[0]:
+        value = value[0]["text"]
+    return unwrap(value)

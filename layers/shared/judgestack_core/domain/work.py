@@ -1,0 +1,68 @@
+"""The messages that the functions send each other. They carry ids, never text."""
+
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field
+
+from judgestack_core.domain.base import Record
+
+
+class Work(Record):
+    queue: ClassVar[Literal["traces", "scoring", "alerts"]]
+    workspace_id: str
+
+    @property
+    def group(self) -> str:
+        return self.workspace_id
+
+
+class Arrived(Work):
+    queue = "traces"
+    judgestack: Literal["arrived"] = "arrived"
+    trace_ids: list[str]
+
+
+class Score(Work):
+    queue = "scoring"
+    judgestack: Literal["score"] = "score"
+    judge_id: str
+    trace_ids: list[str]
+
+    @property
+    def group(self) -> str:
+        return self.judge_id
+
+
+class RunJob(Work):
+    queue = "scoring"
+    judgestack: Literal["run_job"] = "run_job"
+    job_id: str
+
+    @property
+    def group(self) -> str:
+        return self.job_id
+
+
+class Judged(Work):
+    """These traces have new verdicts, which an alert may match."""
+
+    queue = "alerts"
+    judgestack: Literal["judged"] = "judged"
+    judge_id: str
+    trace_ids: list[str]
+
+
+class CheckAlerts(Work):
+    queue = "alerts"
+    judgestack: Literal["check_alerts"] = "check_alerts"
+
+
+class Deliver(Work):
+    queue = "alerts"
+    judgestack: Literal["deliver"] = "deliver"
+    alert_id: str
+    delivery_id: str
+
+
+class Envelope(Record):
+    work: Annotated[Arrived | Score | RunJob | Judged | CheckAlerts | Deliver, Field(discriminator="judgestack")]
