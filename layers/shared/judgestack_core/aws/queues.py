@@ -1,0 +1,70 @@
+"""The queue port on SQS."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+
+from judgestack_core.aws.clients import Clients, translated
+from judgestack_core.errors import Unavailable
+from judgestack_core.ports import MAX_MESSAGE_BYTES, Message, QueueName
+
+MAX_BATCH = 10
+MAX_TRIES = 4
+
+
+class SqsQueues:
+    def __init__(self, clients: Clients, environment: Mapping[str, str]) -> None:
+        self._clients, self._environment = clients, environment
+
+    def _url(self, queue: QueueName, kind: str = "QUEUE") -> str:
+        return self._environment[f"JUDGESTACK_{queue.upper()}_{kind}_URL"]
+
+    def send(self, queue: QueueName, messages: Sequence[Message]) -> None:
+        with translated("SQS"):
+            self._clients.in_parallel(partial(self._send_batch, self._url(queue)), _batches(messages))
+
+    def _send_batch(self, url: str, messages: list[Message]) -> None:
+        entries = [
+            {"Id": str(n), "MessageBody": body, "MessageGroupId": group, "DelaySeconds": delay}
+            for n, (body, group, delay) in enumerate(messages)
+        ]
+        for _ in range(MAX_TRIES):
+            # A batch can answer 200 and still have failed in part.
+            failed = self._clients["sqs"].send_message_batch(QueueUrl=url, Entries=entries).get("Failed", ())
+            entries = [entry for entry in entries if any(entry["Id"] == each["Id"] for each in failed)]
+            if not entries:
+                return
+        raise Unavailable("SQS did not take every message; try again", "storage_unavailable", retry_after=1)
+
+    def redrive(self, queue: QueueName, limit: int) -> int:
+        sqs, source, moved = self._clients["sqs"], self._url(queue, "DEAD_LETTER"), 0
+        with translated("SQS"):
+            while moved < limit:
+                # Without a wait, SQS asks only some of its servers and may miss a short queue's messages.
+                received = sqs.receive_message(
+                    QueueUrl=source,
+                    MaxNumberOfMessages=min(MAX_BATCH, limit - moved),
+                    MessageSystemAttributeNames=["MessageGroupId"],
+                    WaitTimeSeconds=1,
+                ).get("Messages", ())
+                if not received:
+                    break
+                groups = [each.get("Attributes", {}).get("MessageGroupId", "replayed") for each in received]
+                self.send(queue, [Message(each["Body"], group) for each, group in zip(received, groups, strict=True)])
+                receipts = [{"Id": str(n), "ReceiptHandle": each["ReceiptHandle"]} for n, each in enumerate(received)]
+                sqs.delete_message_batch(QueueUrl=source, Entries=receipts)
+                moved += len(received)
+        return moved
+
+
+def _batches(messages: Sequence[Message]) -> Iterator[list[Message]]:
+    batch: list[Message] = []
+    size = 0
+    for message in messages:
+        length = len(message.body.encode())
+        if batch and (len(batch) == MAX_BATCH or size + length > MAX_MESSAGE_BYTES):
+            yield batch
+            batch, size = [], 0
+        batch.append(message)
+        size += length
+    if batch:
+        yield batch

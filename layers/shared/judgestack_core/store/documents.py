@@ -1,0 +1,163 @@
+"""Typed documents over the table port, and the helpers that every repository shares."""
+
+import random
+import time
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from pydantic import BaseModel
+
+from judgestack_core.errors import Unavailable
+from judgestack_core.ports import (
+    ABSENT,
+    FORMAT,
+    MAX_TRANSACTION_BYTES,
+    MAX_TRANSACTION_WRITES,
+    Delete,
+    Item,
+    Key,
+    KeyRange,
+    Put,
+    Table,
+    Write,
+    WriteConflict,
+    starting_with,
+)
+
+COMPRESS_ABOVE = 800
+"""DynamoDB charges by the kilobyte written, keys included."""
+MAX_CONFLICTS = 40
+
+M = TypeVar("M", bound=BaseModel)
+T = TypeVar("T")
+
+
+def pack(data: bytes) -> bytes:
+    return zlib.compress(data) if len(data) > COMPRESS_ABOVE else data
+
+
+def unpack(item: Item) -> bytes:
+    if item.format > FORMAT:
+        raise Unavailable(
+            f"the store holds format {item.format}, and this release reads up to {FORMAT}; upgrade Judgestack",
+            "newer_format",
+        )
+    # JSON never starts with zlib's first byte.
+    return zlib.decompress(item.body) if item.body.startswith(b"x") else item.body
+
+
+def to_json(document: BaseModel) -> bytes:
+    return document.__pydantic_serializer__.to_json(document, exclude_none=True)
+
+
+@dataclass(slots=True)
+class Stored(Generic[M]):
+    value: M
+    revision: int
+
+
+def decode(model: type[M], item: Item) -> Stored[M]:
+    return Stored(model.model_validate_json(unpack(item)), item.revision)
+
+
+def until_written(attempt: Callable[[], T]) -> T:
+    """Repeats a read-then-write until no other writer gets in between."""
+    for conflicts in range(MAX_CONFLICTS):
+        try:
+            return attempt()
+        except WriteConflict:
+            time.sleep(random.uniform(0, min(0.002 * 2**conflicts, 0.25)))
+    raise Unavailable("too many writers are changing the same record; try again", "write_contention", retry_after=1)
+
+
+def chunks(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
+    return (items[start : start + size] for start in range(0, len(items), size))
+
+
+def transact_groups(table: Table, groups: Iterable[Sequence[Write]]) -> None:
+    """Writes each group atomically, with as many groups to a transaction as fit."""
+    writes: list[Write] = []
+    size = 0
+    for group in groups:
+        group_size = sum(len(write.body) + 1024 for write in group if isinstance(write, Put))
+        if len(writes) + len(group) > MAX_TRANSACTION_WRITES or size + group_size > MAX_TRANSACTION_BYTES:
+            table.transact(writes)
+            writes, size = [], 0
+        writes += group
+        size += group_size
+    if writes:
+        table.transact(writes)
+
+
+class Collection(Generic[M]):
+    """The documents of one kind in one partition, in the order of their names."""
+
+    def __init__(self, table: Table, model: type[M], partition: str, prefix: str = "") -> None:
+        self._table, self._model, self._partition, self._prefix = table, model, partition, prefix
+
+    def key(self, name: str) -> Key:
+        # A name from a URL can be longer than any key, and then names nothing.
+        return (self._partition, self._prefix + name[:200])
+
+    def read_many(self, names: Iterable[str]) -> dict[str, Stored[M]]:
+        keys = {self.key(name): name for name in names if name}
+        return {keys[key]: decode(self._model, item) for key, item in self._table.get_many(keys).items()}
+
+    def read(self, name: str) -> Stored[M] | None:
+        return self.read_many([name]).get(name)
+
+    def get(self, name: str) -> M | None:
+        stored = self.read(name)
+        return stored.value if stored else None
+
+    def all(self, limit: int | None = None, *, after: str | None = None, descending: bool = False) -> list[M]:
+        keys = starting_with(self._prefix)
+        skipped = self.key(after or "")
+        if after:
+            keys = KeyRange(keys.first, skipped[1]) if descending else KeyRange(skipped[1], keys.last)
+        items = self._table.query(self._partition, keys, limit and limit + bool(after), descending=descending)
+        return [decode(self._model, item).value for item in items if item.key != skipped][:limit]
+
+    def put(self, name: str, document: M, expect: int | None = None) -> Put:
+        return Put(self.key(name), pack(to_json(document)), expect)
+
+    def save(self, name: str, document: M, expect: int | None = None) -> None:
+        self._table.transact([self.put(name, document, expect)])
+
+    def delete(self, *names: str) -> None:
+        self._table.write_each([Delete(self.key(name)) for name in names])
+
+    def clear(self) -> None:
+        while items := self._table.query(self._partition, starting_with(self._prefix), 1000):
+            self._table.write_each([Delete(item.key) for item in items])
+
+    def change(self, name: str, decide: Callable[[M | None], M | None]) -> M | None:
+        """Replaces a document with what `decide` makes of it, and returns that. None leaves it alone."""
+        return self.change_many([name], lambda _, old: decide(old)).get(name)
+
+    def change_many(self, names: Iterable[str], decide: Callable[[str, M | None], M | None]) -> dict[str, M]:
+        waiting = dict.fromkeys(names)
+        changed: dict[str, M] = {}
+
+        def attempt() -> None:
+            found = self.read_many(waiting)
+            planned: list[tuple[str, M, Put]] = []
+            for name in list(waiting):
+                old = found.get(name)
+                new = decide(name, old.value if old else None)
+                if new is None:
+                    del waiting[name]
+                else:
+                    planned.append((name, new, self.put(name, new, old.revision if old else ABSENT)))
+            applied = self._table.write_each([put for _, _, put in planned])
+            for (name, new, _), written in zip(planned, applied, strict=True):
+                if written:
+                    changed[name] = new
+                    del waiting[name]
+            if waiting:
+                raise WriteConflict
+
+        until_written(attempt)
+        return changed

@@ -1,0 +1,190 @@
+"""Evaluations, in their trace's partition. Each change commits together with its effect on the tallies."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import count
+
+from judgestack_core.domain.evaluation import Evaluation
+from judgestack_core.domain.verdict import Failure, Receipt
+from judgestack_core.ports import ABSENT, MAX_TRANSACTION_WRITES, Delete, Key, Put, Table, WriteConflict, starting_with
+from judgestack_core.store.documents import Stored, decode, pack, to_json, until_written
+from judgestack_core.store.tallies import RESOLUTIONS, TallyChange
+from judgestack_core.store.timeline import Page, Timeline, Window
+from judgestack_core.store.traces import Traces, trace_key
+
+PREFIX = "evaluation#"
+_MOST_WRITES_FOR_ONE = 2 + 3 * len(RESOLUTIONS)
+"""The row and the copy that it leaves, and the buckets of the old row, the copy and the new row."""
+
+Rows = dict[str, Stored[Evaluation]]
+Decide = Callable[[str, Evaluation | None], Evaluation | None]
+
+
+def new_verdict_id(trace_id: str | None) -> str:
+    """The id starts with the key of the partition that holds the verdict, so it needs no index."""
+    return f"vdt_{trace_key(trace_id) if trace_id else os.urandom(12).hex()}{os.urandom(5).hex()}"
+
+
+class Evaluations:
+    def __init__(self, table: Table, traces: Traces, workspace_id: str) -> None:
+        self._table, self._traces, self._workspace_id = table, traces, workspace_id
+
+    def read(self, judge_id: str, trace_ids: Iterable[str]) -> Rows:
+        """The one row that each trace has for this judge's live scoring."""
+        keys = {self._live_key(judge_id, trace_id): trace_id for trace_id in trace_ids}
+        return {keys[key]: decode(Evaluation, item) for key, item in self._table.get_many(keys).items()}
+
+    def of_trace(self, trace_id: str, judge_id: str = "") -> list[Evaluation]:
+        items = self._table.query(self._traces.partition(trace_id), starting_with(PREFIX + judge_id))
+        return [decode(Evaluation, item).value for item in items]
+
+    def by_id(self, verdict_id: str) -> Evaluation | None:
+        items = self._table.query(self._partition_of(verdict_id), starting_with(PREFIX))
+        return next((found for item in items if (found := decode(Evaluation, item).value).id == verdict_id), None)
+
+    def page(self, judge_id: str, window: Window, keep: Callable[[Evaluation], bool]) -> Page[Evaluation]:
+        return self._timeline(judge_id).page(
+            window,
+            lambda items: [row if (row := decode(Evaluation, item).value).id and keep(row) else None for item in items],
+        )
+
+    def lease(self, judge_id: str, rows: Rows, now: float) -> Rows:
+        """Takes the rows that nobody else has changed since they were read. No count changes, so no transaction."""
+        leased = {trace_id: row.value.model_copy(update={"leased_at": now}) for trace_id, row in rows.items()}
+        puts = [
+            self._put(self._live_key(judge_id, trace_id), new, rows[trace_id].revision)
+            for trace_id, new in leased.items()
+        ]
+        applied = zip(leased.items(), puts, self._table.write_each(puts), strict=True)
+        return {trace_id: Stored(new, put.revision) for (trace_id, new), put, written in applied if written}
+
+    def change(
+        self, judge_id: str, trace_ids: Iterable[str], decide: Decide, known: Rows | None = None
+    ) -> dict[str, Evaluation]:
+        """Replaces each live row with what `decide` makes of it (None leaves it), and returns the rows as they end."""
+        waiting = list(dict.fromkeys(trace_ids))
+        ended: dict[str, Evaluation] = {}
+        attempts = count()
+
+        def attempt() -> None:
+            conflicts = next(attempts)
+            rows = known if known is not None and not conflicts else self.read(judge_id, waiting)
+            while waiting:
+                puts, tally, results = self._plan(judge_id, waiting, rows, decide)
+                if puts:
+                    self._table.transact([*puts, *tally.writes(conflicts)])
+                ended.update({trace_id: row for trace_id, row in results.items() if row})
+                del waiting[: len(results)]
+
+        until_written(attempt)
+        return ended
+
+    def _plan(
+        self, judge_id: str, trace_ids: Sequence[str], rows: Rows, decide: Decide
+    ) -> tuple[list[Put], TallyChange, dict[str, Evaluation | None]]:
+        """The changes to as many of the rows as fit in one transaction."""
+        puts: list[Put] = []
+        tally = TallyChange(self._workspace_id, judge_id)
+        results: dict[str, Evaluation | None] = {}
+        for trace_id in trace_ids:
+            if len(puts) + len(tally) + _MOST_WRITES_FOR_ONE > MAX_TRANSACTION_WRITES:
+                break
+            stored = rows.get(trace_id)
+            old = stored.value if stored else None
+            new = decide(trace_id, old)
+            results[trace_id] = new or old
+            if new is None:
+                continue
+            puts.append(self._put(self._live_key(judge_id, trace_id), new, stored.revision if stored else ABSENT))
+            if old and old.id and old.id == new.id:
+                continue  # The same verdict, with only its notes changed.
+            tally.count(new, 1)
+            if new.receipt and new.receipt is not (old and old.receipt):
+                tally.spend(new.receipt, new)
+            if new.answer:
+                tally.count_run()
+            if old:
+                tally.count(old, -1)
+            if old and old.answer:
+                cause = "content" if old.judge_version == new.judge_version else "version"
+                kept = old.model_copy(update={"replaced_by": cause})
+                puts.append(self._put(self._own_key(kept), kept, None))
+                tally.count(kept, 1)
+        return puts, tally, results
+
+    def add_on_demand(self, evaluation: Evaluation) -> None:
+        tally = TallyChange(self._workspace_id, evaluation.judge_id)
+        if evaluation.answer:
+            tally.count_run()
+        if evaluation.receipt:
+            tally.spend(evaluation.receipt)
+        self._commit([self._put(self._own_key(evaluation), evaluation, None)], tally)
+
+    def redact(self, trace_id: str, note: str) -> None:
+        """Takes the model's words out of a trace's evaluations, and leaves their values and counts."""
+
+        def attempt() -> None:
+            writes: list[Put | Delete] = []
+            for item in self._table.query(self._traces.partition(trace_id), starting_with(PREFIX)):
+                row = decode(Evaluation, item).value
+                row.answer = row.answer and row.answer.model_copy(update={"reason": note})
+                row.failure = row.failure and Failure(code=row.failure.code, message=note, remedy=row.failure.remedy)
+                if row.state == "pending":
+                    row.content = None  # A call in flight saw the old text, and its answer will be dropped.
+                writes.append(self._put(item.key, row, item.revision))
+            trials = self._table.query(self._traces.partition(trace_id), starting_with("trial#"))
+            if not all(self._table.write_each([*writes, *(Delete(item.key) for item in trials)])):
+                raise WriteConflict
+
+        until_written(attempt)
+
+    def spend(self, judge_id: str, receipts: Iterable[tuple[Receipt, Evaluation | None]]) -> None:
+        """Counts the cost of calls whose answers no row keeps."""
+        tally = TallyChange(self._workspace_id, judge_id)
+        for receipt, live in receipts:
+            if len(tally) + len(RESOLUTIONS) > MAX_TRANSACTION_WRITES:
+                self._commit([], tally)
+                tally = TallyChange(self._workspace_id, judge_id)
+            tally.spend(receipt, live)
+        self._commit([], tally)
+
+    def trials(self, judge_id: str, basis: str, trace_ids: Iterable[str]) -> dict[str, Evaluation]:
+        """Verdicts made for alignment and comparisons, which no list or statistic includes."""
+        keys = {self._trial_key(judge_id, basis, trace_id): trace_id for trace_id in trace_ids}
+        return {keys[key]: decode(Evaluation, item).value for key, item in self._table.get_many(keys).items()}
+
+    def save_trials(self, trials: Mapping[str, Evaluation]) -> None:
+        self._table.write_each(
+            [
+                Put(self._trial_key(trial.judge_id, trial.basis, trace_id), pack(to_json(trial)))
+                for trace_id, trial in trials.items()
+            ]
+        )
+
+    def _commit(self, puts: list[Put], tally: TallyChange) -> None:
+        attempts = count()
+        if puts or tally.writes():
+            until_written(lambda: self._table.transact([*puts, *tally.writes(next(attempts))]))
+
+    def _put(self, key: Key, evaluation: Evaluation, revision: int | None) -> Put:
+        entry = (
+            self._timeline(evaluation.judge_id).entry(evaluation.changed_at, evaluation.id[-10:])
+            if evaluation.id
+            else None
+        )
+        return Put(key, pack(to_json(evaluation)), revision, entry)
+
+    def _timeline(self, judge_id: str) -> Timeline:
+        return Timeline(self._table, f"{self._workspace_id}#verdicts#{judge_id}")
+
+    def _live_key(self, judge_id: str, trace_id: str) -> Key:
+        return (self._traces.partition(trace_id), PREFIX + judge_id)
+
+    def _own_key(self, evaluation: Evaluation) -> Key:
+        return (self._partition_of(evaluation.id or ""), f"{PREFIX}{evaluation.judge_id}#{evaluation.id}")
+
+    def _trial_key(self, judge_id: str, basis: str, trace_id: str) -> Key:
+        return (self._traces.partition(trace_id), f"trial#{judge_id}#{basis}")
+
+    def _partition_of(self, verdict_id: str) -> str:
+        return self._traces.partition_of_key(verdict_id[4:28])

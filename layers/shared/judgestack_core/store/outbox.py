@@ -1,0 +1,50 @@
+"""Sends work to the queues, now or at a set time.
+
+Work for later waits in the table until the tick releases it. That spends none of a message's receives, has no
+15-minute limit, and starts a new chain of invocations, so Lambda's loop detection never stops it.
+"""
+
+import math
+import os
+import random
+from collections import defaultdict
+from collections.abc import Sequence
+
+from judgestack_core.domain.times import sortable
+from judgestack_core.domain.work import Envelope, Work
+from judgestack_core.ports import FIRST, LAST, Delete, KeyRange, Message, Put, QueueName, Queues, Table
+from judgestack_core.store.documents import decode, pack, to_json
+
+SHARDS = 4
+RELEASE_BATCH = 500
+
+
+class Outbox:
+    def __init__(self, table: Table, queues: Queues) -> None:
+        self._table, self._queues = table, queues
+
+    def send(self, works: Sequence[Work], delay: float = 0) -> None:
+        messages: dict[QueueName, list[Message]] = defaultdict(list)
+        for work in works:
+            # SQS refuses some characters that an id may hold, so only ASCII is sent.
+            messages[work.queue].append(Message(work.model_dump_json(ensure_ascii=True), work.group, math.ceil(delay)))
+        for queue, batch in messages.items():
+            self._queues.send(queue, batch)
+
+    def timer(self, work: Work, due: float) -> Put:
+        """A write that sends `work` at `due`. In a transaction, it makes the work as sure as the change."""
+        key = (f"timers#{random.randrange(SHARDS)}", f"{sortable(due)}#{os.urandom(6).hex()}")
+        return Put(key, pack(b'{"work":%s}' % to_json(work)))
+
+    def send_at(self, works: Sequence[Work], due: float) -> None:
+        self._table.write_each([self.timer(work, due) for work in works])
+
+    def release_due(self, now: float) -> bool:
+        """Sends some of the work that is due, and says whether more may be."""
+        more = False
+        for shard in range(SHARDS):
+            items = self._table.query(f"timers#{shard}", KeyRange(FIRST, f"{sortable(now)}#{LAST}"), RELEASE_BATCH)
+            self.send([decode(Envelope, item).value.work for item in items])
+            self._table.write_each([Delete(item.key) for item in items])
+            more |= len(items) == RELEASE_BATCH
+        return more

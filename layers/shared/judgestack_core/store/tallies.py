@@ -1,0 +1,90 @@
+"""Counters by judge and time. Every statistic is read from here, never from the verdicts."""
+
+import random
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from judgestack_core.domain.evaluation import Evaluation
+from judgestack_core.domain.tally import Series, counts_of, series_of
+from judgestack_core.domain.times import DAY, HOUR, MINUTE
+from judgestack_core.domain.verdict import Receipt
+from judgestack_core.ports import LAST, Add, KeyRange, Table
+
+RESOLUTIONS = (MINUTE, HOUR, DAY)
+MAX_SHARDS = 64
+
+
+class TallyChange:
+    """What one transaction adds to one judge's counters."""
+
+    def __init__(self, workspace_id: str, judge_id: str) -> None:
+        self._workspace_id, self._judge_id = workspace_id, judge_id
+        self._minutes: dict[tuple[int, Series], dict[str, int]] = {}
+        self._buckets: set[tuple[int, int, Series]] = set()
+        self._lifetime: Counter[str] = Counter()
+
+    def __len__(self) -> int:
+        """The most writes that it takes."""
+        return len(self._buckets) + 1
+
+    def count(self, evaluation: Evaluation, sign: int) -> None:
+        self._add(evaluation, counts_of(evaluation), sign)
+
+    def count_run(self) -> None:
+        self._lifetime["runs"] += 1
+
+    def spend(self, receipt: Receipt, live: Evaluation | None = None) -> None:
+        """Money is never taken off again, whatever becomes of the verdict."""
+        self._lifetime["cost"] += receipt.cost_micros
+        if live and (receipt.cost_usd is not None or receipt.usage.input_tokens or live.answer):
+            self._add(live, [("unpriced", 1) if receipt.cost_usd is None else ("cost", receipt.cost_micros)], 1)
+
+    def _add(self, evaluation: Evaluation, counts: Iterable[tuple[str, int]], sign: int) -> None:
+        minute, series = int(evaluation.trace_time or 0) // MINUTE * MINUTE, series_of(evaluation)
+        counters = self._minutes.get((minute, series))
+        if counters is None:
+            counters = self._minutes[minute, series] = defaultdict(int)
+            self._buckets.update((size, minute // size * size, series) for size in RESOLUTIONS)
+        for name, amount in counts:
+            counters[name] += sign * amount
+
+    def writes(self, conflicts: int = 0) -> list[Add]:
+        """A quiet judge keeps to one shard, which is cheap to read. Each conflict spreads a writer over more."""
+        shard = random.randrange(min(8**conflicts, MAX_SHARDS))
+        merged: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+        for (minute, series), counters in self._minutes.items():
+            for size in RESOLUTIONS:
+                name = f"{minute // size * size:010d}#{series.version}#{series.scale}#{series.replaced:d}#{shard}"
+                merged[_partition(self._workspace_id, self._judge_id, size), name].update(counters)
+        merged[f"{self._workspace_id}#lifetime", f"{self._judge_id}#{shard}"] = self._lifetime
+        changed = {key: {name: n for name, n in counters.items() if n} for key, counters in merged.items()}
+        return [Add(key, counters) for key, counters in changed.items() if counters]
+
+
+def _partition(workspace_id: str, judge_id: str, resolution: int) -> str:
+    return f"{workspace_id}#tally#{judge_id}#{resolution}"
+
+
+class Tallies:
+    def __init__(self, table: Table, workspace_id: str) -> None:
+        self._table, self._workspace_id = table, workspace_id
+
+    def buckets(self, judge_id: str, resolution: int, since: float) -> Iterator[tuple[int, Series, dict[str, int]]]:
+        """The counters of every bucket that starts at or after `since`, oldest first."""
+        partition = _partition(self._workspace_id, judge_id, resolution)
+        for item in self._table.query(partition, KeyRange(f"{max(int(since), 0):010d}")):
+            start, version, scale, replaced, _ = item.key[1].split("#")
+            yield int(start), Series(int(version), scale, replaced == "1"), dict(item.counters)
+
+    def has_failures(self, judge_id: str) -> bool:
+        days = self.buckets(judge_id, DAY, 0)
+        return sum(n for _, _, counters in days for name, n in counters.items() if name.startswith("failed:")) > 0
+
+    def lifetime(self, judge_ids: Sequence[str]) -> dict[str, Counter[str]]:
+        """`runs` and `cost` of judges whose ids are neighbours, as those on one page are."""
+        totals: dict[str, Counter[str]] = defaultdict(Counter)
+        if judge_ids:
+            keys = KeyRange(min(judge_ids), f"{max(judge_ids)}#{LAST}")
+            for item in self._table.query(f"{self._workspace_id}#lifetime", keys):
+                totals[item.key[1].partition("#")[0]].update(item.counters)
+        return totals

@@ -1,0 +1,87 @@
+"""Lists by time, newest first, over the table's one index."""
+
+import base64
+import heapq
+import zlib
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from itertools import islice
+from typing import Generic, NamedTuple, TypeVar
+
+from judgestack_core.domain.times import sortable
+from judgestack_core.errors import Invalid
+from judgestack_core.ports import FIRST, LAST, Item, Key, KeyRange, Table
+
+SHARDS = 16
+"""A partition takes 1,000 writes a second, so one list takes 16,000."""
+MAX_EXAMINED = 1_000
+
+T = TypeVar("T")
+
+
+class Window(NamedTuple):
+    """Which page of a list to read. `since` is included and `until` is not."""
+
+    limit: int = 100
+    cursor: str | None = None
+    since: float | None = None
+    until: float | None = None
+
+
+class Page(NamedTuple, Generic[T]):
+    items: list[T]
+    next_cursor: str | None
+
+
+class Timeline:
+    def __init__(self, table: Table, name: str) -> None:
+        self._table, self._name = table, name
+
+    @cached_property
+    def _shards(self) -> list[str]:
+        return [f"{self._name}#{shard}" for shard in range(SHARDS)]
+
+    def entry(self, moment: float, unique: str) -> Key:
+        return (f"{self._name}#{zlib.crc32(unique.encode()) % SHARDS}", f"{sortable(moment)}#{unique}")
+
+    def oldest(self, since: float | None) -> float:
+        shards = self._table.query_index(self._shards, KeyRange(sortable(since or 0)), 1, descending=False)
+        return min((float(shard[0].position.partition("#")[0]) for shard in shards if shard), default=0)
+
+    def page(self, window: Window, read: Callable[[Sequence[Item]], Sequence[T | None]]) -> Page[T]:
+        """`read` gives None for an item that a filter leaves out, so a page may be short and still have a cursor."""
+        first = FIRST if window.since is None else sortable(window.since)
+        after = min(_decode(window.cursor), LAST if window.until is None else sortable(window.until))
+        found: list[T] = []
+        examined, size = 0, window.limit
+        while first <= after:
+            shards = self._table.query_index(self._shards, KeyRange(first, after), size + 2, descending=True)
+            merged = (entry for entry in heapq.merge(*shards, reverse=True) if entry.position != after)
+            entries = list(islice(merged, size + 1))
+            stored = self._table.get_many({entry.key for entry in entries[:size]})
+            values = dict(zip(stored, read(list(stored.values())), strict=True))
+            for number, entry in enumerate(entries[:size], 1):
+                after, examined = entry.position, examined + 1
+                if (value := values.pop(entry.key, None)) is not None:
+                    found.append(value)
+                if len(found) == window.limit or examined >= max(MAX_EXAMINED, window.limit):
+                    return Page(found, _encode(after) if number < len(entries) else None)
+            if len(entries) <= size:
+                break
+            size = min(4 * size, MAX_EXAMINED)
+        return Page(found, None)
+
+
+def _encode(position: str) -> str:
+    return base64.urlsafe_b64encode(position.encode()).decode().rstrip("=")
+
+
+def _decode(cursor: str | None) -> str:
+    if not cursor:
+        return LAST
+    try:
+        position = base64.urlsafe_b64decode(cursor[:200] + "==").decode("ascii")
+        float(position.partition("#")[0])
+    except ValueError:
+        raise Invalid("cursor: not one that this list gave; pass next_cursor unchanged") from None
+    return position

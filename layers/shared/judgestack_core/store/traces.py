@@ -1,0 +1,257 @@
+"""Traces, stored as they arrive.
+
+A trace's partition holds its head and first piece in one item, so that a whole trace costs one write. Each later
+piece is an item of its own. An item is three lines: a header, the piece's digest, and the piece, which is left out
+when it is large enough to be a blob.
+"""
+
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeVar
+
+from judgestack_core.domain import limits
+from judgestack_core.domain.identifiers import digest
+from judgestack_core.domain.trace import Arrival, Head, Piece, Trace, assemble
+from judgestack_core.errors import Conflict, JudgestackError, TooLarge
+from judgestack_core.ports import ABSENT, Blobs, Delete, Item, Key, Put, Table, starting_with
+from judgestack_core.store.documents import pack, to_json, transact_groups, unpack, until_written
+from judgestack_core.store.timeline import Page, Timeline, Window
+
+BLOB_ABOVE = 64 * 1024
+PART_BYTES = 16_000_000
+PIECE_PREFIX = "piece#"
+
+T = TypeVar("T")
+
+
+def trace_key(trace_id: str) -> str:
+    """A trace's id can be any text; its key is short and safe in a path."""
+    return digest(trace_id)
+
+
+@dataclass(slots=True)
+class _Incoming:
+    position: int
+    head: Head
+    digest: str
+    data: bytes
+    dated: bool
+
+    @property
+    def is_blob(self) -> bool:
+        return len(self.data) > BLOB_ABOVE
+
+    @property
+    def lines(self) -> bytes:
+        return b"%s\n%s" % (self.digest.encode(), b"" if self.is_blob else self.data)
+
+
+class Traces:
+    def __init__(self, table: Table, blobs: Blobs, workspace_id: str) -> None:
+        self._table, self._blobs, self._workspace_id = table, blobs, workspace_id
+        self._traces = Timeline(table, f"{workspace_id}#traces")
+        self._sessions = Timeline(table, f"{workspace_id}#sessions")
+
+    def partition(self, trace_id: str) -> str:
+        return self.partition_of_key(trace_key(trace_id))
+
+    def partition_of_key(self, key: str) -> str:
+        return f"{self._workspace_id}#trace#{key}"
+
+    def folder(self, trace_id: str) -> str:
+        return f"traces/{self._workspace_id}/{trace_key(trace_id)}"
+
+    def add(self, arrivals: Sequence[Arrival], now: float, call_mark: str) -> dict[int, JudgestackError]:
+        """Stores each piece once. Returns the ones that were refused, by their position."""
+        refused: dict[int, JudgestackError] = {}
+        incoming = [_prepare(position, arrival, now, call_mark) for position, arrival in enumerate(arrivals)]
+        # Most traces are new, so they are written without being read first.
+        firsts = [each for each in {each.head.id: each for each in reversed(incoming)}.values() if not each.is_blob]
+        created = self._table.write_each([self._put_head(each.head, each.lines, ABSENT) for each in firsts])
+        done = {each.position for each, written in zip(firsts, created, strict=True) if written}
+        later = [each for each in incoming if each.position not in done]
+        while later:
+            turn = {each.head.id: each for each in reversed(later)}
+            refused |= self._append(list(turn.values()))
+            later = [each for each in later if turn[each.head.id] is not each]
+        return refused
+
+    def _append(self, incoming: list[_Incoming]) -> dict[int, JudgestackError]:
+        refused: dict[int, JudgestackError] = {}
+
+        def attempt() -> None:
+            keys = [key for each in incoming for key in (self._head_key(each.head.id), self._piece_key(each))]
+            items = self._table.get_many(keys)
+            groups = []
+            for each in incoming:
+                try:
+                    groups.append(self._plan(each, items))
+                except (Conflict, TooLarge) as error:
+                    refused[each.position] = error
+            transact_groups(self._table, groups)
+
+        until_written(attempt)
+        return refused
+
+    def _plan(self, new: _Incoming, items: dict[Key, Item]) -> list[Put]:
+        item = items.get(self._head_key(new.head.id))
+        header, _, first = unpack(item).partition(b"\n") if item else (b"", b"", b"")
+        old = Head.model_validate_json(header) if item else None
+        if old and old.removed:
+            self._blobs.delete_folder(self.folder(old.id))  # An earlier attempt may have raced the deletion.
+            raise Conflict(f"the trace has been {old.removed}, and its id cannot be used again", "trace_deleted")
+        if first.startswith(new.digest.encode()) or self._piece_key(new) in items:
+            return []
+        head = _extended(old, new) if old else new.head
+        if head.size > limits.TRACE_BYTES:
+            raise TooLarge("the trace is larger than the limit of 16 MB", "trace_too_large")
+        if new.is_blob:
+            self._blobs.put(f"{self.folder(head.id)}/{new.digest}", zlib.compress(new.data, 1))
+        if not item:
+            return [self._put_head(head, new.lines, ABSENT)]
+        piece = Put(self._piece_key(new), pack(b"%d\n%s" % (head.revision, new.lines)))
+        return [self._put_head(head, first, item.revision), piece]
+
+    def heads(self, trace_ids: Iterable[str]) -> dict[str, Head]:
+        """Includes the heads that removed traces leave behind."""
+        items = self._table.get_many({self._head_key(trace_id) for trace_id in trace_ids})
+        return {head.id: head for head in map(_head_of, items.values())}
+
+    def load(self, trace_ids: Iterable[str]) -> dict[str, Trace]:
+        """Leaves out traces that are unknown or removed."""
+        items = self._table.get_many({self._head_key(trace_id) for trace_id in trace_ids})
+        return {trace.head.id: trace for trace in map(self._assemble, items.values()) if trace}
+
+    def load_in_parts(self, trace_ids: Iterable[str]) -> Iterator[dict[str, Trace]]:
+        """Like `load`, with no more than about `PART_BYTES` of text in memory at a time."""
+        part: dict[str, Trace] = {}
+        size = 0
+        for item in self._table.get_many(self._head_key(trace_id) for trace_id in trace_ids).values():
+            if trace := self._assemble(item):
+                part[trace.head.id] = trace
+                size += trace.head.size
+            if size > PART_BYTES:
+                yield part
+                part, size = {}, 0
+        if part:
+            yield part
+
+    def page(self, window: Window, summarize: Callable[[Trace], T | None], *, sessions: bool = False) -> Page[T]:
+        """Only what `summarize` makes of each trace is kept in memory. It gives None to leave one out."""
+
+        def read(items: Sequence[Item]) -> list[T | None]:
+            return [summarize(trace) if trace else None for trace in map(self._assemble, items)]
+
+        return (self._sessions if sessions else self._traces).page(window, read)
+
+    def page_of_heads(self, window: Window, *, sessions: bool = False) -> Page[Head]:
+        timeline = self._sessions if sessions else self._traces
+        return timeline.page(window, lambda items: [None if head.removed else head for head in map(_head_of, items)])
+
+    def oldest(self, since: float | None, *, sessions: bool) -> float:
+        return (self._sessions if sessions else self._traces).oldest(since)
+
+    def bury(self, trace_id: str, cause: Literal["deleted", "expired"], session_id: str | None = None) -> None:
+        """Replaces the head with a marker that holds no text and turns away later pieces."""
+        head = Head(
+            id=trace_id, source="json", timestamp=0, received_at=0, updated_at=0, session_id=session_id, removed=cause
+        )
+        while True:
+            item = self._table.get_many([self._head_key(head.id)]).get(self._head_key(head.id))
+            marker = Put(self._head_key(head.id), to_json(head) + b"\n", item.revision if item else ABSENT)
+            if all(self._table.write_each([marker])):
+                return
+
+    def purge(self, trace_id: str, *, keep_head: bool = True) -> None:
+        """Deletes everything in a trace's partition, but for the marker of a buried trace."""
+        items = self._table.query(self.partition(trace_id))
+        self._table.write_each([Delete(item.key) for item in items if item.key[1] != "head" or not keep_head])
+        self._blobs.delete_folder(self.folder(trace_id))
+
+    def _assemble(self, item: Item) -> Trace | None:
+        header, _, first = unpack(item).partition(b"\n")
+        head = Head.model_validate_json(header)
+        if head.removed:
+            return None
+        stored = [first]
+        if head.revision > 1:
+            later = (
+                unpack(each).partition(b"\n") for each in self._table.query(item.key[0], starting_with(PIECE_PREFIX))
+            )
+            stored += [
+                lines for order, _, lines in sorted(later, key=lambda each: int(each[0])) if int(order) <= head.revision
+            ]
+        pieces = [self._piece(head.id, lines) for lines in stored]
+        if len(pieces) < head.revision or None in pieces:
+            return None  # It is being deleted.
+        trace = assemble(head, filter(None, pieces))
+        if head.is_session:
+            members = self.load(trace_id for piece in pieces if piece for trace_id, _ in piece.members or ())
+            trace.members = sorted(
+                members.values(), key=lambda member: (member.head.timestamp, member.head.received_at)
+            )
+        return trace
+
+    def _piece(self, trace_id: str, lines: bytes) -> Piece | None:
+        piece_digest, _, data = lines.partition(b"\n")
+        if not data:
+            blob = self._blobs.get(f"{self.folder(trace_id)}/{piece_digest.decode()}")
+            if blob is None:
+                return None
+            data = zlib.decompress(blob)
+        return Piece.model_validate_json(data)
+
+    def _head_key(self, trace_id: str) -> Key:
+        return (self.partition(trace_id), "head")
+
+    def _piece_key(self, incoming: _Incoming) -> Key:
+        return (self.partition(incoming.head.id), PIECE_PREFIX + incoming.digest)
+
+    def _put_head(self, head: Head, first: bytes, revision: int) -> Put:
+        key = trace_key(head.id)
+        entry = (self._sessions if head.is_session else self._traces).entry(head.timestamp, key)
+        return Put((self.partition_of_key(key), "head"), pack(b"%s\n%s" % (to_json(head), first)), revision, entry)
+
+
+def _head_of(item: Item) -> Head:
+    return Head.model_validate_json(unpack(item).partition(b"\n")[0])
+
+
+def _prepare(position: int, arrival: Arrival, now: float, call_mark: str) -> _Incoming:
+    piece = arrival.piece
+    data = to_json(piece)
+    # A microsecond apart, so that undated traces keep the order in which they were sent.
+    received_at = now + position / 1_000_000
+    head = Head(
+        id=arrival.trace_id,
+        source=arrival.source,
+        timestamp=received_at if piece.timestamp is None else piece.timestamp,
+        received_at=received_at,
+        updated_at=now,
+        size=len(data),
+        ended=piece.ends,
+        own_call=call_mark.encode() in data or None,
+        user_id=piece.user_id,
+        session_id=piece.session_id,
+        filename=arrival.filename,
+    )
+    return _Incoming(position, head, digest(data), data, dated=piece.timestamp is not None)
+
+
+def _extended(old: Head, incoming: _Incoming) -> Head:
+    new = incoming.head
+    # A session is dated by its latest trace, and a trace by its earliest piece.
+    timestamp = (max if old.is_session else min)(old.timestamp, new.timestamp) if incoming.dated else old.timestamp
+    return old.model_copy(
+        update={
+            "timestamp": timestamp,
+            "updated_at": max(old.updated_at, new.updated_at),
+            "revision": old.revision + 1,
+            "size": old.size + new.size,
+            "ended": old.ended or new.ended,
+            "own_call": old.own_call or new.own_call,
+            "user_id": old.user_id or new.user_id,
+            "session_id": old.session_id or new.session_id,
+        }
+    )
