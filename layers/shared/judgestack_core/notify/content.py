@@ -1,0 +1,114 @@
+"""What an alert's message says, in the form that each channel takes. Text from models and traces stays text."""
+
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from judgestack_core.domain.alert import Alert, Notice
+from judgestack_core.domain.evaluation import Evaluation
+from judgestack_core.domain.times import iso
+
+if TYPE_CHECKING:
+    from email.message import EmailMessage
+
+REASON_CHARACTERS = 400
+SLACK_SECTION_CHARACTERS = 3_000
+_TRUST_NOTES = {
+    "trusted": "The judge is trusted: it agrees with people's labels.",
+    "uncalibrated": "The judge is uncalibrated: too few labels say whether it can be trusted.",
+    "noisy": "The judge is noisy: it often disagrees with people's labels.",
+}
+
+
+class Content(NamedTuple):
+    alert: Alert
+    judge_name: str
+    notice: Notice
+    examples: Sequence[Evaluation]
+    link: str
+
+    @property
+    def title(self) -> str:
+        verb = {"matched": "fired", "held": "is held", "test": "test"}.get(self.notice.event, self.notice.event)
+        return " ".join(f"Alert {verb}: {self.alert.name}".split())
+
+    @property
+    def summary(self) -> str:
+        notice, judge = self.notice, f"Judge {self.judge_name} (version {self.notice.judge_version})"
+        if notice.event == "test":
+            return f"{judge}: this is a test message for the condition {self.alert.condition}."
+        if notice.event == "held":
+            return (
+                f"{judge} is noisy: {notice.detail}. The alert will not fire until that changes, or allow_noisy is set."
+            )
+        if notice.figure:
+            value, low, high = notice.figure
+            return (
+                f"{judge}: {value:.3g} (95% interval {low:.3g} to {high:.3g}) over {notice.verdicts:,} verdicts "
+                f"in the last {self.alert.window}. The condition is {self.alert.condition}."
+            )
+        if notice.detail:
+            return f"{judge}: {notice.detail}."
+        return f"{judge}: {notice.verdicts:,} {'verdict' if notice.verdicts == 1 else 'verdicts'} matched {self.alert.condition}."
+
+    @property
+    def paragraphs(self) -> list[str]:
+        note = [] if self.notice.event == "held" else [_TRUST_NOTES[self.notice.trust]]
+        return [self.summary, *note, *(f"Trace {row.trace_id}: {_reason(row)}" for row in self.examples)]
+
+    def webhook_body(self) -> dict[str, Any]:
+        notice = self.notice
+        data = {
+            "alert_id": self.alert.id,
+            "alert_name": self.alert.name,
+            "condition": self.alert.condition,
+            "window": self.alert.window,
+            "judge_id": self.alert.judge_id,
+            "judge_name": self.judge_name,
+            "judge_version": notice.judge_version,
+            "alignment_status": notice.trust,
+            "summary": self.summary,
+            "value": notice.figure and notice.figure.value,
+            "interval": notice.figure and notice.figure[1:],
+            "verdicts": notice.verdicts,
+            "examples": [
+                {
+                    "trace_id": row.trace_id,
+                    "verdict_id": row.id,
+                    "value": row.answer and row.answer.value,
+                    "reason": _reason(row),
+                }
+                for row in self.examples
+            ],
+            "link": self.link,
+        }
+        return {"type": f"alert.{notice.event}", "timestamp": iso(notice.at), "data": data}
+
+    def slack_body(self) -> dict[str, Any]:
+        def section(text: str) -> dict[str, Any]:
+            return {"type": "section", "text": {"type": "plain_text", "text": _for_slack(text), "emoji": False}}
+
+        link = {"type": "mrkdwn", "text": f"<{_for_slack(self.link)}|Open in Judgestack>", "verbatim": True}
+        blocks = [*map(section, [self.title, *self.paragraphs]), {"type": "context", "elements": [link]}]
+        return {"text": _for_slack(self.title), "mrkdwn": False, "unfurl_links": False, "blocks": blocks}
+
+    def email(self, sender: str, delivery_id: str) -> "EmailMessage":
+        from email.message import EmailMessage
+        from email.policy import SMTP
+        from email.utils import formatdate
+
+        message = EmailMessage(SMTP)
+        # A mail reader would decode "=?...?=" in a subject, and could find a line break there.
+        message["Subject"] = "[Judgestack] " + re.sub(r"[\x00-\x1f\x7f]", " ", self.title).replace("=?", "= ?")
+        message["From"], message["To"] = sender, ", ".join(self.alert.emails)
+        message["Date"], message["Message-ID"] = formatdate(self.notice.at), f"<{delivery_id}@judgestack.invalid>"
+        message.set_content("\n\n".join([*self.paragraphs, self.link]), cte="quoted-printable")
+        return message
+
+
+def _reason(row: Evaluation) -> str:
+    return (row.answer.reason if row.answer else row.failure.message if row.failure else "")[:REASON_CHARACTERS]
+
+
+def _for_slack(text: str) -> str:
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")[:SLACK_SECTION_CHARACTERS]

@@ -1,0 +1,148 @@
+"""One HTTP exchange with a provider: its address, its credentials, and the translation of whatever goes wrong."""
+
+import asyncio
+import os
+from collections.abc import Callable
+from concurrent.futures import Future
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
+
+import httpx
+
+from judgestack_core.domain import jsontext
+from judgestack_core.domain.verdict import Failure
+from judgestack_core.errors import JudgestackError
+from judgestack_core.providers import anthropic, bedrock, openai
+from judgestack_core.providers.catalog import Model
+from judgestack_core.providers.config import Profile
+from judgestack_core.providers.failures import classify
+from judgestack_core.providers.wire import Chat, Reply
+
+if TYPE_CHECKING:
+    from botocore.credentials import Credentials
+
+DIALECTS = {"openai": openai.DIALECT, "anthropic": anthropic.DIALECT, "bedrock": bedrock.DIALECT}
+_VENDORS = ("https://api.openai.com", "https://api.anthropic.com")
+_parsed_url = lru_cache(maxsize=256)(httpx.URL)
+
+
+class Address(NamedTuple):
+    base_url: str
+    key: str | None
+
+
+class Connections:
+    """Used on the proxy's loop only."""
+
+    def __init__(
+        self,
+        provider_key: Callable[[str], str | None],
+        start_embedded: Callable[[str], Future[Address]] | None,
+        *,
+        fan_out: bool,
+    ) -> None:
+        self._provider_key, self._start_embedded, self._fan_out = provider_key, start_embedded, fan_out
+        self._transports: dict[str, httpx.AsyncBaseTransport] = {}
+        self._aws_credentials: Credentials | None = None
+
+    async def locate(self, model: Model) -> Address | Failure:
+        endpoint = model.endpoint
+        if model.is_embedded:
+            return await self._locate_embedded(model)
+        if endpoint.api == "bedrock" and not endpoint.region:
+            return _misconfigured("Bedrock needs a Region; set AWS_REGION")
+        base_url = endpoint.base_url or f"https://bedrock-runtime.{endpoint.region}.amazonaws.com"
+        key = self._provider_key(endpoint.api_key_name) if endpoint.api_key_name else None
+        if not key and base_url.startswith(_VENDORS):
+            return _misconfigured(
+                f"there is no API key for {model.provider}; the operator must set {endpoint.api_key_name}"
+            )
+        return Address(base_url.rstrip("/"), key and key.strip())
+
+    async def _locate_embedded(self, model: Model) -> Address | Failure:
+        if self._start_embedded is None:
+            return Failure(code="model_not_found", message="local models run only in `judgestack serve`", remedy="park")
+        try:
+            return await asyncio.shield(asyncio.wrap_future(self._start_embedded(model.name)))
+        except JudgestackError as error:
+            return Failure(code="model_not_found", message=error.message, remedy="park")
+
+    async def exchange(self, model: Model, address: Address, profile: Profile, chat: Chat) -> Reply | Failure:
+        dialect = DIALECTS[model.endpoint.api]
+        base, mark, query = address.base_url.partition("?")
+        url = base.rstrip("/") + dialect.path(model.name) + mark + query
+        content = jsontext.dump(dialect.body(model.name, profile, chat) | profile.extra_body)
+        headers = {"content-type": "application/json", "user-agent": "judgestack", **dialect.headers}
+        if address.key:
+            header = (model.endpoint.api_key_header or dialect.key_header).lower()
+            headers[header] = f"Bearer {address.key}" if header == "authorization" else address.key
+        elif model.endpoint.api == "bedrock" and not self._sign(url, headers, content, model.endpoint.region):
+            return _misconfigured("there are no AWS credentials for Bedrock")
+        try:
+            request = httpx.Request("POST", _parsed_url(url), headers=headers, content=content)
+            response = await self._transport(address.base_url).handle_async_request(request)
+            try:
+                await response.aread()
+            finally:
+                await response.aclose()
+        except Exception as error:  # The aiohttp transport lets some of its library's own errors through.
+            message = f"the provider could not be reached ({type(error).__name__})"
+            return Failure(code="provider_unreachable", message=message, remedy="retry")
+        if not response.is_success:
+            return classify(response.status_code, response.headers, _without_secrets(response.text, address))
+        try:
+            return dialect.reply(jsontext.load(response.content))
+        except (JudgestackError, LookupError, TypeError, AttributeError):
+            # Gateways put an upstream error in a 200, and proxies answer with a page of their own.
+            return classify(502, response.headers, _without_secrets(response.text, address))
+
+    def _transport(self, base_url: str) -> httpx.AsyncBaseTransport:
+        if base_url not in self._transports:
+            # Loading the certificates takes 30 ms, which plain HTTP need not pay.
+            verify, proxy = base_url.startswith("https:"), _proxy_for(httpx.URL(base_url))
+            limits = httpx.Limits(max_connections=None, keepalive_expiry=30)
+            transport: Callable[..., httpx.AsyncBaseTransport] = httpx.AsyncHTTPTransport
+            if self._fan_out:
+                # httpx's own pool slows with the square of the calls in flight, but aiohttp is slow to import.
+                from httpx_aiohttp import AiohttpTransport
+
+                transport = AiohttpTransport
+            self._transports[base_url] = transport(verify=verify, proxy=proxy, limits=limits)
+        return self._transports[base_url]
+
+    def _sign(self, url: str, headers: dict[str, str], content: bytes, region: str | None) -> bool:
+        from botocore.auth import SigV4Auth
+        from botocore.awsrequest import AWSRequest
+        from botocore.session import get_session
+
+        self._aws_credentials = self._aws_credentials or get_session().get_credentials()
+        if self._aws_credentials is None:
+            return False
+        request = AWSRequest("POST", url, headers=headers, data=content)
+        SigV4Auth(self._aws_credentials.get_frozen_credentials(), "bedrock", region or "").add_auth(request)
+        headers.update(request.headers.items())
+        return True
+
+    async def close(self) -> None:
+        for transport in self._transports.values():
+            await transport.aclose()
+
+
+def _misconfigured(message: str) -> Failure:
+    return Failure(code="provider_credentials", message=message, remedy="park")
+
+
+def _without_secrets(text: str, address: Address) -> str:
+    for secret in (address.key, httpx.URL(address.base_url).host):
+        if secret and len(secret) > 7:
+            text = text.replace(secret, "[hidden]")
+    return text
+
+
+def _proxy_for(url: httpx.URL) -> httpx.Proxy | None:
+    if url.host in ("127.0.0.1", "localhost", "::1") or not any(name.lower().endswith("_proxy") for name in os.environ):
+        return None
+    from urllib.request import getproxies, proxy_bypass
+
+    proxy = None if proxy_bypass(url.host) else getproxies().get(url.scheme)
+    return httpx.Proxy(proxy) if proxy else None

@@ -1,0 +1,58 @@
+"""OpenAI's Chat Completions, which Azure, Gemini, vLLM, Ollama and llama.cpp also speak."""
+
+from typing import Any
+
+from judgestack_core.domain.jsontext import as_text
+from judgestack_core.domain.verdict import Usage
+from judgestack_core.providers.config import Profile
+from judgestack_core.providers.wire import TOOL_DESCRIPTION, TOOL_NAME, Chat, Dialect, Reply, count
+
+_STOPS: dict[str, Any] = {"length": "length", "content_filter": "refusal", "model_length": "length"}
+_STOPS |= {"error": "malformed", "abort": "malformed"}
+
+
+def _body(name: str, profile: Profile, chat: Chat) -> dict[str, Any]:
+    messages = [{"role": role, "content": text} for role, text in [("system", chat.system), *chat.turns]]
+    body: dict[str, Any] = {"model": name, "messages": messages, profile.token_limit_field: profile.max_output_tokens}
+    if profile.output_mode == "schema":
+        schema = {"name": "answer", "schema": chat.schema, "strict": True}
+        body["response_format"] = {"type": "json_schema", "json_schema": schema}
+    elif profile.output_mode == "tool":
+        function = {"name": TOOL_NAME, "description": TOOL_DESCRIPTION, "parameters": chat.schema}
+        body["tools"] = [{"type": "function", "function": function}]
+        if profile.forced_tool:
+            body["tool_choice"] = {"type": "function", "function": {"name": TOOL_NAME}}
+    if profile.temperature is not None:
+        body["temperature"] = profile.temperature
+    if profile.reasoning_effort:
+        body["reasoning_effort"] = profile.reasoning_effort
+    return body
+
+
+def _reply(body: dict[str, Any]) -> Reply:
+    choice = body["choices"][0]
+    message = choice.get("message") or {}
+    content = message.get("content") or ""
+    texts = [content] if isinstance(content, str) else [part["text"] for part in content if part.get("type") == "text"]
+    texts += [as_text(call["function"]["arguments"]) for call in message.get("tool_calls") or ()]
+    stop = "refusal" if message.get("refusal") else _STOPS.get(choice.get("finish_reason"), "done")
+    return Reply(
+        message.get("refusal") or "\n".join(filter(None, texts)), stop, _usage(body.get("usage")), body.get("model")
+    )
+
+
+def _usage(usage: dict[str, Any] | None) -> Usage | None:
+    if not usage:
+        return None
+    prompt = count(usage, "prompt_tokens")
+    return Usage(
+        input_tokens=prompt,
+        # Gemini bills thinking as output, and reports it only in the total.
+        output_tokens=max(count(usage, "completion_tokens"), count(usage, "total_tokens") - prompt),
+        cached_tokens=count(usage.get("prompt_tokens_details"), "cached_tokens"),
+        cache_write_tokens=count(usage.get("prompt_tokens_details"), "cache_write_tokens"),
+        reasoning_tokens=count(usage.get("completion_tokens_details"), "reasoning_tokens"),
+    )
+
+
+DIALECT = Dialect(lambda _: "/chat/completions", _body, _reply, headers={}, key_header="authorization")

@@ -1,0 +1,37 @@
+"""What the three wire formats have in common: a chat goes in, and a reply comes out."""
+
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+
+from judgestack_core.domain.verdict import Usage
+from judgestack_core.providers.config import Profile
+
+TOOL_NAME = "record_answer"
+TOOL_DESCRIPTION = "Records your answer."
+
+
+class Chat(NamedTuple):
+    system: str
+    turns: list[tuple[Literal["user", "assistant"], str]]
+    schema: dict[str, Any]
+
+
+class Reply(NamedTuple):
+    text: str
+    """The text and any tool call's arguments, without thinking that the provider marks as such."""
+    stop: Literal["done", "length", "refusal", "context", "malformed"]
+    usage: Usage | None
+    model: str | None
+
+
+class Dialect(NamedTuple):
+    path: Callable[[str], str]
+    body: Callable[[str, Profile, Chat], dict[str, Any]]
+    reply: Callable[[dict[str, Any]], Reply]
+    headers: dict[str, str]
+    key_header: str
+
+
+def count(counts: dict[str, Any] | None, name: str) -> int:
+    value = (counts or {}).get(name)
+    return int(value) if isinstance(value, int | float) and 0 <= value < 1e9 else 0
