@@ -1,0 +1,61 @@
+"""Keys and workspaces."""
+
+from judgestack_core.api.access import KeyView, NewKey, NewWorkspace, WorkspaceChanges, WorkspaceView
+from judgestack_core.http.api import Routes
+from judgestack_core.http.request import Request
+from judgestack_core.services import access, workspaces
+from judgestack_core.services.context import Context
+
+routes = Routes("/v1")
+
+
+@routes.add("POST", "/keys", "admin", 201)
+def create_key(context: Context, request: Request, body: NewKey) -> KeyView:
+    return access.create_key(context, request.key, body)
+
+
+@routes.add("GET", "/keys", "admin")
+def list_keys(context: Context) -> list[KeyView]:
+    return access.list_keys(context)
+
+
+@routes.add("DELETE", "/keys/{key_id}", "admin", 204)
+def revoke_key(context: Context, key_id: str) -> None:
+    access.revoke_key(context, key_id)
+
+
+@routes.add("POST", "/workspaces", "admin", 201)
+def create_workspace(request: Request, body: NewWorkspace) -> WorkspaceView:
+    """Only the first admin key can."""
+    return workspaces.create(request.stack, request.key, body)
+
+
+@routes.add("GET", "/workspaces", "read")
+def list_workspaces(request: Request) -> list[WorkspaceView]:
+    return list(map(workspaces.view, workspaces.visible_to(request.stack, request.key)))
+
+
+@routes.add("GET", "/workspaces/{workspace}", "read")
+def get_workspace(request: Request, workspace: str) -> WorkspaceView:
+    return workspaces.view(workspaces.find(request.stack, request.key, workspace))
+
+
+@routes.add("PUT PATCH", "/workspaces/{workspace}", "admin")
+def update_workspace(request: Request, workspace: str, body: WorkspaceChanges) -> WorkspaceView:
+    return workspaces.update(request.stack, request.key, workspace, body)
+
+
+@routes.add("DELETE", "/workspaces/{workspace}", "admin", 204)
+def delete_workspace(request: Request, workspace: str) -> None:
+    """It must be empty. Its keys are revoked."""
+    workspaces.delete(request.stack, request.key, workspace)
+
+
+@routes.add("POST", "/workspaces/{workspace}/favorite", "write")
+def add_favorite(request: Request, workspace: str) -> WorkspaceView:
+    return workspaces.update(request.stack, request.key, workspace, WorkspaceChanges(), favorite=True)
+
+
+@routes.add("DELETE", "/workspaces/{workspace}/favorite", "write")
+def remove_favorite(request: Request, workspace: str) -> WorkspaceView:
+    return workspaces.update(request.stack, request.key, workspace, WorkspaceChanges(), favorite=False)

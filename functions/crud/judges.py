@@ -1,0 +1,104 @@
+"""Judges, their verdicts and their statistics."""
+
+from judgestack_core.api.behaviors import GalleryEntry, InstallRequest
+from judgestack_core.api.common import Paged
+from judgestack_core.api.judges import (
+    ForceQuery,
+    JudgeFields,
+    JudgePageQuery,
+    JudgeVersionView,
+    JudgeView,
+    RestoreRequest,
+    VersionsQuery,
+)
+from judgestack_core.api.models import ModelList, ModelQuery
+from judgestack_core.api.stats import Stats, StatsQuery
+from judgestack_core.api.verdicts import ExportQuery, Verdict, VerdictQuery
+from judgestack_core.files import exports
+from judgestack_core.http.api import Routes
+from judgestack_core.http.request import Request
+from judgestack_core.http.responses import Reply, cursor_header
+from judgestack_core.services import editing, gallery, judges, models, stats, verdicts
+from judgestack_core.services.context import Context
+
+routes = Routes("/v1")
+
+
+@routes.add("POST", "/judges", "write", 201)
+def create_judge(context: Context, request: Request, body: JudgeFields) -> JudgeView:
+    return editing.saved_view(context, judges.create(context, body.changes(), request.retry))
+
+
+@routes.add("GET", "/judges", "read")
+def list_judges(context: Context, query: JudgePageQuery) -> Reply[list[JudgeView]]:
+    """Oldest first. X-Total-Count has the total."""
+    listed, total = judges.page(context, query.page, query.page_size)
+    return Reply(listed, headers={"x-total-count": str(total)})
+
+
+@routes.add("GET", "/judges/{judge_id}", "read")
+def get_judge(context: Context, judge_id: str) -> JudgeView:
+    return judges.view(context, judges.require(context, judge_id))
+
+
+@routes.add("PUT PATCH", "/judges/{judge_id}", "write")
+def update_judge(context: Context, judge_id: str, body: JudgeFields) -> JudgeView:
+    """Changes only the fields sent, and makes a new version if anything changed."""
+    return editing.saved_view(context, editing.update(context, judge_id, body.changes()))
+
+
+@routes.add("DELETE", "/judges/{judge_id}", "write", 204)
+def delete_judge(context: Context, judge_id: str, query: ForceQuery) -> None:
+    editing.delete(context, judge_id, force=query.force)
+
+
+@routes.add("GET", "/judges/{judge_id}/versions", "read")
+def list_versions(context: Context, judge_id: str, query: VersionsQuery) -> Paged[JudgeVersionView]:
+    """Newest first."""
+    return judges.versions(context, judge_id, query.limit, query.cursor)
+
+
+@routes.add("POST", "/judges/{judge_id}/restore", "write")
+def restore_version(context: Context, judge_id: str, body: RestoreRequest) -> JudgeView:
+    """Makes a new version that asks what an old one asked."""
+    return judges.view(context, editing.restore(context, judge_id, body.version))
+
+
+@routes.add("GET", "/judges/{judge_id}/verdicts", "read")
+def list_verdicts(context: Context, judge_id: str, query: VerdictQuery) -> Paged[Verdict]:
+    return verdicts.page(context, judge_id, query)
+
+
+@routes.add("GET", "/judges/{judge_id}/verdicts/export", "read")
+def export_verdicts(context: Context, judge_id: str, query: ExportQuery) -> Reply[str]:
+    """One page of a file. X-Next-Cursor leads to the next, and only the first has the CSV header."""
+    page = verdicts.page(context, judge_id, query)
+    rows = (verdict.model_dump(mode="json") for verdict in page.items)
+    text = exports.as_file(rows, query.format, exports.VERDICT_COLUMNS, header=not query.cursor)
+    return Reply(text, headers=cursor_header(page.next_cursor), media_type=exports.MEDIA_TYPES[query.format])
+
+
+@routes.add("GET", "/verdicts/{verdict_id}", "read")
+def get_verdict(context: Context, verdict_id: str) -> Verdict:
+    return verdicts.get(context, verdict_id)
+
+
+@routes.add("GET", "/judges/{judge_id}/stats", "read")
+def judge_stats(context: Context, judge_id: str, query: StatsQuery) -> Stats:
+    """Live and backfilled traces, by the time of the trace. On-demand verdicts are left out."""
+    return stats.for_judge(context, judge_id, query)
+
+
+@routes.add("GET", "/models", "read")
+def list_models(context: Context, query: ModelQuery) -> ModelList:
+    return models.listing(context.stack.catalog, query.name)
+
+
+@routes.add("GET", "/gallery", "read")
+def list_gallery() -> list[GalleryEntry]:
+    return gallery.entries()
+
+
+@routes.add("POST", "/gallery/{entry_id}/install", "write", 201)
+def install_from_gallery(context: Context, request: Request, entry_id: str, body: InstallRequest) -> JudgeView:
+    return editing.saved_view(context, gallery.install(context, entry_id, body, request.retry))

@@ -1,0 +1,99 @@
+"""What Stratix's routes share."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, TypeVar
+
+from pydantic import Field
+
+from judgestack_core.api.common import Limit
+from judgestack_core.domain.base import Input
+from judgestack_core.domain.job import Job
+from judgestack_core.domain.judge import Judge, JudgeSpec
+from judgestack_core.domain.times import iso
+from judgestack_core.domain.verdict import Value
+from judgestack_core.services import judges, stats
+from judgestack_core.services.context import Context
+
+PROJECT = "/api/v1/organizations/{organization}/projects/{project}"
+WINDOW = 1_000
+"""Page numbers, totals and search cover this many of the latest traces or evaluations."""
+_STATUSES = {"pending": "pending", "running": "in_progress", "succeeded": "success"}
+
+T = TypeVar("T")
+
+
+class Paging(Input):
+    page: int = Field(1, ge=0, le=1_000_000)
+    page_size: Limit = 100
+
+    def cut(self, listed: Sequence[T]) -> Sequence[T]:
+        start = max(self.page - 1, 0) * self.page_size
+        return listed[start : start + self.page_size]
+
+
+class Searching(Paging):
+    judge_id: str | None = None
+    time_range: str | None = Field(None, max_length=20)
+    search: str | None = Field(None, max_length=200)
+    sort_by: Literal["created_at"] = "created_at"
+    sort_order: Literal["asc", "desc"] = "desc"
+
+    def since(self, context: Context) -> float:
+        return (
+            context.now - stats.range_seconds(context, self.time_range or "all")
+            if self.time_range not in (None, "all")
+            else 0
+        )
+
+    def cut(self, listed: Sequence[T]) -> Sequence[T]:
+        return super().cut(listed if self.sort_order == "desc" else listed[::-1])
+
+
+def owner(context: Context) -> dict[str, str]:
+    return {"organization_id": context.stack.accounts.organization.id, "project_id": context.workspace_id}
+
+
+def score_and_passed(spec: JudgeSpec, value: Value) -> tuple[float, bool]:
+    """Stratix wants both of every result. A score passes from the middle of its range, and a category if it is first."""
+    if isinstance(value, float):
+        return value, value >= (spec.score_min + spec.score_max) / 2
+    passed = value if isinstance(value, bool) else value == spec.categories[0].name
+    return float(passed), passed
+
+
+class Versions:
+    """Reads each judge's version once in a request."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._read: dict[tuple[str, int], Judge | None] = {}
+
+    def get(self, judge_id: str, version: int) -> Judge | None:
+        if (judge_id, version) not in self._read:
+            self._read[judge_id, version] = self._context.store.judges.version(judge_id, version)
+        return self._read[judge_id, version]
+
+    def of_job(self, job: Job) -> Judge | None:
+        return self.get(job.judge_id or "", job.plan.get("version", 0))
+
+    def job_fields(self, job: Job) -> dict[str, Any]:
+        judge = self.of_job(job)
+        view = judge and judges.version_view(self._context, judge)
+        return {
+            "id": job.id,
+            "judge_id": job.judge_id,
+            "status": _STATUSES.get(job.status, "failure"),
+            "judge_snapshot": view
+            and {
+                "name": view.name,
+                "version": view.version,
+                "evaluationGoal": view.prompt,
+                "modelId": view.model_id,
+                "modelName": view.model_name,
+                "modelCompany": view.model_company,
+            },
+            "status_description": job.error,
+            "created_at": iso(job.created_at),
+            "started_at": job.started_at and iso(job.started_at),
+            "finished_at": job.finished_at and iso(job.finished_at),
+        }

@@ -1,0 +1,124 @@
+"""Trace evaluations: on-demand verdicts that the client polls for."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from judgestack_core.api.common import TraceId
+from judgestack_core.domain import matching, template
+from judgestack_core.domain.base import Input
+from judgestack_core.domain.job import Job
+from judgestack_core.domain.times import iso
+from judgestack_core.errors import NotFound
+from judgestack_core.http.api import Routes
+from judgestack_core.services import jobs, judges, judging, queued_evaluations, traces
+from judgestack_core.services.context import Context
+
+from .common import PROJECT, WINDOW, Searching, Versions, score_and_passed
+
+routes = Routes(f"{PROJECT}/trace-evaluations")
+ESTIMATE_SAMPLE = 200
+
+
+class NewEvaluation(Input):
+    trace_id: TraceId
+    judge_id: str
+
+
+class EstimateRequest(Input):
+    trace_ids: list[TraceId] = Field(min_length=1)
+    judge_id: str
+
+
+class EvaluationFilter(Searching):
+    trace_id: str | None = None
+    outcome: Literal["pass", "fail"] | None = None
+
+
+def _view(versions: Versions, job: Job) -> dict[str, Any]:
+    return versions.job_fields(job) | {"trace_id": job.plan["trace_id"]}
+
+
+@routes.add("POST", "", "write")
+def create_evaluation(context: Context, body: NewEvaluation) -> dict[str, Any]:
+    return _view(Versions(context), queued_evaluations.start(context, body.judge_id, body.trace_id))
+
+
+@routes.add("POST", "/estimate", "read")
+def estimate_cost(context: Context, body: EstimateRequest) -> dict[str, Any]:
+    spec = judges.require(context, body.judge_id).spec
+    sample = body.trace_ids[:: len(body.trace_ids) // ESTIMATE_SAMPLE + 1]
+    parts = context.store.traces.load_in_parts(sample)
+    prompts = {
+        each: template.render(spec.prompt, matching.values_for(spec, trace))
+        for part in parts
+        for each, trace in part.items()
+    }
+    if missing := [each for each in sample if each not in prompts]:
+        raise traces.not_found(missing[0])
+    found = judging.estimate(context, spec, [prompts[each] for each in sample], len(body.trace_ids) / len(sample))
+    return found.model_dump(include={"input_tokens", "output_tokens", "model"}) | {
+        "estimated_cost": found.cost_usd or 0.0,
+        "trace_count": len(body.trace_ids),
+    }
+
+
+@routes.add("GET", "", "read")
+def list_evaluations(context: Context, query: EvaluationFilter) -> dict[str, Any]:
+    versions, since = Versions(context), query.since(context)
+
+    def outcome(job: Job) -> str | None:
+        judge = versions.of_job(job)
+        return (
+            ("pass" if score_and_passed(judge.spec, job.result["value"])[1] else "fail")
+            if judge and job.result
+            else None
+        )
+
+    def is_match(job: Job) -> bool:
+        judge = versions.of_job(job)
+        return (
+            judge is not None
+            and job.created_at >= since
+            and query.judge_id in (None, job.judge_id)
+            and query.trace_id in (None, job.plan["trace_id"])
+            and query.outcome in (None, outcome(job))
+            and (query.search or "").casefold() in f"{job.id} {job.plan['trace_id']} {judge.spec.name}".casefold()
+        )
+
+    listed = list(filter(is_match, jobs.collection(context, "evaluation").all(WINDOW, descending=True)))
+    page = [_view(versions, job) for job in query.cut(listed)]
+    return {"trace_evaluations": page, "count": len(page), "total": len(listed)}
+
+
+@routes.add("GET", "/{evaluation_id}", "read")
+def get_evaluation(context: Context, evaluation_id: str) -> dict[str, Any]:
+    return _view(Versions(context), jobs.require(context, evaluation_id, "evaluation"))
+
+
+@routes.add("GET", "/{evaluation_id}/results", "read")
+def get_result(context: Context, evaluation_id: str) -> dict[str, Any]:
+    job = jobs.require(context, evaluation_id, "evaluation")
+    judge = Versions(context).of_job(job)
+    row = context.store.evaluations.by_id(job.plan["verdict_id"])
+    if not (judge and row and row.answer and row.receipt):
+        raise NotFound(job.error or "there is no result yet, or its trace or judge has been deleted", "no_result")
+    value, receipt = row.answer.value, row.receipt
+    score, passed = score_and_passed(judge.spec, value)
+    return {
+        "id": row.id,
+        "trace_evaluation_id": job.id,
+        "trace_id": row.trace_id,
+        "judge_id": row.judge_id,
+        "score": score,
+        "passed": passed,
+        "reasoning": f"{value}: {row.answer.reason}" if isinstance(value, str) else row.answer.reason,
+        "model": receipt.model,
+        "turns": receipt.calls,
+        "latency_ms": receipt.latency_ms,
+        "prompt_tokens": receipt.usage.input_tokens,
+        "completion_tokens": receipt.usage.output_tokens,
+        "total_cost": receipt.cost_usd or 0.0,
+        "created_at": iso(row.changed_at),
+        "steps": [],
+    }

@@ -1,0 +1,110 @@
+"""Traces, and their upload in three steps."""
+
+from typing import Any, get_args
+
+from pydantic import Field
+
+from judgestack_core.api.traces import TraceQuery
+from judgestack_core.domain import jsontext
+from judgestack_core.domain.base import Input
+from judgestack_core.domain.judge import Name
+from judgestack_core.domain.times import iso
+from judgestack_core.domain.trace import Source, Trace
+from judgestack_core.http.api import Routes
+from judgestack_core.http.request import Request
+from judgestack_core.services import erasure, traces, uploads
+from judgestack_core.services.context import Context
+from judgestack_core.store.timeline import Window
+
+from .common import PROJECT, WINDOW, Searching, Versions, owner, score_and_passed
+
+routes = Routes(f"{PROJECT}/traces")
+
+
+class UploadedFile(Input):
+    filename: Name
+
+
+class NewUpload(UploadedFile):
+    type: str = ""
+    size: int = Field(ge=1)
+
+
+class TraceFilter(Searching):
+    source: Source | None = None
+
+
+@routes.add("POST", "/upload", "ingest")
+def begin_upload(context: Context, request: Request, body: NewUpload) -> dict[str, Any]:
+    return {"url": request.absolute(uploads.begin(context, body.filename, body.size))}
+
+
+@routes.add("POST", "", "ingest")
+def finish_upload(context: Context, body: UploadedFile) -> dict[str, Any]:
+    return {"trace_ids": uploads.finish(context, body.filename)}
+
+
+@routes.add("GET", "/sources", "read")
+def list_sources(context: Context) -> dict[str, Any]:
+    seen = {head.source for head in context.store.traces.page_of_heads(Window(WINDOW)).items}
+    return {"sources": [source for source in get_args(Source) if source in seen]}
+
+
+@routes.add("GET", "", "read")
+def list_traces(context: Context, query: TraceFilter) -> dict[str, Any]:
+    store, since = context.store, query.since(context)
+    heads = store.traces.page_of_heads(Window(WINDOW)).items
+    ids = [head.id for head in heads if head.received_at >= since and query.source in (None, head.source)]
+    if query.judge_id:
+        judged = {
+            row.trace_id for row in store.evaluations.page(query.judge_id[:200], Window(WINDOW), lambda _: True).items
+        }
+        ids = [each for each in ids if each in judged]
+    if query.search:
+        ids = [each.id for each in traces.summaries(context, ids, TraceQuery(search=query.search))]
+    page, versions = query.cut(ids), Versions(context)
+    loaded = store.traces.load(page)
+    rows = [_view(context, loaded[each]) | _evaluations(context, versions, each) for each in page if each in loaded]
+    return {"traces": rows, "count": len(rows), "total_count": len(ids)}
+
+
+@routes.add("GET", "/{trace_id+}", "read")
+def get_trace(context: Context, trace_id: str) -> dict[str, Any]:
+    return _view(context, traces.require(context, trace_id))
+
+
+@routes.add("DELETE", "/{trace_id+}", "write")
+def delete_trace(context: Context, trace_id: str) -> dict[str, Any]:
+    erasure.delete_trace(context, trace_id)
+    return {"id": trace_id, **owner(context)}
+
+
+def _view(context: Context, trace: Trace) -> dict[str, Any]:
+    asked = trace.variable("user_message")
+    return {
+        "id": trace.head.id,
+        **owner(context),
+        "created_at": iso(trace.head.received_at),
+        "filename": trace.head.filename or f"{trace.head.source}.json",
+        "data": trace.document,
+        "input": None if asked is None else jsontext.as_text(asked),
+    }
+
+
+def _evaluations(context: Context, versions: Versions, trace_id: str) -> dict[str, Any]:
+    rows = sorted(context.store.evaluations.of_trace(trace_id), key=lambda row: row.changed_at)
+    summaries = [
+        {
+            "judge_id": judge.id,
+            "judge_name": judge.spec.name,
+            "judge_version": judge.version,
+            "created_at": iso(row.changed_at),
+            "passed": score_and_passed(judge.spec, row.answer.value)[1],
+        }
+        for row in rows
+        if row.answer and (judge := versions.get(row.judge_id, row.judge_version))
+    ]
+    return {
+        "evaluations_count": len(summaries),
+        "last_evaluations": list({each["judge_id"]: each for each in summaries}.values()),
+    }

@@ -1,0 +1,10 @@
+"""The tick function: runs each minute on AWS, and each second locally."""
+
+from typing import Any
+
+from judgestack_core import wiring
+from judgestack_core.services import ticking
+
+
+def handler(_event: dict[str, Any], _context: Any) -> None:
+    ticking.tick(wiring.stack())

@@ -1,0 +1,96 @@
+"""One HTTP request, read from API Gateway's event."""
+
+import base64
+import zlib
+from functools import cached_property
+from typing import Any
+
+from judgestack_core.domain import jsontext, limits
+from judgestack_core.domain.access import ApiKey
+from judgestack_core.domain.identifiers import digest, new_id
+from judgestack_core.errors import Malformed, TooLarge, UnsupportedMedia
+from judgestack_core.services import access
+from judgestack_core.services.context import Stack
+from judgestack_core.services.idempotency import Retry
+
+GZIP_MAGIC = b"\x1f\x8b"
+
+
+class Request:
+    def __init__(self, event: dict[str, Any], stack: Stack) -> None:
+        self.event, self.stack = event, stack
+        self.method: str = event["requestContext"]["http"]["method"]
+        self.path: str = event["rawPath"]
+        self.headers: dict[str, str] = {name.lower(): value for name, value in (event.get("headers") or {}).items()}
+        self.query: dict[str, str] = event.get("queryStringParameters") or {}
+        self.parameters: dict[str, str] = {}
+        """The values in the route's path."""
+
+    @cached_property
+    def key(self) -> ApiKey:
+        scheme, _, token = self.headers.get("authorization", "").partition(" ")
+        bearer = token.strip() if scheme.lower() == "bearer" else None
+        return access.authenticate(self.stack, bearer or self.headers.get("x-api-key"))
+
+    @property
+    def workspace(self) -> str | None:
+        return self.headers.get("x-judgestack-workspace") or self.headers.get("x-polarity-workspace")
+
+    def absolute(self, url: str) -> str:
+        """Completes a path with the name by which this server was reached."""
+        scheme = "http" if self.headers.get("x-forwarded-proto") == "http" else "https"
+        return f"{scheme}://{self.headers.get('host', 'localhost')}{url}" if url.startswith("/") else url
+
+    @property
+    def media_type(self) -> str:
+        return self.headers.get("content-type", "").partition(";")[0].strip().lower()
+
+    @cached_property
+    def body(self) -> bytes:
+        sent = self.event.get("body") or ""
+        data = base64.b64decode(sent) if self.event.get("isBase64Encoded") else sent.encode(errors="replace")
+        if len(data) > limits.REQUEST_BYTES:
+            raise request_too_large()
+        encoding = self.headers.get("content-encoding", "identity").lower()
+        if encoding not in ("identity", "gzip", "deflate"):
+            raise UnsupportedMedia(f"Content-Encoding {encoding[:40]!r} is not supported; use gzip")
+        # Going by the bytes, not the header, works whether or not a gateway has already inflated them.
+        return _inflate(data) if data.startswith(GZIP_MAGIC) or encoding == "deflate" else data
+
+    @cached_property
+    def json(self) -> Any:
+        return jsontext.load(self.body) if self.body.strip() else {}
+
+    @property
+    def retry(self) -> Retry | None:
+        key = self.headers.get("idempotency-key")
+        return Retry(jsontext.storable(key), digest(self.method, self.path, self.body)) if key else None
+
+    @property
+    def seed(self) -> str:
+        """Unique to this request, and the same for its retries."""
+        retry = self.retry
+        return digest(*retry) if retry else new_id("")[1:]
+
+
+def request_too_large() -> TooLarge:
+    return TooLarge(
+        "the request body is larger than the limit of 4 MB; send less at a time, or gzip it", "request_too_large"
+    )
+
+
+def _inflate(data: bytes) -> bytes:
+    inflated = bytearray()
+    for _ in range(1000):  # A gzip stream may be several, one after another.
+        inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)
+        try:
+            inflated += inflater.decompress(data, limits.INFLATED_BYTES + 1 - len(inflated))
+        except zlib.error:
+            break
+        if len(inflated) > limits.INFLATED_BYTES:
+            raise TooLarge("the request body inflates to more than the limit of 32 MB", "request_too_large")
+        if not inflater.eof:
+            break
+        if not (data := inflater.unused_data):
+            return bytes(inflated)
+    raise Malformed("the body is not valid gzip, or is cut off", "malformed_gzip")

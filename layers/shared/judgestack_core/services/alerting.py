@@ -1,0 +1,169 @@
+"""Decides when alerts fire. A change of state and the messages that it causes commit together."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from judgestack_core.api.alerts import HealthReport
+from judgestack_core.domain.alert import MOST_EXAMPLES, Alert, AlertState, Happening, Notice
+from judgestack_core.domain.base import Record
+from judgestack_core.domain.evaluation import Evaluation
+from judgestack_core.domain.judge import Judge
+from judgestack_core.domain.rules import Rule
+from judgestack_core.domain.times import parse_duration
+from judgestack_core.ports import ABSENT, Put
+from judgestack_core.services import alerts, calibration, datasets, delivery, stats
+from judgestack_core.services.context import Context
+from judgestack_core.store.documents import chunks, until_written
+from judgestack_core.store.timeline import Window
+
+LEAST_TO_RECOVER = 5
+MATCHES_PER_TRANSACTION = 80
+
+
+def health_reports(context: Context) -> list[HealthReport]:
+    """The watch that every continuous judge is under, with or without an alert."""
+    return [
+        HealthReport(**stats.health(context, judge).__dict__, judge_id=judge.id, judge_name=judge.spec.name)
+        for judge in context.store.judges.continuous()
+    ]
+
+
+def check_all(context: Context) -> None:
+    listed = alerts.stored(context).all()
+    watched = {judge.id: judge for judge in context.store.judges.get_many({alert.judge_id for alert in listed})}
+    for alert in listed:
+        if (judge := watched.get(alert.judge_id)) and (rule := alerts.rule_of(alert, judge)):
+            Watch(context, alert, judge, rule).check()
+
+
+def on_verdicts(context: Context, judge_id: str, trace_ids: Sequence[str]) -> None:
+    rows = [row.value for row in context.store.evaluations.read(judge_id, trace_ids).values()]
+    for judge in context.store.judges.get_many([judge_id]):
+        for alert in alerts.of_judge(context, judge_id):
+            if (rule := alerts.rule_of(alert, judge)) and rule.kind == "verdict":
+                fresh = [row for row in rows if row.origin == "live" and row.changed_at >= alert.created_at]
+                Watch(context, alert, judge, rule).take([row for row in fresh if rule.matches(judge.spec, row)])
+
+
+class Watch:
+    def __init__(self, context: Context, alert: Alert, judge: Judge, rule: Rule) -> None:
+        self._context, self._alert, self._judge, self._rule = context, alert, judge, rule
+        self._trust = stats.standing_of(context, judge).status
+        # Failures and health are facts, whatever the judge's opinions are worth.
+        self._is_held = self._trust == "noisy" and not alert.allow_noisy and rule.metric not in ("status", "health")
+
+    def check(self) -> None:
+        decide = {"window": self._check_window, "health": self._check_health, "verdict": self._digest}[self._rule.kind]
+        self._commit(lambda state: (self._hold(state) if self._is_held else decide(state), []))
+
+    def take(self, matching: Sequence[Evaluation]) -> None:
+        if self._is_held or not matching:
+            return
+        if self._alert.dataset_id:
+            datasets.add_traces(self._context, self._alert.dataset_id, [row.trace_id or "" for row in matching])
+        for part in chunks(matching, MATCHES_PER_TRANSACTION):
+            self._commit(partial(self._count, rows=part))
+
+    def _count(self, state: AlertState, rows: Sequence[Evaluation]) -> tuple[Notice | None, list[Put]]:
+        """A marker beside each verdict makes it count once, however often it is announced."""
+        markers = {
+            row.trace_id or "": self._context.store.of_trace(Record, row.trace_id or "", "alerted#").put(
+                f"{self._alert.id}#{row.id}", Record(), ABSENT
+            )
+            for row in rows
+        }
+        counted = self._context.stack.table.get_many(marker.key for marker in markers.values())
+        new = {trace_id: marker for trace_id, marker in markers.items() if marker.key not in counted}
+        state.matches += len(new)
+        state.examples = [*state.examples, *new][:MOST_EXAMPLES]
+        return self._digest(state), list(new.values())
+
+    def _commit(self, decide: Callable[[AlertState], tuple[Notice | None, list[Put]]]) -> None:
+        context, states = self._context, alerts.states(self._context)
+
+        def attempt() -> None:
+            stored = states.read(self._alert.id)
+            state = stored.value.model_copy(deep=True) if stored else AlertState()
+            state.told_of_hold &= self._is_held
+            notice, writes = decide(state)
+            if stored and state == stored.value and not writes:
+                return
+            queued = delivery.prepare(self._alert, notice) if notice else []
+            writes += [states.put(self._alert.id, state, stored.revision if stored else ABSENT)]
+            context.stack.table.transact([*writes, *delivery.writes(context, queued)])
+            delivery.send_now(context, queued)
+
+        until_written(attempt)
+
+    def _notice(self, event: Happening, **more: object) -> Notice:
+        return Notice.model_validate(
+            {
+                "event": event,
+                "at": self._context.now,
+                "judge_version": self._judge.version,
+                "trust": self._trust,
+                **more,
+            }
+        )
+
+    def _has_cooled(self, state: AlertState) -> bool:
+        return state.notified_at is None or self._context.now >= state.notified_at + self._alert.cooldown_seconds
+
+    def _hold(self, state: AlertState) -> Notice | None:
+        state.status, state.matches, state.examples = "held", 0, []
+        if state.told_of_hold:
+            return None
+        state.told_of_hold = True
+        return self._notice("held", detail=calibration.report(self._context, self._judge.id).reason)
+
+    def _digest(self, state: AlertState) -> Notice | None:
+        if not state.matches or not self._has_cooled(state):
+            state.status = "ok" if self._has_cooled(state) else "firing"
+            return None
+        notice = self._notice("matched", verdicts=state.matches, trace_ids=state.examples)
+        state.status, state.notified_at, state.matches, state.examples = "firing", notice.at, 0, []
+        return notice
+
+    def _transition(self, state: AlertState, *, is_broken: bool, is_mended: bool) -> Happening | None:
+        event: Happening | None = None
+        if not state.is_open and is_broken and self._has_cooled(state):
+            event, state.is_open, state.notified_at = "fired", True, self._context.now
+        elif state.is_open and is_mended:
+            event, state.is_open = "recovered", False
+        state.status = "firing" if state.is_open else "ok"
+        return event
+
+    def _check_health(self, state: AlertState) -> Notice | None:
+        health = stats.health(self._context, self._judge)
+        if health.status == "idle":
+            state.status = "no_data"
+            return None
+        event = self._transition(state, is_broken=health.status != "ok", is_mended=health.status == "ok")
+        return event and self._notice(event, detail=f"its health is {health.status}: {health.detail}")
+
+    def _check_window(self, state: AlertState) -> Notice | None:
+        context, judge, rule = self._context, self._judge, self._rule
+        seconds = parse_duration(self._alert.window or "")
+        resolution = stats.resolution_for(2 * seconds)
+        _, buckets = stats.totals_since(context, judge, 2 * seconds, judge.version)
+        since = (context.now - seconds) // resolution * resolution
+        # A trace dated in the future is not in any window yet. A minute's grace allows for senders' clocks.
+        longer = {start: totals for start, totals in buckets.items() if start <= context.now + 60}
+        window = {start: totals for start, totals in longer.items() if start >= since}
+        samples = [rule.sample(stats.overall(judge, each)) for each in (window, longer)]
+        if not samples[0].verdicts:
+            state.status = "no_data"
+            return None
+        figure = rule.estimate(judge.spec, samples[0])
+        is_mended = samples[0].verdicts >= LEAST_TO_RECOVER and not rule.holds(figure.value)
+        event = self._transition(state, is_broken=rule.is_surely_broken(judge.spec, samples), is_mended=is_mended)
+        examples = self._examples(since) if event == "fired" else []
+        return event and self._notice(event, figure=figure, verdicts=samples[0].verdicts, trace_ids=examples)
+
+    def _examples(self, since: float) -> list[str]:
+        def shows_it(row: Evaluation) -> bool:
+            is_counted = row.judge_version == self._judge.version and row.origin != "on_demand" and not row.replaced_by
+            return is_counted and row.answer is not None and self._rule.is_example(row.answer.value)
+
+        rows = self._context.store.evaluations.page(self._judge.id, Window(MOST_EXAMPLES, since=since), shows_it).items
+        return [row.trace_id or "" for row in rows]

@@ -1,0 +1,92 @@
+"""What every use case works with: the stack, and one workspace in it."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from judgestack_core.ports import Blobs, Mailer, Queues, Secrets, Table
+from judgestack_core.providers.catalog import Catalog
+from judgestack_core.settings import Settings
+from judgestack_core.store.accounts import Accounts
+from judgestack_core.store.outbox import Outbox
+from judgestack_core.store.workspace import WorkspaceStore
+
+if TYPE_CHECKING:
+    from judgestack_core.providers.connection import Address
+    from judgestack_core.providers.proxy import Proxy
+
+# Each of these is longer than the one before, and the queue's visibility timeout is longer than all.
+REQUEST_SECONDS = 27
+"""API Gateway waits 30 s."""
+BATCH_SECONDS = 130
+"""The score function may run for 150 s."""
+LEASE_SECONDS = 160
+
+
+@dataclass
+class Stack:
+    table: Table
+    queues: Queues
+    blobs: Blobs
+    secrets: Secrets
+    mailer: Mailer
+    settings: Settings
+    catalog: Catalog
+    clock: Callable[[], float] = time.time
+    sole_process_since: float = 0
+    """Where only one process can run, a lease from before it started has no holder."""
+    start_embedded: "Callable[[str], Future[Address]] | None" = None
+    new_loop: Callable[[], asyncio.AbstractEventLoop] = asyncio.new_event_loop
+    stopping: threading.Event = field(default_factory=threading.Event)
+    _proxy: "Proxy | None" = field(default=None, init=False)
+    _lock: threading.Lock = field(default_factory=threading.Lock, init=False)
+
+    @cached_property
+    def accounts(self) -> Accounts:
+        return Accounts(self.table)
+
+    @cached_property
+    def outbox(self) -> Outbox:
+        return Outbox(self.table, self.queues)
+
+    @property
+    def proxy(self) -> "Proxy":
+        with self._lock:
+            if self._proxy is None:
+                from judgestack_core.providers.connection import Connections
+                from judgestack_core.providers.proxy import Proxy
+
+                connections = Connections(
+                    self.secrets.provider_key, self.start_embedded, fan_out=self.settings.many_calls
+                )
+                self._proxy = Proxy(connections, self.settings.concurrency, self.new_loop)
+            return self._proxy
+
+    def is_leased(self, leased_at: float | None) -> bool:
+        return leased_at is not None and leased_at > max(self.clock() - LEASE_SECONDS, self.sole_process_since)
+
+    def stop_model_calls(self, grace_seconds: float = 0) -> None:
+        self.stopping.set()
+        if self._proxy:
+            self._proxy.close(grace_seconds)
+
+
+class Context:
+    """One actor's view of one workspace."""
+
+    def __init__(self, stack: Stack, workspace_id: str, actor: str = "judgestack") -> None:
+        self.stack, self.workspace_id, self.actor = stack, workspace_id, actor
+        self.store = WorkspaceStore(stack.table, stack.blobs, workspace_id)
+
+    @property
+    def now(self) -> float:
+        return self.stack.clock()
+
+    @property
+    def call_mark(self) -> str:
+        return self.stack.accounts.organization.call_mark

@@ -1,0 +1,60 @@
+"""Changing and deleting a judge, with what follows for the things that rest on it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from judgestack_core.api.behaviors import Behavior
+from judgestack_core.api.judges import DeletedJudge, JudgeView
+from judgestack_core.domain.base import Record
+from judgestack_core.domain.judge import Judge
+from judgestack_core.domain.standing import Standing
+from judgestack_core.errors import Conflict
+from judgestack_core.services import alerts, calibration, judges, previews
+from judgestack_core.services.context import Context
+from judgestack_core.store.documents import until_written
+
+
+def update(context: Context, judge_id: str, changes: Mapping[str, Any]) -> Judge:
+    before, after = judges.revise(context, judge_id, changes)
+    standing = context.store.of_judge(Standing, judge_id).get(Standing.NAME)
+    # Also when nothing changed: this may be the retry of a request that died just before this line.
+    if standing and (standing.basis != after.spec.basis or before.spec.tolerance != after.spec.tolerance):
+        calibration.start(context, judge_id)
+    return after
+
+
+def restore(context: Context, judge_id: str, version: int) -> Judge:
+    """Makes a new version that asks what an old one asked. When it runs stays as it is now."""
+    old = judges.require(context, judge_id, version).spec
+    fields = old.model_dump() | {"evaluation_settings": {"scope": old.evaluation_settings.scope}}
+    return update(context, judge_id, fields)
+
+
+def saved_view(context: Context, judge: Judge) -> JudgeView:
+    view = judges.view(context, judge)
+    if judge.continuous_since == judge.updated_at:
+        view.projected_daily = previews.project(context, judge.spec)
+    return view
+
+
+def delete(context: Context, judge_id: str, *, force: bool = False) -> DeletedJudge:
+    """Verdicts stay, readable by id. Queued work ends without a model call."""
+    judges.require(context, judge_id)
+    behaviors = context.store.collection(Behavior, "behaviors")
+    own_behaviors = [each for each in behaviors.all() if each.judge_id == judge_id]
+    own_alerts = alerts.of_judge(context, judge_id)
+    names = [f"behavior {each.name!r}" for each in own_behaviors] + [f"alert {each.name!r}" for each in own_alerts]
+    if names and not force:
+        raise Conflict(
+            f"the judge is used by {', '.join(names)}; delete those first, or pass force=true", "judge_in_use"
+        )
+    behaviors.delete(*(each.id for each in own_behaviors))
+    for alert in own_alerts:
+        alerts.delete(context, alert.id)
+    until_written(lambda: context.store.judges.delete(judge_id, judges.read(context, judge_id).revision))
+    context.store.cases(judge_id).clear()
+    context.store.of_judge(Record, judge_id).clear()
+    context.stack.table.scrub()
+    return DeletedJudge(
+        id=judge_id, organization_id=context.stack.accounts.organization.id, project_id=context.workspace_id
+    )

@@ -1,0 +1,29 @@
+"""Ready judges that work on the built-in variables."""
+
+from importlib.resources import files
+
+from judgestack_core.api.behaviors import GalleryEntry, InstallRequest
+from judgestack_core.domain import jsontext
+from judgestack_core.domain.judge import Judge
+from judgestack_core.errors import NotFound
+from judgestack_core.services import judges
+from judgestack_core.services.context import Context
+from judgestack_core.services.idempotency import Retry
+
+
+def entries() -> list[GalleryEntry]:
+    listed = jsontext.load(files("judgestack_core.domain").joinpath("gallery.json").read_bytes())
+    return [GalleryEntry(id=name, judge=judge) for name, judge in listed.items()]
+
+
+def require(entry_id: str) -> GalleryEntry:
+    listed = {entry.id: entry for entry in entries()}
+    if entry_id not in listed:
+        raise NotFound(f"the gallery has no {entry_id[:80]!r}; it has {', '.join(listed)}", "gallery_entry_not_found")
+    return listed[entry_id]
+
+
+def install(context: Context, entry_id: str, request: InstallRequest, retry: Retry | None = None) -> Judge:
+    fields = require(entry_id).judge
+    settings = fields.get("evaluation_settings", {}) | {"mode": "continuous" if request.continuous else "on_demand"}
+    return judges.create(context, fields | {"model": request.model, "evaluation_settings": settings}, retry)

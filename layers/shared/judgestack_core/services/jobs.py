@@ -1,0 +1,101 @@
+"""Starting, finding and cancelling jobs. `job_runner` advances them."""
+
+from typing import NamedTuple, get_args
+
+from pydantic import BaseModel
+
+from judgestack_core.api.common import JobQuery, JobView
+from judgestack_core.domain.identifiers import new_id
+from judgestack_core.domain.job import Job, JobKind
+from judgestack_core.domain.verdict import Failure
+from judgestack_core.domain.work import RunJob
+from judgestack_core.errors import NotFound
+from judgestack_core.services.context import LEASE_SECONDS, Context
+from judgestack_core.store.documents import Collection
+
+RECENT = 200
+_LISTED_BY_DEFAULT = tuple(kind for kind in get_args(JobKind) if kind not in ("evaluation", "retention"))
+
+
+class Next(NamedTuple):
+    """What a step asks for: to finish, to go on, or to wait because of `cause`."""
+
+    finished: bool = False
+    wait: float = 0
+    cause: str | None = None
+
+
+FINISHED, GO_ON = Next(finished=True), Next()
+
+
+def after_failure(failure: Failure) -> Next:
+    """For a failure that may pass. Waiting for a turn at the model is no fault."""
+    cause = None if failure.code in ("model_busy", "cancelled") else failure.message
+    return Next(wait=failure.retry_after or (10 if failure.remedy == "park" else 1), cause=cause)
+
+
+def is_wanted(context: Context, job: Job) -> bool:
+    stored = collection(context).get(job.id)
+    return stored is not None and not stored.is_over and stored.round == job.round
+
+
+def collection(context: Context, kind: str = "") -> Collection[Job]:
+    """A job's id starts with its kind, so each kind is a range of keys."""
+    return context.store.collection(Job, "jobs", kind and f"{kind}_")
+
+
+def start(
+    context: Context,
+    kind: JobKind,
+    plan: BaseModel,
+    judge_id: str | None = None,
+    *,
+    total: int | None = None,
+    name: str | None = None,
+) -> Job:
+    """With a `name`, there is one such job, and starting it again makes it start over."""
+    job_id = f"{kind}_{name}" if name else new_id(kind)
+    job = Job(
+        id=job_id,
+        kind=kind,
+        judge_id=judge_id,
+        created_at=context.now,
+        created_by=context.actor,
+        total=total,
+        plan=plan.model_dump(),
+    )
+    work = RunJob(workspace_id=context.workspace_id, job_id=job_id)
+    context.stack.outbox.send_at([work], context.now + LEASE_SECONDS)  # In case the message below is never sent.
+    collection(context).change(
+        job_id, lambda old: job.model_copy(update={"round": old.round + 1, "leased_at": old.leased_at}) if old else job
+    )
+    context.stack.outbox.send([work])
+    return job
+
+
+def require(context: Context, job_id: str, kind: JobKind | None = None) -> Job:
+    job = collection(context).get(job_id)
+    if job is None or kind not in (None, job.kind):
+        raise NotFound(f"there is no {kind or 'job'} {job_id[:80]!r} in this workspace", "job_not_found")
+    return job
+
+
+def view(job: Job) -> JobView:
+    return JobView.model_validate(job.__dict__)
+
+
+def recent(context: Context, query: JobQuery, limit: int = RECENT) -> list[Job]:
+    kinds = [query.kind] if query.kind else _LISTED_BY_DEFAULT
+    found = [job for kind in kinds for job in collection(context, kind).all(limit, descending=True)]
+    return sorted((job for job in found if query.judge_id in (None, job.judge_id)), key=lambda job: -job.created_at)
+
+
+def cancel(context: Context, job_id: str) -> Job:
+    job = require(context, job_id)
+    ending = {"status": "cancelled", "finished_at": context.now, "leased_at": None}
+    return (
+        collection(context).change(
+            job_id, lambda old: None if not old or old.is_over else old.model_copy(update=ending)
+        )
+        or job
+    )

@@ -1,0 +1,91 @@
+"""Evaluating while the caller waits."""
+
+from typing import Any
+
+from judgestack_core.api.verdicts import EvaluateRequest, Trial, TryRequest, Verdict
+from judgestack_core.domain import matching
+from judgestack_core.domain.arrivals import read_trace
+from judgestack_core.domain.evaluation import Evaluation, Skip
+from judgestack_core.domain.judge import Judge, JudgeSpec
+from judgestack_core.domain.template import Rendered, render
+from judgestack_core.domain.trace import Head, Trace, assemble
+from judgestack_core.errors import EvaluationFailed, Invalid
+from judgestack_core.services import idempotency, judges, judging, listeners, traces, trials, verdicts
+from judgestack_core.services.context import BATCH_SECONDS, REQUEST_SECONDS, Context
+from judgestack_core.store.evaluations import new_verdict_id
+
+
+def evaluate(
+    context: Context, judge_id: str, request: EvaluateRequest, retry: idempotency.Retry | None = None
+) -> Verdict:
+    judge = judges.require(context, judge_id, request.version)
+    trace = traces.require(context, request.trace_id) if request.trace_id else None
+    prompt = (
+        prompt_for(judge.spec, request.inputs, trace)
+        if request.trace is None
+        else _prompt_for_unstored(judge.spec, request)
+    )
+
+    def make(verdict_id: str) -> Evaluation:
+        evaluation = run(context, judge, prompt, trace)
+        evaluation.id = verdict_id
+        record(context, evaluation)
+        if failure := evaluation.failure:
+            message = f"no verdict: {failure.message} (recorded as {verdict_id})"
+            raise EvaluationFailed(message, failure.code, retry_after=failure.retry_after)
+        return evaluation
+
+    def find(verdict_id: str) -> Evaluation | None:
+        found = context.store.evaluations.by_id(verdict_id)
+        return found if found and found.answer else None
+
+    return verdicts.view(idempotency.once(context, retry, new_verdict_id(request.trace_id), find, make))
+
+
+def _prompt_for_unstored(spec: JudgeSpec, request: EvaluateRequest) -> Rendered:
+    """What live scoring would skip is refused, so that a gate cannot pass on an answer that is not there."""
+    if request.trace_id or request.inputs:
+        raise Invalid("trace: give it alone, without inputs or a trace_id")
+    arrival = read_trace(request.trace, "unstored")
+    head = Head(id=arrival.trace_id, source="json", timestamp=0, received_at=0, updated_at=0)
+    prompt = matching.prepare(spec, assemble(head, [arrival.piece]))
+    if isinstance(prompt, Skip):
+        raise Invalid(prompt.message, prompt.code.partition(":")[0])
+    return prompt
+
+
+def try_draft(context: Context, request: TryRequest) -> Trial:
+    spec = judges.checked_spec(context, None, {"name": "draft"} | request.judge.changes())
+    trace = traces.require(context, request.trace_id) if request.trace_id else None
+    prompt = prompt_for(spec, request.inputs, trace)
+    draft = Judge(id="draft", version=0, spec=spec, created_at=0, updated_at=0, updated_by=context.actor)
+    return Trial(
+        prompt=prompt.text, unresolved=prompt.unresolved, verdict=verdicts.view(run(context, draft, prompt, trace))
+    )
+
+
+def prompt_for(spec: JudgeSpec, inputs: dict[str, Any] | None, trace: Trace | None) -> Rendered:
+    if inputs is None and trace is None:
+        raise Invalid("give inputs, a trace_id, or both")
+    if trace and not inputs and not trace.has_content:
+        raise Invalid(matching.NO_CONTENT.message, matching.NO_CONTENT.code)
+    values = (matching.values_for(spec, trace) if trace else spec.constants) | (inputs or {})
+    return render(spec.prompt, values)
+
+
+def run(
+    context: Context, judge: Judge, prompt: Rendered, trace: Trace | None, seconds: float = REQUEST_SECONDS
+) -> Evaluation:
+    questions = judging.questions(context, judge.spec, [prompt], lane=f"on demand {context.workspace_id}")
+    # The embedded model is slow, and never behind API Gateway.
+    seconds = BATCH_SECONDS if questions[0].model.is_embedded else seconds
+    (outcome,) = context.stack.proxy.ask(questions, seconds, context.call_mark)
+    begun = judging.begin(judge, "on_demand", trace, context.now, matching.content_digest(judge.spec, prompt))
+    return judging.finish(begun, prompt, outcome, context.now)
+
+
+def record(context: Context, evaluation: Evaluation) -> None:
+    context.store.evaluations.add_on_demand(evaluation)
+    if evaluation.trace_id:
+        trials.keep(context, {evaluation.trace_id: evaluation})  # Alignment can use it, should the trace be labelled.
+        listeners.tell_labels(context, evaluation.judge_id, [evaluation])

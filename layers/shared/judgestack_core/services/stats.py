@@ -1,0 +1,152 @@
+"""A judge's live statistics and health, from its tallies."""
+
+from collections import defaultdict
+from typing import Any
+
+from judgestack_core.api.stats import Corrected, JudgeHealth, Point, Rate, Stats, StatsQuery
+from judgestack_core.domain import intervals
+from judgestack_core.domain.intervals import Estimate
+from judgestack_core.domain.judge import Judge, JudgeSpec
+from judgestack_core.domain.standing import Correction, Standing
+from judgestack_core.domain.tally import Totals
+from judgestack_core.domain.times import DAY, HOUR, MINUTE, parse_duration
+from judgestack_core.errors import Invalid
+from judgestack_core.services import judges
+from judgestack_core.services.context import Context
+
+FAILING_SHARE = 0.2
+LEAST_FAILURES = 3
+LEAST_UNMATCHED = 10
+_NOT_FAULTS = ("model_busy", "budget_reserved", "cancelled", "model_loading")
+
+
+def resolution_for(seconds: float) -> int:
+    return MINUTE if seconds <= 6 * HOUR else HOUR if seconds <= 7 * DAY else DAY
+
+
+def totals_since(context: Context, judge: Judge, seconds: float, version: int | None) -> tuple[int, dict[int, Totals]]:
+    """The start of the bucket in which the range begins, and the totals of each bucket from there on."""
+    resolution = resolution_for(seconds)
+    since = int(max(context.now - seconds, 0)) // resolution * resolution
+    buckets: dict[int, Totals] = defaultdict(lambda: Totals(judge.spec.scale))
+    for start, series, counters in context.store.tallies.buckets(judge.id, resolution, since):
+        if series.version == version or (version is None and not series.replaced):
+            buckets[start].add(series, counters)
+    return since, buckets
+
+
+def overall(judge: Judge, buckets: dict[int, Totals]) -> Totals:
+    whole = Totals(judge.spec.scale)
+    for totals in buckets.values():
+        whole.counters.update(totals.counters)
+    return whole
+
+
+def range_seconds(context: Context, written: str) -> float:
+    try:
+        return context.now if written == "all" else parse_duration(written)
+    except ValueError as error:
+        raise Invalid(f"range: {error}") from None
+
+
+def standing_of(context: Context, judge: Judge) -> Standing:
+    return (context.store.of_judge(Standing, judge.id).get(Standing.NAME) or Standing()).for_judge(judge.spec)
+
+
+def for_judge(context: Context, judge_id: str, query: StatsQuery) -> Stats:
+    judge = judges.require(context, judge_id, query.version)
+    seconds = range_seconds(context, query.range)
+    since, buckets = totals_since(context, judge, seconds, query.version)
+    whole, standing = overall(judge, buckets), standing_of(context, judge)
+    figures = _figures(judge.spec, whole)
+    counts = figures.get("categories") if whole.rated else None
+    return Stats(
+        **figures,
+        judge_id=judge.id,
+        type=judge.spec.type,
+        version=query.version,
+        since=since,
+        bucket_seconds=resolution_for(seconds),
+        failures=whole.by("failed"),
+        waiting=whole.by("waiting"),
+        category_rates=counts and {name: _rate(intervals.proportion(n, whole.rated)) for name, n in counts.items()},
+        mean_latency_ms=round(whole.counters["latency_ms"] / whole.scored, 1) if whole.scored else None,
+        alignment=standing.alignment,
+        alignment_status=standing.status,
+        corrected=standing.correction and corrected(judge.spec, standing.correction),
+        health=health(context, judges.require(context, judge_id) if query.version else judge),
+        series=[Point(start=start, **_figures(judge.spec, each)) for start, each in buckets.items() if each.seen],
+    )
+
+
+def headline(spec: JudgeSpec, totals: Totals) -> Estimate | None:
+    """The pass rate or the mean score."""
+    if not totals.rated or spec.type == "classification":
+        return None
+    if spec.type == "binary":
+        return intervals.proportion(totals.counters["class:true"], totals.rated)
+    return intervals.mean(totals.rated, *totals.score_sums).scaled(spec.score_min, spec.score_max)
+
+
+def _figures(spec: JudgeSpec, totals: Totals) -> dict[str, Any]:
+    figures: dict[str, Any] = {
+        "seen": totals.seen,
+        "scored": totals.scored,
+        "failed": totals.failed,
+        "pending": totals.pending,
+        "skipped": totals.by("skipped"),
+        "cost_usd": None if totals.counters["unpriced"] else totals.counters["cost"] / 1_000_000,
+    }
+    if spec.type == "classification":
+        figures["categories"] = {category.name: 0 for category in spec.categories} | totals.by("class")
+    return figures | _headline_fields(spec, headline(spec, totals))
+
+
+def _headline_fields(spec: JudgeSpec, estimate: Estimate | None) -> dict[str, Any]:
+    if estimate is None:
+        return {}
+    # Scores are counted in billionths, so further digits would be noise.
+    value = estimate.value if spec.type == "binary" else round(estimate.value, 7)
+    return {"pass_rate" if spec.type == "binary" else "mean": value, "interval": (estimate.low, estimate.high)}
+
+
+def _rate(estimate: Estimate) -> Rate:
+    return Rate(value=estimate.value, interval=(estimate.low, estimate.high))
+
+
+def corrected(spec: JudgeSpec, correction: Correction) -> Corrected:
+    estimates = correction.estimates
+    if spec.type == "classification":
+        figures: dict[str, Any] = {"categories": {name: _rate(each) for name, each in estimates.items()}}
+    else:
+        figures = _headline_fields(spec, estimates["true" if spec.type == "binary" else "mean"])
+    return Corrected(**figures, **correction.model_dump(include={"labels", "traces", "since", "until"}))
+
+
+def health(context: Context, judge: Judge) -> JudgeHealth:
+    """From the current version's traces of this hour and the last."""
+    if judge.continuous_since is None:
+        return JudgeHealth(status="idle", detail="the judge runs only on demand")
+    totals = Totals(judge.spec.scale)
+    for _, series, counters in context.store.tallies.buckets(judge.id, HOUR, context.now // HOUR * HOUR - HOUR):
+        if series.version == judge.version:
+            totals.add(series, counters)
+    faults = totals.by("failed") | {code: n for code, n in totals.by("waiting").items() if code not in _NOT_FAULTS}
+    skips = {code: n for code, n in totals.by("skipped").items() if code not in ("sampled_out", "own_call")}
+    broken = sum(faults.values())
+    if broken >= LEAST_FAILURES and broken >= FAILING_SHARE * (broken + totals.scored):
+        detail = f"{broken} recent traces have no verdict, most because of {max(faults, key=faults.__getitem__)}"
+        return JudgeHealth(status="failing", detail=detail)
+    if "over_budget" in skips:
+        return JudgeHealth(
+            status="over_budget", detail=f"the daily budget left {skips['over_budget']} recent traces unscored"
+        )
+    if sum(skips.values()) >= LEAST_UNMATCHED and not totals.scored + totals.pending + totals.failed:
+        return JudgeHealth(
+            status="matching_nothing", detail=f"every recent trace was skipped, most as {next(iter(skips))}"
+        )
+    return (
+        JudgeHealth(status="ok", detail="scoring")
+        if totals.seen
+        else JudgeHealth(status="idle", detail="no recent traces")
+    )

@@ -1,0 +1,82 @@
+"""What the queue handlers share: reading a batch, and reporting which of its messages must come again.
+
+Powertools' BatchProcessor is not used: it handles one record at a time, and is not safe to share between threads.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any, NamedTuple
+
+from judgestack_core import telemetry
+from judgestack_core.domain import jsontext
+from judgestack_core.domain.base import validate
+from judgestack_core.domain.work import Envelope, Work
+from judgestack_core.errors import JudgestackError
+
+MOST_THREADS = 16
+
+
+class Received(NamedTuple):
+    id: str
+    sent_at: float
+    document: Any
+
+    def as_work(self) -> Work | None:
+        """None for a message that is not one of ours."""
+        if isinstance(self.document, dict) and "judgestack" in self.document:
+            return validate(Envelope, {"work": self.document}).work
+        return None
+
+
+class Task(NamedTuple):
+    """Work that stands or falls together, and the messages that asked for it."""
+
+    message_ids: Sequence[str]
+    run: Callable[[], object]
+
+    @classmethod
+    def of_many(cls, trace_ids: Mapping[str, Sequence[str]], run: Callable[[list[str]], object]) -> "Task":
+        """One run over the traces of several messages, which are given by the messages' ids."""
+        return cls(
+            list(trace_ids), partial(run, list(dict.fromkeys(each for ids in trace_ids.values() for each in ids)))
+        )
+
+
+class Batch:
+    def __init__(self, event: dict[str, Any]) -> None:
+        self._failed: list[str] = []
+        self.messages: list[tuple[Received, Work | None]] = []
+        for record in event["Records"]:
+            self._attempt(Task([record["messageId"]], partial(self._read, record)))
+
+    def _read(self, record: dict[str, Any]) -> None:
+        sent_at = int(record.get("attributes", {}).get("SentTimestamp", 0)) / 1000
+        received = Received(record["messageId"], sent_at, jsontext.load(record["body"]))
+        self.messages.append((received, received.as_work()))
+
+    def refuse(self, message: Received) -> None:
+        """It comes again, and in the end waits in the dead-letter queue, where nothing is lost."""
+        telemetry.logger().warning("message refused", extra={"message_ids": [message.id], "code": "wrong_queue"})
+        self._failed.append(message.id)
+
+    def run(self, tasks: Iterable[Task]) -> dict[str, Any]:
+        """Runs the tasks side by side, so that a slow one holds up no other, and gives Lambda's reply."""
+        listed = list(tasks)
+        if len(listed) == 1:
+            self._attempt(listed[0])
+        elif listed:
+            with ThreadPoolExecutor(MOST_THREADS) as pool:
+                list(pool.map(self._attempt, listed))
+        telemetry.emit_counts({"MessagesFailed": len(self._failed)})
+        return {"batchItemFailures": [{"itemIdentifier": each} for each in dict.fromkeys(self._failed)]}
+
+    def _attempt(self, task: Task) -> None:
+        try:
+            task.run()
+        except JudgestackError as error:
+            telemetry.logger().warning("message failed", extra={"message_ids": task.message_ids, "code": error.code})
+            self._failed += task.message_ids
+        except Exception as error:
+            telemetry.log_crash(error, message_ids=task.message_ids)
+            self._failed += task.message_ids
