@@ -1,0 +1,63 @@
+"""`judgestack demo`: the real service and a real model, on bundled examples, in a folder that is thrown away."""
+
+import json
+import sys
+import tempfile
+import time
+from pathlib import Path
+from urllib.parse import quote
+
+from judgestack import manifest
+from judgestack.cli.output import say, text_of
+from judgestack.client import Judgestack
+from judgestack_core.errors import JudgestackError
+from judgestack_local.server import Server
+
+EXAMPLES = Path(__file__).with_name("examples")
+SHOWN_ON_DEMAND = 3
+WAIT_SECONDS = 600
+
+
+def run(model: str | None, models_file: Path | None) -> None:
+    with tempfile.TemporaryDirectory() as data, Server("127.0.0.1", 0, Path(data), model, models_file) as server:
+        judging_model = server.local.stack.catalog.resolve("fast")
+        say(f"Judgestack is running at {server.url}, judging with {judging_model.reference}.")
+        if judging_model.is_embedded:
+            say(
+                "This small model is for trying the product. For verdicts to rely on, pass --model (or MODEL= to make)."
+            )
+            server.local.embedded.start(judging_model.name).result()
+        client = Judgestack(server.admin_key, server.url, workspace="default")
+        judges = list(manifest.apply(client, EXAMPLES / "judges.yaml"))
+        traces = [json.loads(line) for line in (EXAMPLES / "traces.jsonl").read_text("utf-8").splitlines()]
+        for trace in traces[:SHOWN_ON_DEMAND]:
+            _judge_on_demand(client, judges, trace["input"], trace["output"])
+        _judge_continuously(client, judges[0], traces)
+        if sys.stdout.isatty():
+            # A fragment never reaches a server or its log. The page reads it and signs in.
+            say(f"\nThe dashboard, until you press Ctrl-C: {server.url}/app/sign-in#{quote(server.admin_key)}")
+            server.wait_for_signal()
+
+
+def _judge_on_demand(client: Judgestack, judges: list[manifest.Applied], asked: str, answered: str) -> None:
+    say(f"\nUser:  {asked}\nAgent: {answered}")
+    for judge in judges:
+        verdict = client.judges.evaluate(judge.id, {"user_message": asked, "agent_response": answered})
+        value = {True: "passed", False: "not passed", None: text_of(verdict.value)}[verdict.passed]
+        say(f"  {judge.name + ' (' + verdict.type + ')':<32}{value:<12}{verdict.reason}")
+
+
+def _judge_continuously(client: Judgestack, judge: manifest.Applied, traces: list[dict[str, object]]) -> None:
+    say(f"\nNow {judge.name!r} is continuous, and {len(traces)} traces stream in.")
+    client.judges.update(judge.id, evaluation_settings={"mode": "continuous"})
+    client.traces.send(traces)
+    deadline = time.monotonic() + WAIT_SECONDS
+    while (stats := client.judges.stats(judge.id)).seen < len(traces) or stats.pending:
+        if time.monotonic() > deadline:
+            raise JudgestackError(f"{stats.pending} traces are still waiting: {stats.waiting}")
+        time.sleep(0.2)
+    say(f"  {stats.seen} seen: {stats.scored} scored, {stats.failed} failed, skipped {text_of(stats.skipped)}")
+    if stats.pass_rate is not None and stats.interval:
+        say(
+            f"  pass rate {stats.pass_rate:.0%} (95% interval {stats.interval[0]:.0%} to {stats.interval[1]:.0%}); the judge is {stats.alignment_status}"
+        )

@@ -1,0 +1,51 @@
+"""The stack's functions, and which of them gets each route and queue. A test holds this to template.yaml."""
+
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from typing import Any, NamedTuple
+
+from judgestack_core.http.api import pattern_of
+from judgestack_core.ports import QueueName
+
+Handler = Callable[[dict[str, Any], Any], Any]
+
+ROUTES = {
+    "POST /v1/judges/{judge_id}/evaluate": "evaluate",
+    "POST /v1/try": "evaluate",
+    "POST /v1/models/check": "evaluate",
+    "POST /v1/traces": "ingest",
+    "POST /v1/logs": "ingest",
+    "ANY /api/v1/{proxy+}": "stratix",
+    "GET /": "dashboard",
+    "GET /app": "dashboard",
+    "ANY /app/{proxy+}": "dashboard",
+}
+DEFAULT_FUNCTION = "crud"
+_PATTERNS = [(key.split()[0], pattern_of(key.split()[1]), name) for key, name in ROUTES.items()]
+
+
+class Source(NamedTuple):
+    function: str
+    batch_size: int
+    workers: int
+    """Local mode's own: how many batches run at once. One group gets half of them at most."""
+
+
+SOURCES: dict[QueueName, Source] = {
+    "traces": Source("fanout", 25, 4),
+    "scoring": Source("score", 5, 64),
+    "alerts": Source("alerts", 5, 16),
+}
+
+
+@cache
+def handler_of(function: str) -> Handler:
+    handler: Handler = import_module(f"judgestack_functions.{function}.app").handler
+    return handler
+
+
+def function_for(method: str, path: str) -> str:
+    return next(
+        (name for verb, pattern, name in _PATTERNS if verb in (method, "ANY") and pattern.match(path)), DEFAULT_FUNCTION
+    )

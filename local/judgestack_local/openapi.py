@@ -1,0 +1,20 @@
+"""Prints the OpenAPI document of `/v1`. It is made here because only local mode can import every function."""
+
+import json
+from typing import Any
+
+from judgestack_core import VERSION
+from judgestack_core.api.traces import TraceBatch
+from judgestack_core.http.openapi import document
+from judgestack_functions.crud import app as crud
+from judgestack_functions.evaluate import app as evaluate
+from judgestack_functions.ingest import app as ingest
+
+
+def build() -> dict[str, Any]:
+    routes = [route for function in (crud, evaluate, ingest) for route in function.handler.routes]
+    return document(routes, VERSION, {"ingest_traces": TraceBatch})
+
+
+if __name__ == "__main__":
+    print(json.dumps(build(), indent=1))

@@ -1,0 +1,68 @@
+"""Does what Lambda's event sources do: feeds each queue to its function, and runs the tick."""
+
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+from judgestack_core import telemetry
+from judgestack_core.ports import QueueName
+from judgestack_local import events, functions
+from judgestack_local.queues import Queued
+from judgestack_local.stack import LocalStack
+
+TICK_SECONDS = 1
+TICKS_BETWEEN_SWEEPS = 600
+
+
+class Pump:
+    def __init__(self, local: LocalStack) -> None:
+        self._local = local
+        self._stopping = local.stack.stopping
+        loops: list[Callable[[], None]] = [self._tick, *(partial(self._feed, queue) for queue in functions.SOURCES)]
+        self._threads = [threading.Thread(target=loop, name="pump", daemon=True) for loop in loops]
+
+    def start(self) -> None:
+        for thread in self._threads:
+            thread.start()
+
+    def join(self) -> None:
+        """Waits for the batches in hand, once the stack is stopping."""
+        for thread in self._threads:
+            thread.join()
+
+    def _feed(self, queue: QueueName) -> None:
+        source = functions.SOURCES[queue]
+        free = threading.Semaphore(source.workers)
+        with ThreadPoolExecutor(source.workers, queue) as pool:
+            while free.acquire() and not self._stopping.is_set():
+                if batch := self._local.queues.receive(queue, source.batch_size, source.workers // 2, wait=0.25):
+                    pool.submit(_logging_crashes, partial(self._deliver, source.function, batch)).add_done_callback(
+                        lambda _: free.release()
+                    )
+                else:
+                    free.release()
+
+    def _deliver(self, function: str, batch: Sequence[Queued]) -> None:
+        failed = {message.id for message in batch}
+        try:
+            reply = functions.handler_of(function)(events.sqs_event(batch), None)
+            failed = {each["itemIdentifier"] for each in reply["batchItemFailures"]}
+        finally:
+            self._local.queues.finish(batch, failed)
+
+    def _tick(self) -> None:
+        ticks = 0
+        while not self._stopping.wait(TICK_SECONDS):
+            _logging_crashes(partial(functions.handler_of("tick"), {}, None))
+            if ticks % TICKS_BETWEEN_SWEEPS == 0:
+                _logging_crashes(self._local.table.drop_expired)
+                _logging_crashes(self._local.blobs.drop_abandoned_uploads)
+            ticks += 1
+
+
+def _logging_crashes(run: Callable[[], object]) -> None:
+    try:
+        run()
+    except Exception as error:
+        telemetry.log_crash(error)

@@ -1,0 +1,124 @@
+"""The queue port on SQLite. Messages are served from memory, and kept on disk until they are acknowledged."""
+
+import heapq
+import re
+import threading
+import time
+import uuid
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from judgestack_core.ports import MAX_DELAY_SECONDS, MAX_MESSAGE_BYTES, Message, QueueName
+from judgestack_local.database import Database
+
+MAX_RECEIVES = 10
+_SCHEMA = """CREATE TABLE IF NOT EXISTS messages (
+    id TEXT PRIMARY KEY, queue TEXT NOT NULL, grp TEXT NOT NULL, body TEXT NOT NULL,
+    sent_at REAL NOT NULL, visible_at REAL NOT NULL, receives INTEGER NOT NULL
+)"""
+_REFUSED_BY_SQS = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+@dataclass(slots=True)
+class Queued:
+    id: str
+    queue: str
+    group: str
+    body: str
+    sent_at: float
+    visible_at: float
+    receives: int = 0
+
+
+class SqliteQueues:
+    def __init__(self, path: Path, clock: Callable[[], float] = time.time) -> None:
+        self._database, self._clock = Database(path, _SCHEMA), clock
+        self._changed = threading.Condition()
+        self._delayed: list[tuple[float, str, Queued]] = []
+        self._ready: dict[str, dict[str, deque[Queued]]] = defaultdict(dict)
+        self._batches_out: Counter[tuple[str, str]] = Counter()
+        # Whatever was in flight when the last process ended is offered again at once.
+        self._offer(self._load("receives < ? ORDER BY sent_at", MAX_RECEIVES))
+
+    def send(self, queue: QueueName, messages: Sequence[Message]) -> None:
+        for body, _, delay in messages:
+            if (
+                len(body.encode(errors="replace")) > MAX_MESSAGE_BYTES
+                or delay > MAX_DELAY_SECONDS
+                or _REFUSED_BY_SQS.search(body)
+            ):
+                raise ValueError("SQS takes 1 MiB of printable text, delayed by 15 minutes at most")
+        now = self._clock()
+        queued = [Queued(str(uuid.uuid4()), queue, group, body, now, now + delay) for body, group, delay in messages]
+        self._save(queued)
+        self._offer(queued)
+
+    def receive(self, queue: QueueName, size: int, most_for_group: int, wait: float) -> list[Queued]:
+        """Messages of the group that has the fewest batches out, which is what makes the queue fair."""
+        with self._changed:
+            group = self._next_group(queue, most_for_group)
+            if group is None and wait:
+                soonest = self._delayed[0][0] - self._clock() if self._delayed else wait
+                self._changed.wait(min(wait, max(soonest, 0.001)))
+                group = self._next_group(queue, most_for_group)
+            if group is None:
+                return []
+            waiting = self._ready[queue].pop(group)
+            batch = [waiting.popleft() for _ in range(min(size, len(waiting)))]
+            if waiting:
+                self._ready[queue][group] = waiting
+            self._batches_out[queue, group] += 1
+            return batch
+
+    def _next_group(self, queue: str, most_for_group: int) -> str | None:
+        now = self._clock()
+        while self._delayed and self._delayed[0][0] <= now:
+            message = heapq.heappop(self._delayed)[2]
+            self._ready[message.queue].setdefault(message.group, deque()).append(message)
+            self._changed.notify_all()
+        group = min(self._ready[queue], key=lambda name: self._batches_out[queue, name], default=None)
+        return group if group is not None and self._batches_out[queue, group] < most_for_group else None
+
+    def finish(self, batch: Sequence[Queued], failed_ids: Collection[str]) -> None:
+        """Deletes what was handled. The rest comes again after a growing delay, and in the end is a dead letter."""
+        failed = [message for message in batch if message.id in failed_ids]
+        for message in failed:
+            message.receives += 1
+            message.visible_at = self._clock() + min(2 ** (message.receives - 1), 300)
+        with self._changed:
+            self._batches_out -= Counter({(batch[0].queue, batch[0].group): 1})
+        self._offer([message for message in failed if message.receives < MAX_RECEIVES])
+        self._save(failed, [message.id for message in batch if message.id not in failed_ids])
+
+    def redrive(self, queue: QueueName, limit: int) -> int:
+        dead = self._load("queue = ? AND receives >= ? LIMIT ?", queue, MAX_RECEIVES, limit)
+        for message in dead:
+            message.receives, message.visible_at = 0, 0
+        self._save(dead)
+        self._offer(dead)
+        return len(dead)
+
+    def _offer(self, messages: Sequence[Queued]) -> None:
+        with self._changed:
+            for message in messages:
+                heapq.heappush(self._delayed, (message.visible_at, message.id, message))
+            self._changed.notify_all()
+
+    def _load(self, condition: str, *values: object) -> list[Queued]:
+        with self._database.connection() as connection:
+            return [Queued(*row) for row in connection.execute(f"SELECT * FROM messages WHERE {condition}", values)]
+
+    def _save(self, messages: Sequence[Queued], deleted: Sequence[str] = ()) -> None:
+        rows = [
+            (each.id, each.queue, each.group, each.body, each.sent_at, each.visible_at, each.receives)
+            for each in messages
+        ]
+        with self._database.connection() as connection, connection:
+            connection.execute("BEGIN IMMEDIATE")
+            connection.executemany("INSERT OR REPLACE INTO messages VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
+            connection.executemany("DELETE FROM messages WHERE id = ?", [(each,) for each in deleted])
+
+    def close(self) -> None:
+        self._database.close()

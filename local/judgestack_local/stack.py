@@ -1,0 +1,96 @@
+"""The stack on one machine: the ports on a data folder, and settings from flags and the environment."""
+
+import os
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from judgestack_core.domain.base import validate
+from judgestack_core.domain.judge import TIERS
+from judgestack_core.errors import Conflict, Invalid
+from judgestack_core.files.yaml_text import load_yaml
+from judgestack_core.providers.catalog import Catalog
+from judgestack_core.providers.config import ModelsConfig
+from judgestack_core.providers.known import EMBEDDED_MODEL
+from judgestack_core.services.access import new_secret
+from judgestack_core.services.context import Stack
+from judgestack_core.settings import Settings
+from judgestack_local.blobs import FileBlobs
+from judgestack_local.embedded import EmbeddedModels
+from judgestack_local.mail import SmtpMailer
+from judgestack_local.queues import SqliteQueues
+from judgestack_local.table import SqliteTable
+
+KEY_FILE = "admin.key"
+
+
+@dataclass
+class LocalSecrets:
+    key: str
+    environment: Mapping[str, str]
+
+    def admin_key(self) -> str:
+        return self.key
+
+    def provider_key(self, name: str) -> str | None:
+        return self.environment.get(name)
+
+
+class LocalStack:
+    def __init__(
+        self,
+        folder: Path,
+        settings: Settings,
+        catalog: Catalog,
+        environment: Mapping[str, str],
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        try:
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+            self._lock = FileLock(folder / "serve.lock", thread_local=False)
+            self._lock.acquire(blocking=False)
+        except Timeout:
+            raise Conflict(f"another `judgestack serve` is using {folder}; stop it, or pass another --data") from None
+        except OSError as error:
+            raise Invalid(f"the data folder {folder} cannot be used: {error.strerror}") from None
+        self.table = SqliteTable(folder / "judgestack.db")
+        self.queues = SqliteQueues(folder / "queues.db", clock)
+        self.blobs = FileBlobs(folder / "blobs")
+        self.embedded = EmbeddedModels()
+        self.stack = Stack(
+            table=self.table,
+            queues=self.queues,
+            blobs=self.blobs,
+            secrets=LocalSecrets(environment.get("JUDGESTACK_API_KEY") or _kept_key(folder / KEY_FILE), environment),
+            mailer=SmtpMailer(environment.get("JUDGESTACK_SMTP_URL")),
+            settings=settings,
+            catalog=catalog,
+            clock=clock,
+            sole_process_since=clock(),
+            start_embedded=self.embedded.start,
+        )
+        _ = self.stack.accounts.organization  # Refuses a store from a newer release before anything is served.
+
+    def close(self) -> None:
+        self.stack.stop_model_calls()
+        self.table.close()
+        self.queues.close()
+        self._lock.release()
+
+
+def _kept_key(path: Path) -> str:
+    if not path.exists() or not path.stat().st_size:
+        with open(path, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:  # noqa: PTH123
+            file.write(new_secret() + "\n")
+    return path.read_text().strip()
+
+
+def local_catalog(model: str | None, models_file: Path | None, environment: Mapping[str, str]) -> Catalog:
+    """With neither a model nor tiers in the file, the embedded model judges, whatever keys the environment has."""
+    config = validate(ModelsConfig, load_yaml(models_file) or {}) if models_file else ModelsConfig()
+    if model:
+        config.tiers = {}
+    return Catalog(config, dict.fromkeys(TIERS, model or config.tiers.get("fast") or EMBEDDED_MODEL), environment)

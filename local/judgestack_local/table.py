@@ -1,0 +1,168 @@
+"""The table port on SQLite, with DynamoDB's limits."""
+
+import json
+import sqlite3
+import time
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from judgestack_core.ports import (
+    ABSENT,
+    EVERYTHING,
+    FORMAT,
+    MAX_ITEM_BYTES,
+    MAX_TRANSACTION_BYTES,
+    MAX_TRANSACTION_WRITES,
+    Add,
+    Delete,
+    IndexEntry,
+    Item,
+    Key,
+    KeyRange,
+    Put,
+    Write,
+    WriteConflict,
+)
+from judgestack_local.database import Database
+
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS items (
+    pk TEXT NOT NULL, sk TEXT NOT NULL, revision INTEGER NOT NULL, format INTEGER NOT NULL, counters TEXT,
+    ipk TEXT, isk TEXT, expires_at INTEGER, body BLOB NOT NULL, PRIMARY KEY (pk, sk)
+);
+CREATE INDEX IF NOT EXISTS timeline ON items (ipk, isk) WHERE ipk IS NOT NULL;
+CREATE INDEX IF NOT EXISTS expiring ON items (expires_at) WHERE expires_at IS NOT NULL;
+"""
+_COLUMNS = "pk, sk, revision, format, counters, body"
+_UPSERT = """INSERT INTO items VALUES {} ON CONFLICT DO UPDATE SET revision = excluded.revision, format = excluded.format,
+    counters = excluded.counters, ipk = excluded.ipk, isk = excluded.isk, expires_at = excluded.expires_at, body = excluded.body"""
+ROWS_PER_STATEMENT = 500
+MAX_PARTITION_KEY_BYTES, MAX_SORT_KEY_BYTES = 2048, 1024
+
+
+class SqliteTable:
+    def __init__(self, path: Path) -> None:
+        self._database = Database(path, _SCHEMA)
+
+    def get_many(self, keys: Iterable[Key]) -> dict[Key, Item]:
+        unique = list(dict.fromkeys(keys))
+        if not unique:
+            return {}
+        with self._database.connection() as connection:
+            rows = _select(connection, _COLUMNS, unique)
+        return {(row[0], row[1]): _item(row) for row in rows}
+
+    def query(
+        self, partition: str, keys: KeyRange = EVERYTHING, limit: int | None = None, *, descending: bool = False
+    ) -> list[Item]:
+        statement = (
+            f"SELECT {_COLUMNS} FROM items WHERE pk = ? AND sk BETWEEN ? AND ? ORDER BY sk {_order(descending)} LIMIT ?"
+        )
+        with self._database.connection() as connection:
+            rows = connection.execute(statement, (partition, *keys, -1 if limit is None else limit)).fetchall()
+        return list(map(_item, rows))
+
+    def query_index(
+        self, partitions: Sequence[str], keys: KeyRange, limit: int, *, descending: bool
+    ) -> list[list[IndexEntry]]:
+        statement = f"SELECT isk, pk, sk FROM items WHERE ipk = ? AND isk BETWEEN ? AND ? ORDER BY isk {_order(descending)} LIMIT ?"
+        with self._database.connection() as connection:
+            shards = [connection.execute(statement, (partition, *keys, limit)).fetchall() for partition in partitions]
+        return [[IndexEntry(position, (pk, sk)) for position, pk, sk in rows] for rows in shards]
+
+    def transact(self, writes: Sequence[Write]) -> None:
+        if len(writes) > MAX_TRANSACTION_WRITES or sum(map(_size, writes)) > MAX_TRANSACTION_BYTES:
+            raise ValueError("DynamoDB takes 100 writes and 4 MB to a transaction")
+        self._write(writes, all_or_none=True)
+
+    def write_each(self, writes: Sequence[Put | Delete]) -> list[bool]:
+        return self._write(writes, all_or_none=False) if writes else []
+
+    def _write(self, writes: Sequence[Write], *, all_or_none: bool) -> list[bool]:
+        _check_limits(writes)
+        with self._database.connection() as connection, connection:
+            connection.execute("BEGIN IMMEDIATE")
+            needed = [write.key for write in writes if isinstance(write, Add) or write.expect is not None]
+            stored = {
+                (pk, sk): (revision, counters)
+                for pk, sk, revision, counters in _select(connection, "pk, sk, revision, counters", needed)
+            }
+            rows = [_row(write, *stored.get(write.key, (ABSENT, None))) for write in writes]
+            if all_or_none and None in rows:
+                raise WriteConflict
+            _execute_for(connection, _UPSERT, [row for row in rows if row and len(row) > 2])
+            connection.executemany(
+                "DELETE FROM items WHERE pk = ? AND sk = ?", [row for row in rows if row and len(row) == 2]
+            )
+        return [row is not None for row in rows]
+
+    def scrub(self) -> None:
+        """Old copies of pages stay in the write-ahead log until it is emptied."""
+        with self._database.connection() as connection:
+            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def drop_expired(self) -> None:
+        with self._database.connection() as connection:
+            connection.execute("DELETE FROM items WHERE expires_at < ?", (time.time(),))
+
+    def close(self) -> None:
+        self._database.close()
+
+
+def _row(write: Write, revision: int, counters: str | None) -> tuple[Any, ...] | None:
+    """The row to store, the key to delete, or None if the write's condition does not hold."""
+    if isinstance(write, Add):
+        totals = Counter(json.loads(counters or "{}"))
+        totals.update(write.counters)
+        if write.at_most and totals[write.at_most[0]] > write.at_most[1]:
+            return None
+        return (*write.key, revision, FORMAT, json.dumps(totals), None, None, None, b"")
+    if write.expect not in (None, revision):
+        return None
+    if isinstance(write, Delete):
+        return write.key
+    return (*write.key, write.revision, FORMAT, None, *(write.index or (None, None)), write.expires_at, write.body)
+
+
+def _select(connection: sqlite3.Connection, columns: str, keys: Sequence[Key]) -> list[Any]:
+    statement = f"SELECT {columns} FROM (VALUES {{}}) AS wanted CROSS JOIN items ON pk = column1 AND sk = column2"
+    return _execute_for(connection, statement, keys)
+
+
+def _execute_for(connection: sqlite3.Connection, statement: str, rows: Sequence[Sequence[Any]]) -> list[Any]:
+    """One statement for many rows. `executemany` would give up the interpreter's lock, and wait for it, at each."""
+    found: list[Any] = []
+    for start in range(0, len(rows), ROWS_PER_STATEMENT):
+        part = rows[start : start + ROWS_PER_STATEMENT]
+        places = ",".join([f"({','.join('?' * len(part[0]))})"] * len(part))
+        found += connection.execute(statement.format(places), list(chain.from_iterable(part))).fetchall()
+    return found
+
+
+def _item(row: Any) -> Item:
+    pk, sk, revision, stored_format, counters, body = row
+    return Item((pk, sk), body, revision, stored_format, json.loads(counters) if counters else {})
+
+
+def _order(descending: bool) -> str:
+    return "DESC" if descending else "ASC"
+
+
+def _size(write: Write) -> int:
+    return len(write.key[0]) + len(write.key[1]) + (len(write.body) if isinstance(write, Put) else 0)
+
+
+def _check_limits(writes: Sequence[Write]) -> None:
+    if len({write.key for write in writes}) < len(writes):
+        raise ValueError("DynamoDB takes one write to an item at a time")
+    for write in writes:
+        pk, sk = write.key
+        if (
+            _size(write) > MAX_ITEM_BYTES
+            or not 0 < len(sk.encode()) <= MAX_SORT_KEY_BYTES
+            or len(pk.encode()) > MAX_PARTITION_KEY_BYTES
+        ):
+            raise ValueError("DynamoDB takes items of 400 KB, with a partition key of 2 KB and a sort key of 1 KB")

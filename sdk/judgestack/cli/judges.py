@@ -1,0 +1,296 @@
+"""Commands for judges, their verdicts and the gallery."""
+
+import sys
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from judgestack.cli import output
+from judgestack.cli.common import (
+    Json,
+    JudgeName,
+    Since,
+    Yes,
+    confirm_cost,
+    connect,
+    follow,
+    given,
+    group,
+    judge_id,
+    judge_of,
+    moment,
+    pairs,
+)
+
+if TYPE_CHECKING:
+    from judgestack_core.api.judges import JudgeView
+
+app = group("Create, change, watch and improve judges.")
+verdicts = group("List and export verdicts.")
+gallery = group("Ready judges.")
+
+Type = Annotated[str | None, typer.Option("--type", help="binary, classification or score.")]
+Prompt = Annotated[str | None, typer.Option(help="The question, with {{variables}}.")]
+Categories = Annotated[list[str] | None, typer.Option("--category", help="NAME or NAME=DESCRIPTION; repeat it.")]
+Mode = Annotated[str | None, typer.Option(help="on_demand or continuous.")]
+Filters = Annotated[list[str] | None, typer.Option("--filter", help="Such as 'metadata.plan equals pro'; repeat it.")]
+Budget = Annotated[float | None, typer.Option(help="In US dollars.")]
+Passed = Annotated[bool | None, typer.Option("--passed/--not-passed")]
+Status = Annotated[str, typer.Option(help="scored, failed or all.")]
+_SETTINGS = ("mode", "sampling_rate", "filter", "daily_budget_usd", "scope")
+_REPEATED = ("versions", "evaluation_goal", "model_id", "organization_id", "project_id", "projected_daily")
+
+
+def _fields(**options: Any) -> dict[str, Any]:
+    fields = given(**options)
+    if "categories" in fields:
+        fields["categories"] = [
+            dict(zip(("name", "description"), each.split("=", 1), strict=False)) for each in fields["categories"]
+        ]
+    settings = {name: fields.pop(name) for name in _SETTINGS if name in fields}
+    return fields | given(evaluation_settings=settings or None)
+
+
+def show_judge(judge: "JudgeView", as_json: bool) -> None:
+    output.record(judge, as_json, leave_out=_REPEATED)
+    if (day := judge.projected_daily) and not as_json:
+        spend = (
+            f"{day.calls:,} calls a day, costing {output.money(day.cost_usd)}"
+            if day.traces_per_day
+            else "unknown, with no traces yet"
+        )
+        output.say(f"\nProjected daily spend: {spend}.")
+
+
+@app.command()
+def create(
+    name: str,
+    prompt: Prompt = None,
+    judge_type: Type = None,
+    model: str | None = None,
+    category: Categories = None,
+    score_min: float | None = None,
+    score_max: float | None = None,
+    mode: Mode = None,
+    sampling_rate: float | None = None,
+    filters: Filters = None,
+    daily_budget: Budget = None,
+    as_json: Json = False,
+) -> None:
+    """Create a judge. `judgestack apply` takes every field."""
+    asks = {
+        "prompt": prompt,
+        "type": judge_type,
+        "model": model,
+        "categories": category,
+        "score_min": score_min,
+        "score_max": score_max,
+    }
+    fields = _fields(**asks, mode=mode, sampling_rate=sampling_rate, filter=filters, daily_budget_usd=daily_budget)
+    show_judge(connect().judges.create(name, **fields), as_json)
+
+
+@app.command()
+def update(
+    judge: JudgeName,
+    name: str | None = None,
+    prompt: Prompt = None,
+    model: str | None = None,
+    category: Categories = None,
+    mode: Mode = None,
+    sampling_rate: float | None = None,
+    filters: Filters = None,
+    daily_budget: Budget = None,
+    as_json: Json = False,
+) -> None:
+    """Change the fields given, as a new version."""
+    client = connect()
+    asks = {"name": name, "prompt": prompt, "model": model, "categories": category}
+    fields = _fields(**asks, mode=mode, sampling_rate=sampling_rate, filter=filters, daily_budget_usd=daily_budget)
+    show_judge(client.judges.update(judge_id(client, judge), **fields), as_json)
+
+
+@app.command("list")
+def list_judges(as_json: Json = False) -> None:
+    """List the judges."""
+    listed = connect().judges.list()
+    rows = listed if as_json else [each.__dict__ | {"mode": each.evaluation_settings.mode} for each in listed]
+    output.table(rows, ("id", "name", "type", "version", "mode", "run_count", "alignment_status"), as_json)
+
+
+@app.command()
+def get(judge: JudgeName, as_json: Json = False) -> None:
+    """Show one judge."""
+    show_judge(judge_of(connect(), judge), as_json)
+
+
+@app.command()
+def delete(
+    judge: JudgeName, force: Annotated[bool, typer.Option("--force", help="Its behaviors and alerts too.")] = False
+) -> None:
+    """Delete a judge with its versions and labels."""
+    client = connect()
+    client.judges.delete(judge_id(client, judge), force=force)
+    output.say(f"Deleted {judge}.")
+
+
+@app.command()
+def versions(judge: JudgeName, as_json: Json = False) -> None:
+    """List a judge's versions, newest first."""
+    client = connect()
+    output.table(
+        client.all_pages(client.judges.versions, judge_id(client, judge)),
+        ("version", "updated_at", "updated_by", "model", "prompt"),
+        as_json,
+    )
+
+
+@app.command()
+def restore(judge: JudgeName, version: int, as_json: Json = False) -> None:
+    """Make a new version that asks what an old one asked."""
+    client = connect()
+    show_judge(client.judges.restore(judge_id(client, judge), version), as_json)
+
+
+@app.command()
+def stats(
+    judge: JudgeName,
+    span: Annotated[str, typer.Option("--range")] = "30d",
+    version: int | None = None,
+    as_json: Json = False,
+) -> None:
+    """Show a judge's live rate, and where its traces went."""
+    client = connect()
+    output.record(
+        client.judges.stats(judge_id(client, judge), span, version=version),
+        as_json,
+        leave_out=("series", "bucket_seconds"),
+    )
+
+
+@app.command()
+def preview(judge: JudgeName, limit: int = 5, as_json: Json = False) -> None:
+    """Show what a judge would be sent for recent traces, without calling a model."""
+    client = connect()
+    output.table(
+        client.judges.preview(judge_id(client, judge), limit=limit),
+        ("trace_id", "would_score", "reason", "prompt"),
+        as_json,
+        empty="No traces yet.",
+    )
+
+
+@app.command()
+def backfill(
+    judge: JudgeName,
+    since: Since = None,
+    until: Since = None,
+    trace_id: Annotated[list[str] | None, typer.Option(help="Only this trace; repeat it.")] = None,
+    limit: int | None = None,
+    sampling_rate: float | None = None,
+    yes: Yes = False,
+    as_json: Json = False,
+) -> None:
+    """Score stored traces, after showing what it will cost."""
+    client = connect()
+    which = given(
+        since=moment(since), until=moment(until), trace_ids=trace_id, limit=limit, sampling_rate=sampling_rate
+    )
+    chosen = judge_id(client, judge)
+    confirm_cost(client.judges.estimate_backfill(chosen, **which), yes=yes)
+    output.record(follow(client, client.judges.backfill(chosen, **which)), as_json)
+
+
+def evaluate(
+    judge: JudgeName,
+    inputs: Annotated[list[str] | None, typer.Option("--input", "-i", help="NAME=VALUE; repeat it.")] = None,
+    trace_id: str | None = None,
+    version: int | None = None,
+    as_json: Json = False,
+) -> None:
+    """Get one verdict, on typed inputs or a stored trace."""
+    client = connect()
+    verdict = client.judges.evaluate(
+        judge_id(client, judge), pairs(inputs, "--input") or None, trace_id=trace_id, version=version
+    )
+    output.record(
+        verdict,
+        as_json,
+        leave_out=("judge_id", "type", "status", "origin", "usage", "incomplete", "superseded", "answered_by"),
+    )
+
+
+@verdicts.command("list")
+def list_verdicts(
+    judge: JudgeName,
+    passed: Passed = None,
+    category: str | None = None,
+    min_score: float | None = None,
+    max_score: float | None = None,
+    status: Status = "scored",
+    version: int | None = None,
+    since: Since = None,
+    limit: Annotated[int, typer.Option(min=1)] = 20,
+    as_json: Json = False,
+) -> None:
+    """List a judge's verdicts, newest first."""
+    client = connect()
+    filters = given(
+        passed=passed, category=category, min_score=min_score, max_score=max_score, version=version, since=moment(since)
+    )
+    found = list(
+        islice(
+            client.all_pages(
+                client.verdicts.list, judge_id(client, judge), status=status, limit=min(limit, 500), **filters
+            ),
+            limit,
+        )
+    )
+    shown = [
+        output.plain(each) | {"verdict": each.value, "reason": each.error.message if each.error else each.reason}
+        for each in found
+    ]
+    output.table(found if as_json else shown, ("created_at", "trace_id", "judge_version", "verdict", "reason"), as_json)
+
+
+@verdicts.command()
+def export(
+    judge: JudgeName,
+    file_format: Annotated[str, typer.Option("--format", help="csv or jsonl.")] = "csv",
+    file: Annotated[Path | None, typer.Option("--output", "-o")] = None,
+    passed: Passed = None,
+    category: str | None = None,
+    status: Status = "scored",
+    version: int | None = None,
+    since: Since = None,
+    until: Since = None,
+) -> None:
+    """Write a judge's verdicts as CSV or JSON Lines."""
+    client = connect()
+    filters = given(
+        passed=passed, category=category, status=status, version=version, since=moment(since), until=moment(until)
+    )
+    parts = client.all_pages(client.verdicts.export, judge_id(client, judge), file_format, **filters)
+    with file.open("wb") if file else sys.stdout.buffer as stream:
+        stream.writelines(part.encode() for part in parts)
+
+
+@gallery.command("list")
+def list_gallery(as_json: Json = False) -> None:
+    """List the ready judges."""
+    output.table(
+        [{"id": entry.id} | entry.judge for entry in connect().gallery.list()], ("id", "type", "description"), as_json
+    )
+
+
+@gallery.command()
+def install(
+    entry: str,
+    model: str | None = None,
+    continuous: Annotated[bool, typer.Option("--continuous", help="Start scoring live traces.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Create a judge from the gallery."""
+    show_judge(connect().gallery.install(entry, model=model, continuous=continuous), as_json)

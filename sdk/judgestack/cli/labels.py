@@ -1,0 +1,102 @@
+"""Commands for labels."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from judgestack.cli import output
+from judgestack.cli.common import ExistingFile, Json, JudgeName, connect, given, group, judge_id, judge_of
+from judgestack.errors import InvalidRequestError
+
+if TYPE_CHECKING:
+    from judgestack.cli.importing import Report
+    from judgestack_core.files.rows import Row
+
+app = group("Label traces, to measure how far a judge can be trusted.")
+By = Annotated[str | None, typer.Option("--by", help="Who labelled it. By default, the key's name.")]
+LABELS_PER_REQUEST = 2_000
+_COLUMNS = ("trace_id", "value", "verdict", "labelled_by", "labelled_at", "drawn")
+
+
+@app.command()
+def add(
+    judge: JudgeName, trace_id: str, value: str, by: By = None, note: str | None = None, as_json: Json = False
+) -> None:
+    """Label one trace."""
+    client = connect()
+    saved = client.labels.add(
+        judge_id(client, judge), [given(trace_id=trace_id, value=value, labelled_by=by, note=note)]
+    )
+    output.table(saved.labels, _COLUMNS, as_json)
+
+
+@app.command("import")
+def import_labels(judge: JudgeName, file: ExistingFile, by: By = None, as_json: Json = False) -> None:
+    """Import CSV or JSON Lines with the columns trace_id and value, and optionally labelled_by and note."""
+    from judgestack.cli.importing import import_file
+    from judgestack_core.domain.judge import apply_changes
+    from judgestack_core.files.labels import read_labels
+
+    client = connect()
+    found = judge_of(client, judge)
+    spec = apply_changes(
+        None, found.model_dump(include={"name", "type", "prompt", "categories", "score_min", "score_max"})
+    )
+
+    def send(rows: "list[Row]", report: "Report") -> None:
+        saved = client.labels.add(found.id, (given(labelled_by=by) | row.fields for row in rows))
+        report.imported += len(rows) - len(saved.rejected)
+        for rejection in saved.rejected:
+            report.reject(rows[rejection.index], rejection.error)
+
+    import_file(file, "labels", partial(read_labels, spec=spec), send, LABELS_PER_REQUEST, as_json)
+
+
+@app.command("list")
+def list_labels(judge: JudgeName, as_json: Json = False) -> None:
+    """List a judge's labels."""
+    client = connect()
+    output.table(client.all_pages(client.labels.list, judge_id(client, judge), limit=500), _COLUMNS, as_json)
+
+
+@app.command()
+def delete(judge: JudgeName, trace_id: str, by: By = None) -> None:
+    """Take a label back."""
+    client = connect()
+    client.labels.delete(judge_id(client, judge), trace_id, labelled_by=by)
+    output.say("Deleted.")
+
+
+@app.command()
+def draw(judge: JudgeName, limit: int = 20, as_json: Json = False) -> None:
+    """Draw traces to label elsewhere. Their labels then count towards the corrected rate."""
+    client = connect()
+    output.table(
+        client.labels.draw(judge_id(client, judge), limit),
+        ("trace_id", "prompt"),
+        as_json,
+        empty="There are no live verdicts left to review.",
+    )
+
+
+@app.command()
+def review(judge: JudgeName, by: By = None) -> None:
+    """Label drawn traces one at a time. An empty answer stops."""
+    client = connect()
+    found = judge_of(client, judge)
+    choices = {"binary": "yes or no", "classification": ", ".join(each.name for each in found.categories)}
+    while items := client.labels.draw(found.id, 1):
+        output.say(f"\n--- {items[0].trace_id}\n{items[0].prompt or items[0].conversation}\n")
+        answer = typer.prompt(
+            choices.get(found.type, f"{found.score_min} to {found.score_max}"), "", show_default=False
+        )
+        if not answer:
+            break
+        try:
+            saved = client.labels.add(found.id, [given(trace_id=items[0].trace_id, value=answer, labelled_by=by)])
+            output.say(f"The judge said {output.text_of(saved.labels[0].verdict)}.")
+        except InvalidRequestError as error:
+            output.warn(error.message)
+    alignment = client.judges.alignment(found.id)
+    output.say(f"The judge is {alignment.status}: {alignment.reason}.")

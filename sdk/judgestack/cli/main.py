@@ -1,0 +1,44 @@
+"""The `judgestack` command. Commands import what they need when they run, so that `--help` is quick."""
+
+import os
+import sys
+
+from judgestack.cli import acting, admin, alignment, judges, labels, release, server, traces
+from judgestack.cli.common import group
+from judgestack.errors import JudgestackError
+
+app = group(
+    "LLM judges for live traces. The client's commands read JUDGESTACK_API_KEY, JUDGESTACK_BASE_URL and JUDGESTACK_WORKSPACE."
+)
+for command in (server.serve, server.demo, judges.evaluate, release.apply, release.gate, traces.replay, admin.smoke):
+    app.command()(command)
+judges.app.add_typer(alignment.tuning)
+for name, commands in {
+    "judges": judges.app,
+    "verdicts": judges.verdicts,
+    "gallery": judges.gallery,
+    "traces": traces.app,
+    "labels": labels.app,
+    "jobs": alignment.jobs,
+    "behaviors": acting.behaviors,
+    "alerts": acting.alerts,
+    "datasets": acting.datasets,
+    "models": admin.models,
+    "keys": admin.keys,
+    "workspaces": admin.workspaces,
+}.items():
+    app.add_typer(commands, name=name)
+
+
+def main() -> None:
+    try:
+        app()
+    except JudgestackError as error:
+        from judgestack.cli.output import warn
+
+        warn(f"error: {error.message}")
+        sys.exit(2)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        sys.exit(f"error: {error}")

@@ -1,0 +1,119 @@
+"""Commands for traces."""
+
+from itertools import islice
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from judgestack.cli import output
+from judgestack.cli.common import ExistingFile, Json, Since, connect, follow, given, group, moment, named
+from judgestack.errors import InvalidRequestError, NotFoundError
+
+if TYPE_CHECKING:
+    from judgestack.cli.importing import Report
+    from judgestack_core.files.rows import Row
+
+app = group("Import, find and delete traces.")
+TRACES_PER_REQUEST = 500
+
+
+@app.command("import")
+def import_traces(file: ExistingFile, as_json: Json = False) -> None:
+    """Import JSON, JSON Lines, CSV, a chat fine-tuning file or a Langfuse export. Importing again adds no copies."""
+    from judgestack.cli.importing import import_file
+    from judgestack_core.files.traces import read_traces
+
+    client = connect()
+
+    def send(rows: "list[Row]", report: "Report") -> None:
+        try:
+            taken = client.traces.send(row.fields for row in rows)
+        except InvalidRequestError as error:
+            if len(rows) == 1:
+                return report.reject(rows[0], error.message)
+            send(rows[: len(rows) // 2], report)  # Halving finds the row that is too large or too deep.
+            return send(rows[len(rows) // 2 :], report)
+        report.imported += len(taken.ids)
+        for rejection in taken.rejected:
+            report.reject(rows[rejection.index], rejection.error)
+        return None
+
+    import_file(file, "traces", read_traces, send, TRACES_PER_REQUEST, as_json)
+
+
+@app.command("list")
+def list_traces(
+    user: str | None = None,
+    session: str | None = None,
+    search: str | None = None,
+    behavior: Annotated[str | None, typer.Option(help="Only where this behavior was detected.")] = None,
+    option: Annotated[str | None, typer.Option(help="One of the behavior's options.")] = None,
+    since: Since = None,
+    limit: Annotated[int, typer.Option(min=1)] = 20,
+    as_json: Json = False,
+) -> None:
+    """List traces, newest first."""
+    client = connect()
+    behavior_id = behavior and named("behavior", behavior, client.behaviors.list()).id
+    filters = given(
+        user_id=user, session_id=session, search=search, behavior_id=behavior_id, option=option, since=moment(since)
+    )
+    found = islice(client.all_pages(client.traces.list, limit=min(limit, 500), **filters), limit)
+    output.table(found, ("id", "timestamp", "user_message", "agent_response"), as_json, empty="No traces.")
+
+
+@app.command()
+def get(trace_id: str, as_json: Json = False) -> None:
+    """Show a trace, its verdicts, and why other judges gave none."""
+    trace = connect().traces.get(trace_id)
+    if trace is None:
+        raise NotFoundError(f"there is no trace {trace_id!r}", "trace_not_found")
+    if as_json:
+        return output.print_json(trace)
+    shown = {
+        name: trace.variables.get(name) for name in ("system_prompt", "user_message", "tool_calls", "agent_response")
+    }
+    output.record(
+        trace.model_dump(mode="json", include={"id", "timestamp", "user_id", "session_id", "metadata", "fields"})
+        | shown
+    )
+    rows = [
+        {"judge": each.judge_id, "verdict": each.value, "reason": each.reason}
+        for each in trace.verdicts
+        if not each.superseded
+    ]
+    rows += [
+        {"judge": each.judge_name, "verdict": f"({each.state})", "reason": each.reason} for each in trace.other_judges
+    ]
+    output.say("")
+    return output.table(rows, ("judge", "verdict", "reason"), empty="No judges yet.")
+
+
+@app.command()
+def delete(
+    trace_id: Annotated[str | None, typer.Argument()] = None,
+    user: Annotated[str | None, typer.Option(help="Delete every trace of this end user.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Delete a trace, or an end user's traces, with every copy of their text."""
+    if (trace_id is None) == (user is None):
+        raise typer.BadParameter("give a trace's id or --user")
+    client = connect()
+    erased = client.traces.erase_user(user) if user is not None else client.traces.delete(trace_id or "")
+    result = output.plain(erased)
+    if erased.job_id and (job := client.jobs.get(erased.job_id)):
+        job = follow(client, job)
+        result |= {
+            "deleted": erased.deleted + job.done,
+            "quoted_by": result["quoted_by"] + (job.result or {}).get("quoted_by", []),
+        }
+    output.record(result, as_json, leave_out=("quoted_by", "job_id"))
+    for each in result["quoted_by"]:
+        output.warn(
+            f"Version {each['version']} of {each['judge_name']!r} ({each['judge_id']}) quotes this text. Only deleting the judge removes it."
+        )
+
+
+def replay(as_json: Json = False) -> None:
+    """Score failed traces again, and return dead letters to their queues."""
+    output.record(connect().traces.replay(), as_json)

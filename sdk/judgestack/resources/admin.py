@@ -1,0 +1,56 @@
+"""Models, keys and workspaces."""
+
+import builtins
+from collections.abc import Sequence
+
+from judgestack.calls import Call, Mode, Resource, Steps, Timeout, fetch, operation, path, send
+from judgestack_core.api.access import KeyView, WorkspaceView
+from judgestack_core.api.models import ModelCheck, ModelList, ModelView
+
+
+class Models(Resource[Mode]):
+    @operation
+    def get(
+        self, *, type: str | None = None, name: str | None = None, timeout: Timeout = None
+    ) -> Steps[list[ModelView]]:
+        """The tiers and models whose ids contain `name`. All are `public`; none is `custom`."""
+        listed = yield from fetch(ModelList, Call("GET", "/v1/models", query={"name": name}, timeout=timeout))
+        return [] if type == "custom" else listed.models
+
+    @operation
+    def check(self, model: str | None = None) -> Steps[list[ModelCheck]]:
+        return fetch(list[ModelCheck], Call("POST", "/v1/models/check", {"model": model}))
+
+
+class Keys(Resource[Mode]):
+    @operation
+    def create(self, name: str, scopes: Sequence[str] = ("read",), *, workspace: str | None = None) -> Steps[KeyView]:
+        """The result has `key`, which is not shown again."""
+        return fetch(
+            KeyView,
+            Call("POST", "/v1/keys", {"name": name, "scopes": scopes, "workspace": workspace}, repeatable=False),
+        )
+
+    @operation
+    def list(self) -> Steps[builtins.list[KeyView]]:
+        return fetch(list[KeyView], Call("GET", "/v1/keys"))
+
+    @operation
+    def revoke(self, id: str) -> Steps[None]:
+        return send(Call("DELETE", path("/v1/keys/{}", id)))
+
+
+class Workspaces(Resource[Mode]):
+    @operation
+    def create(self, name: str, description: str = "") -> Steps[WorkspaceView]:
+        return fetch(
+            WorkspaceView, Call("POST", "/v1/workspaces", {"name": name, "description": description}, repeatable=False)
+        )
+
+    @operation
+    def list(self) -> Steps[builtins.list[WorkspaceView]]:
+        return fetch(list[WorkspaceView], Call("GET", "/v1/workspaces"))
+
+    @operation
+    def delete(self, id: str) -> Steps[None]:
+        return send(Call("DELETE", path("/v1/workspaces/{}", id), repeatable=False))
