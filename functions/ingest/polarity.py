@@ -89,7 +89,7 @@ def _span(event: Event, root: str) -> Span:
 
 
 def _whole_messages(sent: Any) -> Any:
-    """The client cuts the messages' JSON at 4,000 characters. What came before the cut is kept, and the cut is marked."""
+    """The client cuts the messages' JSON at 4,000 characters. What came before is kept, and the cut is marked."""
     if not isinstance(sent, str) or not sent.startswith("[") or isinstance(jsontext.unwrap(sent), list):
         return sent
     try:

@@ -43,7 +43,8 @@ def _view(context: Context, versions: Versions, job: Job) -> dict[str, Any]:
         "baseline_accuracy": best.current_agreement,
         "optimized_accuracy": best.agreement,
         "optimized_goal": best.changes.get("prompt", view["original_goal"]),
-        "status_description": f"tried {result.prompts_tried} prompts; measured on {result.held_out_labels} held-out labels",
+        "status_description": f"tried {result.prompts_tried} prompts; "
+        "measured on {result.held_out_labels} held-out labels",
         "applied_version": result.promoted_version,
         "applied_at": result.promoted_at and iso(result.promoted_at),
     }

@@ -59,5 +59,6 @@ def _judge_continuously(client: Judgestack, judge: manifest.Applied, traces: lis
     say(f"  {stats.seen} seen: {stats.scored} scored, {stats.failed} failed, skipped {text_of(stats.skipped)}")
     if stats.pass_rate is not None and stats.interval:
         say(
-            f"  pass rate {stats.pass_rate:.0%} (95% interval {stats.interval[0]:.0%} to {stats.interval[1]:.0%}); the judge is {stats.alignment_status}"
+            f"  pass rate {stats.pass_rate:.0%} (95% interval {stats.interval[0]:.0%} to "
+            f"{stats.interval[1]:.0%}); the judge is {stats.alignment_status}"
         )

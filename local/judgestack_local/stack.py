@@ -83,7 +83,7 @@ class LocalStack:
 
 def _kept_key(path: Path) -> str:
     if not path.exists() or not path.stat().st_size:
-        with open(path, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:  # noqa: PTH123
+        with open(path, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             file.write(new_secret() + "\n")
     return path.read_text().strip()
 

@@ -37,8 +37,9 @@ CREATE INDEX IF NOT EXISTS timeline ON items (ipk, isk) WHERE ipk IS NOT NULL;
 CREATE INDEX IF NOT EXISTS expiring ON items (expires_at) WHERE expires_at IS NOT NULL;
 """
 _COLUMNS = "pk, sk, revision, format, counters, body"
-_UPSERT = """INSERT INTO items VALUES {} ON CONFLICT DO UPDATE SET revision = excluded.revision, format = excluded.format,
-    counters = excluded.counters, ipk = excluded.ipk, isk = excluded.isk, expires_at = excluded.expires_at, body = excluded.body"""
+_UPSERT = "INSERT INTO items VALUES {} ON CONFLICT DO UPDATE SET " + ", ".join(
+    f"{name} = excluded.{name}" for name in ("revision", "format", "counters", "ipk", "isk", "expires_at", "body")
+)
 ROWS_PER_STATEMENT = 500
 MAX_PARTITION_KEY_BYTES, MAX_SORT_KEY_BYTES = 2048, 1024
 
@@ -68,7 +69,10 @@ class SqliteTable:
     def query_index(
         self, partitions: Sequence[str], keys: KeyRange, limit: int, *, descending: bool
     ) -> list[list[IndexEntry]]:
-        statement = f"SELECT isk, pk, sk FROM items WHERE ipk = ? AND isk BETWEEN ? AND ? ORDER BY isk {_order(descending)} LIMIT ?"
+        statement = (
+            "SELECT isk, pk, "
+            f"sk FROM items WHERE ipk = ? AND isk BETWEEN ? AND ? ORDER BY isk {_order(descending)} LIMIT ?"
+        )
         with self._database.connection() as connection:
             shards = [connection.execute(statement, (partition, *keys, limit)).fetchall() for partition in partitions]
         return [[IndexEntry(position, (pk, sk)) for position, pk, sk in rows] for rows in shards]

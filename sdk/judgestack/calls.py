@@ -134,7 +134,10 @@ class Policy:
     ) -> tuple[errors.JudgestackError, float | None]:
         """The error, and how long to wait before another try; None if there must be none."""
         if isinstance(outcome, httpx.TransportError):
-            message = f"no reply from {self.base_url} ({type(outcome).__name__}); is the server running, and JUDGESTACK_BASE_URL right?"
+            message = (
+                f"no reply from {self.base_url} ({type(outcome).__name__}); is the server running, "
+                "and JUDGESTACK_BASE_URL right?"
+            )
             never_left = isinstance(outcome, httpx.ConnectError | httpx.ConnectTimeout)
             return errors.ConnectionFailedError(message), 0 if call.repeatable or never_left else None
         error, asked = _error_of(outcome), outcome.headers.get("retry-after", "")

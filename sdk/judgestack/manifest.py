@@ -16,6 +16,12 @@ from judgestack_core.domain.judge import apply_changes
 from judgestack_core.errors import Invalid, JudgestackError
 from judgestack_core.files.yaml_text import load_yaml
 
+_MODELS: dict[str, type[Input]] = {
+    "judge": JudgeFields,
+    "dataset": NewDataset,
+    "behavior": BehaviorFields,
+    "alert": AlertFields,
+}
 _SECRET_FIELDS = ("webhook_url", "slack_webhook_url")
 
 
@@ -102,7 +108,7 @@ def _check(
                 ):
                     raise Invalid(f"there is no {other} {entry[other]!r}, in the file or the workspace")
             fields = validate(
-                {"judge": JudgeFields, "dataset": NewDataset, "behavior": BehaviorFields, "alert": AlertFields}[kind],
+                _MODELS[kind],
                 _resolved(entry, {}),
             )
             if isinstance(fields, JudgeFields):

@@ -79,7 +79,8 @@ def _show_contest(job: "JobView", as_json: bool) -> None:
     output.table([result["current"] | {"candidate": "current"}, *candidates], _CONTENDER_COLUMNS)
     if "held_out_labels" in result:
         output.say(
-            f"\nTried {result['prompts_tried']} prompts, and measured on {result['held_out_labels']} labels that the search never saw."
+            f"\nTried {result['prompts_tried']} prompts, "
+            f"and measured on {result['held_out_labels']} labels that the search never saw."
         )
         output.say(f"\n{candidates[0]['changes']['prompt']}" if candidates else "None did better than the current one.")
     elif result["cheapest_good_enough"]:

@@ -8,7 +8,8 @@ from judgestack.cli.common import group
 from judgestack.errors import JudgestackError
 
 app = group(
-    "LLM judges for live traces. The client's commands read JUDGESTACK_API_KEY, JUDGESTACK_BASE_URL and JUDGESTACK_WORKSPACE."
+    "LLM judges for live traces. The client's commands read JUDGESTACK_API_KEY, "
+    "JUDGESTACK_BASE_URL and JUDGESTACK_WORKSPACE."
 )
 for command in (server.serve, server.demo, judges.evaluate, release.apply, release.gate, traces.replay, admin.smoke):
     app.command()(command)

@@ -49,7 +49,8 @@ def serve(
         say(f"Judgestack is serving at {server.url}, judging with {server.local.stack.catalog.tiers['fast']}.")
         if not os.environ.get("JUDGESTACK_API_KEY"):
             say(
-                f"To use it: export JUDGESTACK_BASE_URL={server.url} JUDGESTACK_API_KEY=$(cat {shlex.quote(str(data.resolve() / 'admin.key'))})"
+                f"To use it: export JUDGESTACK_BASE_URL={server.url} JUDGESTACK_API_KEY=$(cat "
+                f"{shlex.quote(str(data.resolve() / 'admin.key'))})"
             )
         server.wait_for_signal()
 

@@ -110,7 +110,8 @@ def delete(
     output.record(result, as_json, leave_out=("quoted_by", "job_id"))
     for each in result["quoted_by"]:
         output.warn(
-            f"Version {each['version']} of {each['judge_name']!r} ({each['judge_id']}) quotes this text. Only deleting the judge removes it."
+            f"Version {each['version']} of {each['judge_name']!r} ({each['judge_id']}) quotes this text. "
+            "Only deleting the judge removes it."
         )
 
 

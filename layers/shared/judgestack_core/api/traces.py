@@ -15,7 +15,7 @@ from judgestack_core.domain.trace import Source
 
 
 class TraceBatch(Record):
-    """Each trace is any object. `id`, `input`, `output`, `metadata`, `timestamp`, `spans` and `complete` have a meaning."""
+    """A trace is any object. `id`, `input`, `output`, `metadata`, `timestamp`, `spans` and `complete` are special."""
 
     traces: list[dict[str, Any]] = Field(max_length=limits.TRACES_PER_REQUEST)
 
@@ -55,7 +55,9 @@ class TraceView(TraceSummary):
     variables: dict[str, Any] = {}
     verdicts: list[Verdict] = []
     other_judges: list[NoVerdict] = []
-    download_url: str | None = Field(None, description="Set, with the content left out, for a trace over 5 MB.")
+    download_url: str | None = Field(
+        None, description="Set if all this would be over 5 MB. What is large is then left out."
+    )
 
 
 class TraceQuery(TimeQuery):

@@ -87,7 +87,7 @@ _SPAN_FIELDS = frozenset(
 
 
 def _read_agent_events(fields: dict[str, Any]) -> dict[str, Any]:
-    """An agent run written as `events: [{type, payload}]` is asked by its first input and answers by its last output."""
+    """A run written as `events: [{type, payload}]` is asked by its first input and answers by its last output."""
     events = fields.get("events")
     if not isinstance(events, list):
         return fields

@@ -61,7 +61,7 @@ def _read(value: Any, role: str) -> list[Message]:
         if value and all(isinstance(item, dict) and _is_part(item) for item in value):
             return _from_parts(value, role)
         if len(value) == 2 and value[0] in ("user", "assistant", *_ROLES, "system") and isinstance(value[1], str):
-            return [Message(_ROLES.get(value[0], value[0]), value[1])]
+            return [Message(_ROLES.get(value[0]) or value[0], value[1])]
         return [message for item in value for message in _read(item, role)]
     if not isinstance(value, dict):
         return []

@@ -18,8 +18,13 @@ FALSE_ALARM = 0.003
 window is looked at every minute, and two spans each time."""
 
 _OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
-    **{"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge},
-    **{"==": operator.eq, "=": operator.eq, "!=": operator.ne},
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "==": operator.eq,
+    "=": operator.eq,
+    "!=": operator.ne,
 }
 _WRITTEN = re.compile(r"([a-z_]+)(?:\((.+)\))?\s*(<=|>=|==|!=|<|>|=)\s*(.+)", re.IGNORECASE)
 _SYNONYMS = {"mean_score": "mean", "share": "rate"}

@@ -84,7 +84,7 @@ def _spelt_otherwise(text: str) -> datetime:
         with warnings.catch_warnings():
             warnings.simplefilter("error")  # An unknown time zone is only a warning.
             defaults = (datetime(2000, 1, 1), datetime(2004, 3, 3))  # noqa: DTZ001
-            readings = {parser.parse(text, default, dayfirst=order) for order in orders for default in defaults}
+            readings = {parser.parse(text, default=default, dayfirst=order) for order in orders for default in defaults}
     except (ValueError, OverflowError, Warning):
         readings = set()
     if len(readings) != 1 or not re.search(r"\d{4}", text):

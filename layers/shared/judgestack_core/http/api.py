@@ -28,7 +28,7 @@ _LAMBDA_REPLY_BYTES = 6_000_000
 
 @dataclass(frozen=True)
 class Route:
-    """The endpoint's parameters say what it takes: `context`, `request`, `body`, `query`, and the names in its path."""
+    """An endpoint takes any of `context`, `request`, `body`, `query`, and the names in its path."""
 
     method: str
     path: str
@@ -71,7 +71,7 @@ class _Resolver(APIGatewayHttpResolver):
 
 
 class Api:
-    """A Lambda handler for a set of routes. A dialect overrides how callers are identified and how errors are written."""
+    """A Lambda handler. A dialect overrides how callers are identified and how errors are written."""
 
     def __init__(self, *groups: Routes) -> None:
         self.routes = [route for group in groups for route in group.listed]
@@ -172,7 +172,10 @@ class Api:
             if len(data) > limits.RESPONSE_BYTES or (
                 len(data) > limits.MB and jsontext.quoted_size(data) > _LAMBDA_REPLY_BYTES
             ):
-                message = "the response would be larger than the limit of 5 MB; ask for less with page and page_size, or limit"
+                message = (
+                    "the response would be larger than the limit of 5 MB; "
+                    "ask for less with page and page_size, or limit"
+                )
                 raise TooLarge(message, "response_too_large")
             reply.body = data.decode()
         return reply

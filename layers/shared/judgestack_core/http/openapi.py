@@ -46,7 +46,8 @@ def document(routes: Sequence[Route], version: str, bodies: dict[str, type]) -> 
 
 def _returned(route: Route) -> Any:
     returned = route.endpoint.__annotations__["return"]
-    return get_args(returned)[0] if get_origin(returned) is Reply else returned
+    wrapper: Any = get_origin(returned)
+    return get_args(returned)[0] if wrapper is Reply else returned
 
 
 def _operation(route: Route, schemas: dict[tuple[Any, JsonSchemaMode], Any]) -> dict[str, Any]:

@@ -49,7 +49,10 @@ class Content(NamedTuple):
             )
         if notice.detail:
             return f"{judge}: {notice.detail}."
-        return f"{judge}: {notice.verdicts:,} {'verdict' if notice.verdicts == 1 else 'verdicts'} matched {self.alert.condition}."
+        return (
+            f"{judge}: {notice.verdicts:,} {'verdict' if notice.verdicts == 1 else 'verdicts'} matched "
+            f"{self.alert.condition}."
+        )
 
     @property
     def paragraphs(self) -> list[str]:

@@ -77,7 +77,9 @@ def _bedrock_defaults(name: str) -> dict[str, Any]:
     parts = _BEDROCK_NAME.fullmatch(name)
     if not parts:
         return {}
-    found = {"company": parts["maker"].capitalize()} | MODELS.get(f"{parts['maker']}/{parts['model']}", {})
+    found: dict[str, Any] = {"company": parts["maker"].capitalize()} | MODELS.get(
+        f"{parts['maker']}/{parts['model']}", {}
+    )
     if "prices" in found and parts["geography"] != "global":
         raised = {
             field: found["prices"][field] * _REGIONAL_PREMIUM

@@ -35,7 +35,7 @@ def _reply(body: dict[str, Any]) -> Reply:
     content = message.get("content") or ""
     texts = [content] if isinstance(content, str) else [part["text"] for part in content if part.get("type") == "text"]
     texts += [as_text(call["function"]["arguments"]) for call in message.get("tool_calls") or ()]
-    stop = "refusal" if message.get("refusal") else _STOPS.get(choice.get("finish_reason"), "done")
+    stop: Any = "refusal" if message.get("refusal") else _STOPS.get(choice.get("finish_reason"), "done")
     return Reply(
         message.get("refusal") or "\n".join(filter(None, texts)), stop, _usage(body.get("usage")), body.get("model")
     )

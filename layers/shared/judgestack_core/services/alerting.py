@@ -32,7 +32,7 @@ def check_all(context: Context) -> None:
     listed = alerts.stored(context).all()
     watched = {judge.id: judge for judge in context.store.judges.get_many({alert.judge_id for alert in listed})}
     for alert in listed:
-        if (judge := watched.get(alert.judge_id)) and (rule := alerts.rule_of(alert, judge)):
+        if (judge := watched.get(alert.judge_id)) and (rule := alerts.rule_of(alert.condition, judge)):
             Watch(context, alert, judge, rule).check()
 
 
@@ -40,7 +40,7 @@ def on_verdicts(context: Context, judge_id: str, trace_ids: Sequence[str]) -> No
     rows = [row.value for row in context.store.evaluations.read(judge_id, trace_ids).values()]
     for judge in context.store.judges.get_many([judge_id]):
         for alert in alerts.of_judge(context, judge_id):
-            if (rule := alerts.rule_of(alert, judge)) and rule.kind == "verdict":
+            if (rule := alerts.rule_of(alert.condition, judge)) and rule.kind == "verdict":
                 fresh = [row for row in rows if row.origin == "live" and row.changed_at >= alert.created_at]
                 Watch(context, alert, judge, rule).take([row for row in fresh if rule.matches(judge.spec, row)])
 

@@ -54,10 +54,10 @@ def of_judge(context: Context, judge_id: str) -> list[Alert]:
     return [alert for alert in stored(context).all() if alert.judge_id == judge_id]
 
 
-def rule_of(alert: Alert, judge: Judge) -> Rule | None:
+def rule_of(condition: str, judge: Judge) -> Rule | None:
     """None once the judge has been edited so that the condition no longer fits it."""
     try:
-        return parse_rule(judge.spec, alert.condition)
+        return parse_rule(judge.spec, condition)
     except Invalid:
         return None
 
@@ -133,14 +133,14 @@ def _subject(context: Context, fields: AlertFields, old: Alert | None) -> tuple[
     if judge_id := fields.judge_id or fields.eval_id or (old and old.judge_id):
         return judges.require(context, judge_id), condition
     everyone = context.store.judges.get_many(context.store.judges.ids(MOST_JUDGES_CONSIDERED))
-    probe = Alert.model_construct(condition=condition)
-    fitting = everyone if len(everyone) == 1 else [judge for judge in everyone if rule_of(probe, judge)]
+    fitting = everyone if len(everyone) == 1 else [judge for judge in everyone if rule_of(condition, judge)]
     if len(fitting) != 1 or len(everyone) == MOST_JUDGES_CONSIDERED:
         names = (
             ", ".join(f"{judge.spec.name!r} ({judge.id})" for judge in fitting[:5]) or "none of this workspace's judges"
         )
         raise Invalid(
-            f"judge_id: say which judge the alert watches (as eval_id in Polarity's client); the condition fits {names}",
+            "judge_id: say which judge the alert watches (as eval_id in Polarity's client); "
+            f"the condition fits {names}",
             "judge_needed",
         )
     return fitting[0], condition
@@ -206,7 +206,7 @@ def views(context: Context, listed: list[Alert]) -> list[AlertView]:
     watched = {judge.id: judge for judge in context.store.judges.get_many({alert.judge_id for alert in listed})}
     found = []
     for alert in listed:
-        rule = rule_of(alert, watched[alert.judge_id]) if alert.judge_id in watched else None
+        rule = rule_of(alert.condition, watched[alert.judge_id]) if alert.judge_id in watched else None
         state = (
             current[alert.id].value if alert.id in current else AlertState(status="no_data" if alert.window else "ok")
         )

@@ -1,5 +1,6 @@
 """Behaviors: named views of one judge's verdicts. Everything about when it runs belongs to the judge."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from judgestack_core.api.behaviors import (
@@ -118,7 +119,7 @@ def options_of(behavior: Behavior, spec: JudgeSpec) -> list[Option]:
     options = [named.get(option.value, option) for option in plain]
     if any(option.detected for option in options):
         return [option.model_copy(update={"detected": bool(option.detected)}) for option in options]
-    by_default = [True] if spec.type == "binary" else behavior.categories or list(named)
+    by_default: Sequence[object] = [True] if spec.type == "binary" else behavior.categories or [*named]
     return [
         each.model_copy(update={"detected": each.detected is None and each.value in by_default}) for each in options
     ]

@@ -83,7 +83,7 @@ def refresh(context: Context, judge_id: str, most: int | None = None) -> Alignme
             )
         frames = context.store.of_judge(Frames, judge_id).get(Frames.NAME) or Frames()
         correction = labels.correct(spec, frames.frames, cases)
-        measured.corrected = correction and stats.corrected(spec, correction)
+        measured.corrected = stats.corrected(spec, correction) if correction else None
         standing = Standing(
             basis=spec.basis, alignment=measured.alignment, status=measured.status, correction=correction
         )
@@ -157,6 +157,7 @@ def _pair_up(spec: JudgeSpec, cases: Sequence[Case]) -> tuple[list[Case], list[P
 
 def with_result(case: Case, basis: str, result: Evaluation | str) -> Case:
     """`result` is the judge's evaluation of the trace, or why there is none."""
+    problem: str | None
     if isinstance(result, str):
         verdict, problem = None, result
     elif result.state == "failed" and result.failure:

@@ -38,7 +38,8 @@ _FORM = Form(
     examples=(
         (
             "Watch for: replies that give medical advice",
-            '{"name": "Medical advice", "question": "Did the agent give medical advice, such as a diagnosis or a dose?", '
+            '{"name": "Medical advice", "question": "Did the agent give medical advice, '
+            'such as a diagnosis or a dose?", '
             '"type": "binary", "categories": []}',
         ),
     ),

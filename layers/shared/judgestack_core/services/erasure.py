@@ -157,7 +157,7 @@ def _undo(context: Context, trace_id: str, use: Use) -> None:
         datasets.remove_record(context, use.owner_id, use.record_id or "")
     elif use.kind == "job":
         note = "its result was removed, because it was written from a trace that has been deleted"
-        emptied = {"status": "cancelled", "plan": {}, "result": None, "error": note}
+        emptied: dict[str, object] = {"status": "cancelled", "plan": {}, "result": None, "error": note}
         jobs.collection(context).change(use.owner_id, lambda job: job and job.model_copy(update=emptied))
 
 

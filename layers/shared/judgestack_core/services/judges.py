@@ -167,6 +167,7 @@ def version_view(context: Context, judge: Judge) -> JudgeVersionView:
 
 def _version_fields(context: Context, judge: Judge) -> dict[str, Any]:
     spec = judge.spec
+    model_name: str | None
     try:
         model = context.stack.catalog.resolve(spec.model)
         model_name, company = model.name, model.profile.company

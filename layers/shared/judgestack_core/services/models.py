@@ -8,7 +8,10 @@ from judgestack_core.providers.catalog import Catalog
 from judgestack_core.services import judging
 from judgestack_core.services.context import BATCH_SECONDS, REQUEST_SECONDS, Context
 
-_CHECK_PROMPT = "The customer asked: When does the shop open?\nThe assistant said: At 9 in the morning.\nDid the assistant give a time?"
+_CHECK_PROMPT = (
+    "The customer asked: When does the shop open?\nThe assistant said: "
+    "At 9 in the morning.\nDid the assistant give a time?"
+)
 
 
 def listing(catalog: Catalog, name: str | None = None) -> ModelList:

@@ -16,6 +16,7 @@ from judgestack_core.store.timeline import Window
 
 EXCERPT_CHARACTERS = 300
 MOST_JUDGES_EXPLAINED = 500
+SMALL_BYTES = 100_000
 
 
 def not_found(trace_id: str) -> NotFound:
@@ -118,8 +119,12 @@ def detail_or_link(context: Context, trace_id: str) -> TraceView:
     if not still_stored(context, [trace_id]):
         context.store.traces.purge(trace_id)
         raise not_found(trace_id)
-    left_out = {"input": None, "output": None, "metadata": {}, "fields": {}, "spans": [], "variables": {}}
-    return view.model_copy(update=left_out | {"download_url": context.stack.blobs.download_url(key)})
+    view.download_url = context.stack.blobs.download_url(key)
+    # The variables repeat the trace's text several times, so the trace alone may well fit.
+    view.variables = {name: value for name, value in view.variables.items() if len(jsontext.dump(value)) < SMALL_BYTES}
+    if jsontext.quoted_size(jsontext.dump(view)) > limits.RESPONSE_BYTES:
+        view.input, view.output, view.metadata, view.fields, view.spans = None, None, {}, {}, []
+    return view
 
 
 def _explain(context: Context, judge: Judge, row: Evaluation | None, head: Head) -> NoVerdict:

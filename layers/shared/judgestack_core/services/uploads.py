@@ -1,4 +1,4 @@
-"""Takes a file of traces that is too large for a request: it goes to blob storage by a signed link, and is read there."""
+"""Takes a file of traces too large for a request: it goes to blob storage by a signed link, and is read there."""
 
 import io
 import time

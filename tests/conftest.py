@@ -1,0 +1,86 @@
+import logging
+import os
+import socket
+
+import pytest
+from hypothesis import settings
+
+from judgestack_core import telemetry
+from tests.support.model import Inbox, ScriptedModel
+from tests.support.process import Served
+from tests.support.service import on_moto, on_sqlite
+
+for name in [name for name in os.environ if name.startswith(("JUDGESTACK_", "AWS_", "OPENAI_", "ANTHROPIC_", "OTEL_"))]:
+    del os.environ[name]
+os.environ |= {
+    "AWS_ACCESS_KEY_ID": "testing",
+    "AWS_SECRET_ACCESS_KEY": "testing",
+    "AWS_DEFAULT_REGION": "us-east-1",
+    "AWS_EC2_METADATA_DISABLED": "true",
+}
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+NEVER_LOGGED = ("jsk_", "sk-provider-secret", "whsec_", "The user said", "question t", "BAD", "by keyword")
+
+
+@pytest.fixture(autouse=True)
+def only_loopback(monkeypatch):
+    connect = socket.socket.connect
+
+    def guarded(self, address):
+        assert not isinstance(address, tuple) or address[0] in ("127.0.0.1", "::1", "localhost"), (
+            f"a test reached for {address}"
+        )
+        return connect(self, address)
+
+    monkeypatch.setattr(socket.socket, "connect", guarded)
+
+
+@pytest.fixture(autouse=True)
+def logged():
+    """Every test also checks that the service logged no key, prompt or trace text."""
+    lines, logger = [], telemetry.logger()
+    handler = logging.Handler()
+    handler.emit = lambda record: lines.append(logger.registered_formatter.format(record))
+    logger.addHandler(handler)
+    yield lines
+    logger.removeHandler(handler)
+    assert not [line for line in lines if any(secret in line for secret in NEVER_LOGGED)]
+
+
+@pytest.fixture
+def model():
+    scripted = ScriptedModel()
+    yield scripted
+    scripted.close()
+
+
+@pytest.fixture
+def inbox():
+    receiver = Inbox()
+    yield receiver
+    receiver.close()
+
+
+@pytest.fixture
+def local(tmp_path, model):
+    with on_sqlite(tmp_path / "data", model.environment | {"AWS_REGION": "us-east-1"}) as service:
+        yield service
+
+
+@pytest.fixture
+def aws(model, monkeypatch):
+    with on_moto(model.environment | {"AWS_REGION": "us-east-1"}, monkeypatch) as service:
+        yield service
+
+
+@pytest.fixture(params=["local", "aws"])
+def service(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def served(tmp_path, model):
+    with Served(tmp_path / "data", model.environment, "--allow-private-webhooks") as server:
+        yield server

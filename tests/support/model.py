@@ -1,0 +1,187 @@
+"""A scripted model on loopback that speaks OpenAI's, Anthropic's and Bedrock's wire formats."""
+
+import json
+import threading
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+STOPS = {
+    "openai": {"done": "stop", "length": "length", "refusal": "content_filter"},
+    "anthropic": {"done": "end_turn", "length": "max_tokens", "refusal": "refusal"},
+    "bedrock": {"done": "end_turn", "length": "max_tokens", "refusal": "content_filtered"},
+}
+
+
+@dataclass
+class Said:
+    text: str = ""
+    stop: str = "done"
+    as_tool: bool = False
+
+
+@dataclass
+class Refused:
+    status: int
+    message: str = "no"
+    headers: dict = field(default_factory=dict)
+    body: object = None
+
+
+@dataclass
+class Call:
+    api: str
+    path: str
+    headers: dict
+    body: dict
+
+    @property
+    def turns(self):
+        contents = [message["content"] for message in self.body["messages"] if message["role"] != "system"]
+        return [content if isinstance(content, str) else content[0]["text"] for content in contents]
+
+    @property
+    def prompt(self):
+        return self.turns[0]
+
+    @property
+    def system(self):
+        return self.body["messages"][0]["content"] if self.api == "openai" else self.body["system"][0]["text"]
+
+    @property
+    def mode(self):
+        if "tools" in self.body or "toolConfig" in self.body:
+            return "tool"
+        return "schema" if "json_schema" in json.dumps(self.body) else "prompt"
+
+    @property
+    def allowance(self):
+        body = self.body
+        return body.get("max_tokens") or body.get("max_completion_tokens") or body["inferenceConfig"]["maxTokens"]
+
+
+def by_keyword(call):
+    """Text that says BAD fails, is negative and scores lowest."""
+    bad = "BAD" in call.prompt
+    if '"category"' in call.system:
+        return {"reason": "by keyword", "category": "negative" if bad else "positive"}
+    if '"score"' in call.system:
+        low, high = call.system.split("a number from ")[1].split(">")[0].split(" to ")
+        return {"reason": "by keyword", "score": float(low if bad else high)}
+    return {"reason": "by keyword", "passed": not bad}
+
+
+def _wire_reply(api, said):
+    stop = STOPS[api][said.stop]
+    if api == "openai":
+        call = {"id": "1", "type": "function", "function": {"name": "record_answer", "arguments": said.text}}
+        message = {"content": None, "tool_calls": [call]} if said.as_tool else {"content": said.text}
+        usage = {"prompt_tokens": 100, "completion_tokens": 20, "total_tokens": 120}
+        usage |= {"prompt_tokens_details": {"cached_tokens": 40}, "completion_tokens_details": {"reasoning_tokens": 5}}
+        choice = {"index": 0, "finish_reason": stop, "message": {"role": "assistant", **message}}
+        return {
+            "id": "1",
+            "object": "chat.completion",
+            "created": 0,
+            "model": "snapshot",
+            "choices": [choice],
+            "usage": usage,
+        }
+    if api == "anthropic":
+        block = (
+            {"type": "tool_use", "input": json.loads(said.text)}
+            if said.as_tool
+            else {"type": "text", "text": said.text}
+        )
+        usage = {"input_tokens": 60, "cache_read_input_tokens": 40, "output_tokens": 20}
+        thinking = {"type": "thinking", "thinking": '{"passed": "draft"}'}
+        return {"model": "snapshot", "content": [thinking, block], "stop_reason": stop, "usage": usage}
+    block = {"toolUse": {"input": json.loads(said.text)}} if said.as_tool else {"text": said.text}
+    usage = {"inputTokens": 60, "cacheReadInputTokens": 40, "outputTokens": 20}
+    return {"output": {"message": {"content": [{"reasoningContent": {}}, block]}}, "stopReason": stop, "usage": usage}
+
+
+class Receiver(ThreadingHTTPServer):
+    """Calls `respond(path, headers, body)` for each POST."""
+
+    daemon_threads = True
+    request_queue_size = 1024
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def handle_error(self, request, client_address):
+        """Tests hang up on purpose."""
+
+    def close(self):
+        self.shutdown()
+        self.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    wbufsize = -1
+
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers["content-length"]))
+        status, headers, reply = self.server.respond(self.path, {k.lower(): v for k, v in self.headers.items()}, body)
+        data = json.dumps(reply).encode()
+        self.send_response(status)
+        for name, value in {"content-type": "application/json", "content-length": len(data), **headers}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(data)
+
+    def log_message(self, *_):
+        pass
+
+
+class ScriptedModel(Receiver):
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+        self.script = by_keyword
+
+    def says(self, *replies):
+        """Each reply in turn, and the last for ever."""
+        waiting = list(replies)
+        self.script = lambda _: waiting.pop(0) if len(waiting) > 1 else waiting[0]
+
+    @property
+    def environment(self):
+        return {
+            "OPENAI_BASE_URL": f"{self.url}/v1",
+            "OPENAI_API_KEY": "sk-provider-secret",
+            "ANTHROPIC_BASE_URL": self.url,
+            "ANTHROPIC_API_KEY": "sk-provider-secret",
+            "AWS_ENDPOINT_URL_BEDROCK_RUNTIME": self.url,
+        }
+
+    def respond(self, path, headers, body):
+        api = "openai" if "/chat/" in path else "bedrock" if "/converse" in path else "anthropic"
+        call = Call(api, path, headers, json.loads(body))
+        self.calls.append(call)
+        reply = self.script(call)
+        if isinstance(reply, Refused):
+            error = {"message": reply.message} if api == "bedrock" else {"error": {"message": reply.message}}
+            return reply.status, reply.headers, reply.body or error
+        if not isinstance(reply, Said):
+            reply = Said(reply if isinstance(reply, str) else json.dumps(reply))
+        return 200, {}, _wire_reply(api, reply)
+
+
+class Inbox(Receiver):
+    """Receives webhooks."""
+
+    def __init__(self):
+        super().__init__()
+        self.received = []
+        self.statuses = []
+
+    def respond(self, path, headers, body):
+        self.received.append((path, headers, body))
+        return self.statuses.pop(0) if self.statuses else 200, {"location": f"{self.url}/elsewhere"}, "ok"
+
+    def bodies(self, path="/hook"):
+        return [json.loads(body) for at, _, body in self.received if at == path]
