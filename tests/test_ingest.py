@@ -194,7 +194,8 @@ tracer = provider.get_tracer("agent")
 for answer in ("fine", "BAD"):
     with tracer.start_as_current_span("request"), tracer.start_as_current_span("chat") as span:
         span.set_attribute("gen_ai.input.messages", '[{"role": "user", "parts": [{"type": "text", "content": "hi"}]}]')
-        span.set_attribute("gen_ai.output.messages", '[{"role": "assistant", "parts": [{"type": "text", "content": "%s"}]}]' % answer)
+        said = '[{"role": "assistant", "parts": [{"type": "text", "content": "%s"}]}]' % answer
+        span.set_attribute("gen_ai.output.messages", said)
 """
 
 

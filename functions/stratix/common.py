@@ -54,7 +54,7 @@ def owner(context: Context) -> dict[str, str]:
 
 
 def score_and_passed(spec: JudgeSpec, value: Value) -> tuple[float, bool]:
-    """Stratix wants both of every result. A score passes from the middle of its range, and a category if it is first."""
+    """Every result needs both. A score passes from the middle of its range, and a category if it is the first."""
     if isinstance(value, float):
         return value, value >= (spec.score_min + spec.score_max) / 2
     passed = value if isinstance(value, bool) else value == spec.categories[0].name

@@ -60,7 +60,8 @@ class FileBlobs:
     def _link(self, method: str, key: str, size: int) -> str:
         """Relative, since only a request knows the name by which the server was reached."""
         expires = int(time.time()) + LINK_SECONDS
-        return f"{PATH}{key}?{urlencode({'size': size, 'expires': expires, 'signature': self._sign(method, key, size, expires)})}"
+        query = {"size": size, "expires": expires, "signature": self._sign(method, key, size, expires)}
+        return f"{PATH}{key}?{urlencode(query)}"
 
     def check_link(self, method: str, key: str, query: dict[str, str]) -> int:
         """Returns the size that the link allows."""

@@ -167,8 +167,8 @@ class Api:
     def _encode(reply: Reply[Any]) -> Reply[Any]:
         if reply.status == 204:
             reply.body = ""
-        elif reply.media_type == JSON:
-            data = jsontext.dump(reply.body)
+        elif not isinstance(reply.body, bytes):
+            data = jsontext.dump(reply.body) if reply.media_type == JSON else reply.body.encode()
             if len(data) > limits.RESPONSE_BYTES or (
                 len(data) > limits.MB and jsontext.quoted_size(data) > _LAMBDA_REPLY_BYTES
             ):

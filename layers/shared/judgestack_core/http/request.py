@@ -4,6 +4,7 @@ import base64
 import zlib
 from functools import cached_property
 from typing import Any
+from urllib.parse import parse_qsl
 
 from judgestack_core.domain import jsontext, limits
 from judgestack_core.domain.access import ApiKey
@@ -60,6 +61,16 @@ class Request:
     @cached_property
     def json(self) -> Any:
         return jsontext.load(self.body) if self.body.strip() else {}
+
+    @cached_property
+    def form(self) -> dict[str, str]:
+        """Browsers send every line break as CRLF."""
+        pairs = parse_qsl(self.body.decode(errors="replace"), keep_blank_values=True)
+        return {name: value.replace("\r\n", "\n") for name, value in pairs}
+
+    @property
+    def cookies(self) -> dict[str, str]:
+        return dict(cookie.partition("=")[::2] for cookie in self.event.get("cookies") or ())
 
     @property
     def retry(self) -> Retry | None:

@@ -148,5 +148,5 @@ def health(context: Context, judge: Judge) -> JudgeHealth:
     return (
         JudgeHealth(status="ok", detail="scoring")
         if totals.seen
-        else JudgeHealth(status="idle", detail="no recent traces")
+        else JudgeHealth(status="idle", detail="this version has seen no recent traces")
     )

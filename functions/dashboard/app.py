@@ -1,0 +1,75 @@
+"""The dashboard function: server-rendered pages under `/app`, over the same services as the API."""
+
+from importlib.resources import files
+from typing import Any
+from urllib.parse import quote
+
+from judgestack_core.domain.access import Scope
+from judgestack_core.errors import JudgestackError, NotFound, Unauthorized
+from judgestack_core.http.api import Api, Routes
+from judgestack_core.http.request import Request
+from judgestack_core.http.responses import Reply, status_of
+from judgestack_core.services.context import Context
+
+from . import acting, editor, judges, keys, labelling, session, traces, tuning
+from .pages import redirect, render
+
+_HEADERS = {
+    "content-security-policy": (
+        "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "referrer-policy": "same-origin",
+}
+_STATIC = {
+    "app.css": "text/css; charset=utf-8",
+    "app.js": "text/javascript; charset=utf-8",
+    "icon.svg": "image/svg+xml",
+}
+
+routes = Routes()
+
+
+@routes.add("GET", "/", "public")
+@routes.add("GET", "/app", "public")
+def home() -> Reply[str]:
+    return redirect("/app/judges")
+
+
+@routes.add("GET", "/app/static/{name}", "public")
+def static_file(name: str) -> Reply[str]:
+    if name not in _STATIC:
+        raise NotFound("there is no such file")
+    text = files(__package__).joinpath("static", name).read_text("utf-8")
+    return Reply(text, headers={"cache-control": "public, max-age=3600"}, media_type=_STATIC[name])
+
+
+class Dashboard(Api):
+    def authorize(self, request: Request, scope: Scope | None) -> Context:
+        return session.authorize(request, scope)
+
+    def finish(self, request: Request, reply: Reply[Any]) -> Reply[Any]:
+        reply.headers |= _HEADERS
+        # A link from an alert names its workspace, which the following pages should stay in.
+        if reply.status == 200 and (workspace := request.query.get("workspace")):
+            reply.cookies.append(session.workspace_cookie(request, workspace))
+        return reply
+
+    def reply_to_error(self, request: Request, error: JudgestackError) -> Reply[Any]:
+        if isinstance(error, Unauthorized):
+            wanted = (
+                f"{request.path}?{request.event.get('rawQueryString', '')}".rstrip("?")
+                if request.method == "GET"
+                else "/app"
+            )
+            return redirect(f"/app/sign-in?next={quote(wanted, safe='')}")
+        return render("error.html", status_of(error), error=error.message)
+
+    def no_route(self, request: Request) -> JudgestackError:
+        return NotFound("there is no such page")
+
+
+handler = Dashboard(
+    *(routes, session.routes, editor.routes, judges.routes, tuning.routes, labelling.routes),
+    *(traces.routes, acting.routes, keys.routes),
+)

@@ -1,0 +1,114 @@
+"""The geometry of the inline SVG charts. Templates draw it."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from judgestack_core.api.stats import Stats
+from judgestack_core.domain.intervals import Estimate, proportion
+from judgestack_core.domain.judge import JudgeSpec
+from judgestack_core.domain.times import DAY
+
+WIDTH, HEIGHT = 880, 240
+LEFT, RIGHT, TOP, BOTTOM = 46, 16, 12, 28
+MOST_LINES = 6
+
+
+class Dot(NamedTuple):
+    x: float
+    y: float
+    low: float
+    high: float
+    title: str
+
+
+class Line(NamedTuple):
+    name: str
+    dots: list[Dot]
+
+    @property
+    def path(self) -> str:
+        return " ".join(f"{dot.x},{dot.y}" for dot in self.dots)
+
+    @property
+    def band(self) -> str:
+        return " ".join(
+            [*(f"{dot.x},{dot.high}" for dot in self.dots), *(f"{dot.x},{dot.low}" for dot in reversed(self.dots))]
+        )
+
+
+class Chart:
+    def __init__(self, first: float, last: float, step: int, bounds: tuple[float, float] | None = None) -> None:
+        """Without `bounds` it shows shares, as percentages."""
+        self._first, self._last, self._step = first, max(last, first + step), step
+        self._bounds = bounds
+        self.lines: list[Line] = []
+        self.corrected: tuple[Dot, Dot] | None = None
+        self.width, self.height, self.left, self.right = WIDTH, HEIGHT, LEFT, WIDTH - RIGHT
+
+    def add(self, name: str, points: Sequence[tuple[float, Estimate]]) -> None:
+        self.lines.append(Line(name, [self.dot(moment, estimate) for moment, estimate in points]))
+
+    def dot(self, moment: float, estimate: Estimate) -> Dot:
+        value, low, high = map(self._written, estimate)
+        title = f"{self._date(moment)}: {value} ({low} to {high})"
+        return Dot(self._x(moment), self._y(estimate.value), self._y(estimate.low), self._y(estimate.high), title)
+
+    @property
+    def levels(self) -> list[tuple[float, str]]:
+        low, high = self._bounds or (0, 1)
+        return [(self._y(value), self._written(value)) for value in (low + (high - low) * n / 4 for n in range(5))]
+
+    @property
+    def dates(self) -> list[tuple[float, str]]:
+        steps = int((self._last - self._first) // self._step)
+        moments = (self._first + n * self._step for n in range(0, steps + 1, steps // 6 + 1))
+        return [(self._x(moment), self._date(moment)) for moment in moments]
+
+    def _x(self, moment: float) -> float:
+        share = min(max((moment - self._first) / (self._last - self._first), 0), 1)
+        return round(LEFT + 12 + share * (WIDTH - LEFT - RIGHT - 30), 1)
+
+    def _y(self, value: float) -> float:
+        low, high = self._bounds or (0, 1)
+        return round(TOP + (high - value) / (high - low) * (HEIGHT - TOP - BOTTOM), 1)
+
+    def _written(self, value: float) -> str:
+        return f"{value:.3g}" if self._bounds else f"{value:.0%}"
+
+    def _date(self, moment: float) -> str:
+        layout = "%d %b" if self._step == DAY else "%H:%M" if self._last - self._first < 2 * DAY else "%d %b %H:%M"
+        return datetime.fromtimestamp(moment, UTC).strftime(layout)
+
+
+def of_judge(spec: JudgeSpec, stats: Stats, now: float) -> Chart | None:
+    points = [point for point in stats.series if point.scored]
+    if not points:
+        return None
+    bounds = (spec.score_min, spec.score_max) if spec.type == "score" else None
+    chart = Chart(stats.since or points[0].start, max(now, points[-1].start), stats.bucket_seconds, bounds)
+    if stats.categories:
+        counted = [
+            (point.start, point.categories) for point in points if point.categories and any(point.categories.values())
+        ]
+        for name in sorted(stats.categories, key=stats.categories.__getitem__, reverse=True)[:MOST_LINES]:
+            chart.add(name, [(start, proportion(each.get(name, 0), sum(each.values()))) for start, each in counted])
+        return chart
+    figures = [
+        (point.start, Estimate(point.pass_rate or point.mean or 0, *point.interval))
+        for point in points
+        if point.interval
+    ]
+    chart.add("Mean score" if bounds else "Pass rate", figures)
+    if (corrected := stats.corrected) and corrected.interval and corrected.until >= stats.since:
+        estimate = Estimate(corrected.pass_rate or corrected.mean or 0, *corrected.interval)
+        start = corrected.since // stats.bucket_seconds * stats.bucket_seconds
+        chart.corrected = (chart.dot(start, estimate), chart.dot(corrected.until, estimate))
+    return chart
+
+
+def sparkline(shares: Sequence[float]) -> str:
+    """Points in a box of 100 by 28."""
+    return " ".join(
+        f"{2 + 96 * n / max(len(shares) - 1, 1):.1f},{26 - 24 * share:.1f}" for n, share in enumerate(shares)
+    )

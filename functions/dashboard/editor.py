@@ -1,0 +1,171 @@
+"""The form that makes and edits a judge, with a trial of the draft beside it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from judgestack_core.api.judges import JudgeFields
+from judgestack_core.api.traces import TraceQuery
+from judgestack_core.api.tuning import DraftRequest
+from judgestack_core.api.verdicts import TryRequest
+from judgestack_core.domain import jsontext, template
+from judgestack_core.domain.base import validate
+from judgestack_core.domain.judge import JudgeSpec, apply_changes
+from judgestack_core.domain.trace import BUILT_IN_VARIABLES
+from judgestack_core.errors import Invalid, JudgestackError
+from judgestack_core.http.api import Routes
+from judgestack_core.http.request import Request
+from judgestack_core.http.responses import Reply
+from judgestack_core.services import drafting, editing, gallery, jobs, judges, models, on_demand, traces
+from judgestack_core.services.context import Context
+
+from .pages import attempt, filled, page, redirect
+
+routes = Routes("/app")
+RECENT_TRACES = 10
+_BLANK = {
+    "name": "new",
+    "type": "binary",
+    "prompt": "The user said: {{user_message}}\nThe agent replied: {{agent_response}}\n\n",
+}
+_AS_JSON = ("variable_mapping", "constants")
+
+
+def _as_form(spec: JudgeSpec) -> dict[str, str]:
+    settings = spec.evaluation_settings
+    values = spec.model_dump(
+        include={"name", "type", "prompt", "model", "description", "score_min", "score_max", "temperature"}
+    )
+    values |= settings.model_dump(exclude={"filter", "requires_vars"}) | {
+        "categories": "\n".join(
+            " | ".join(filter(None, [each.name, " ".join(each.description.split())])) for each in spec.categories
+        ),
+        "variables": ", ".join(spec.variables or ()),
+        "filter": "\n".join(map(str, settings.filter)),
+        "requires_vars": "on" if settings.requires_vars else "",
+    }
+    values |= {name: jsontext.dump(value).decode() if (value := getattr(spec, name)) else "" for name in _AS_JSON}
+    return {
+        name: "" if value is None else repr(value).removesuffix(".0") if isinstance(value, float) else value
+        for name, value in values.items()
+    }
+
+
+def _lines(text: str) -> list[str]:
+    return [line.strip() for line in text.splitlines() if line.strip()]
+
+
+def _from_form(form: Mapping[str, str]) -> dict[str, Any]:
+    given = {name: value.strip() or None for name, value in form.items()}
+    fields: dict[str, Any] = {name: given.get(name) for name in ("name", "type", "model", "description", "temperature")}
+    fields |= {
+        "prompt": form.get("prompt", ""),
+        "variables": form.get("variables", "").replace(",", " ").split() or None,
+    }
+    if given.get("type") == "score":
+        fields |= {name: given.get(name) for name in ("score_min", "score_max")}
+    if given.get("type") == "classification":
+        written = (line.partition("|") for line in _lines(form.get("categories", "")))
+        fields["categories"] = [{"name": name, "description": description.strip()} for name, _, description in written]
+    for name in _AS_JSON:
+        try:
+            fields[name] = jsontext.load(given.get(name) or "{}")
+        except JudgestackError as error:
+            raise Invalid(f"{name}: {error.message}") from None
+    fields["evaluation_settings"] = {
+        name: given[name] for name in ("mode", "sampling_rate", "scope") if given.get(name)
+    } | {
+        "daily_budget_usd": given.get("daily_budget_usd"),
+        "filter": _lines(form.get("filter", "")),
+        "requires_vars": bool(given.get("requires_vars")),
+    }
+    return validate(JudgeFields, fields).changes()
+
+
+def _editor(
+    context: Context, request: Request, form: Mapping[str, str], problem: JudgestackError | None = None, **values: Any
+) -> Reply[str]:
+    source = "session" if form.get("scope") == "session" else None
+    return page(
+        context,
+        request,
+        "editor.html",
+        problem,
+        form=form,
+        models=models.listing(context.stack.catalog).models,
+        recent=traces.page(context, TraceQuery.model_validate({"limit": RECENT_TRACES, "source": source})).items,
+        inputs=template.references(form.get("prompt", "")) or ["input", "output"],
+        built_in=BUILT_IN_VARIABLES,
+        **values,
+    )
+
+
+@routes.add("GET", "/judges/new", "write")
+def new_judge(context: Context, request: Request) -> Reply[str]:
+    fields = _BLANK
+    if entry := request.query.get("gallery"):
+        fields = gallery.require(entry).judge
+    elif job_id := request.query.get("draft"):
+        fields = (jobs.require(context, job_id, "draft").result or {}).get("judge", _BLANK)
+    return _editor(context, request, _as_form(apply_changes(None, fields)) | ({"name": ""} if fields is _BLANK else {}))
+
+
+@routes.add("GET", "/judges/{judge_id}/edit", "write")
+def edit_judge(context: Context, request: Request, judge_id: str) -> Reply[str]:
+    return _editor(context, request, _as_form(judges.require(context, judge_id).spec) | {"judge_id": judge_id})
+
+
+@routes.add("POST", "/judges", "write")
+def save_judge(context: Context, request: Request) -> Reply[str]:
+    def save() -> Reply[str]:
+        changes, judge_id = _from_form(request.form), request.form.get("judge_id")
+        if judge_id:
+            # A field that was not touched is not sent, so nothing is lost in being written into the form and read back.
+            before = _from_form(_as_form(judges.require(context, judge_id).spec))
+            changes = {name: value for name, value in changes.items() if name not in before or value != before[name]}
+        judge = editing.update(context, judge_id, changes) if judge_id else judges.create(context, changes)
+        return redirect(
+            f"/app/judges/{judge.id}" + ("?started=1" if judge.continuous_since == judge.updated_at else "")
+        )
+
+    return attempt(save, lambda problem: _editor(context, request, request.form, problem))
+
+
+@routes.add("POST", "/try", "write")
+def try_judge(context: Context, request: Request) -> Reply[str]:
+    form = request.form
+
+    def run() -> Reply[str]:
+        typed = {
+            name.removeprefix("input."): value for name, value in form.items() if name.startswith("input.") and value
+        }
+        source = {"trace_id": form["trace_id"]} if form.get("trace_id") else {"inputs": typed}
+        draft = _from_form(form | {"name": form.get("name") or "draft"})
+        return _editor(
+            context, request, form, trial=on_demand.try_draft(context, validate(TryRequest, {"judge": draft, **source}))
+        )
+
+    return attempt(run, lambda problem: _editor(context, request, form, problem))
+
+
+@routes.add("POST", "/judges/{judge_id}/delete", "write")
+def delete_judge(context: Context, request: Request, judge_id: str) -> Reply[str]:
+    form = _as_form(judges.require(context, judge_id).spec) | {"judge_id": judge_id}
+
+    def delete() -> Reply[str]:
+        editing.delete(context, judge_id, force="force" in request.form)
+        return redirect("/app/judges")
+
+    return attempt(delete, lambda problem: _editor(context, request, form, problem))
+
+
+@routes.add("GET", "/gallery", "read")
+def show_gallery(context: Context, request: Request) -> Reply[str]:
+    return page(context, request, "gallery.html", entries=gallery.entries())
+
+
+@routes.add("POST", "/drafts", "write")
+def start_draft(context: Context, request: Request) -> Reply[str]:
+    return attempt(
+        lambda: redirect(f"/app/jobs/{drafting.start(context, filled(DraftRequest, request.form)).id}"),
+        lambda problem: page(context, request, "gallery.html", problem, entries=gallery.entries()),
+    )

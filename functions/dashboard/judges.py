@@ -1,0 +1,150 @@
+"""The list of judges, and a judge's overview, verdicts and versions."""
+
+import difflib
+from typing import Any
+
+import pydantic_core
+
+from judgestack_core.api.judges import JudgeVersionView, RestoreRequest, VersionsQuery
+from judgestack_core.api.stats import StatsQuery
+from judgestack_core.api.verdicts import VerdictQuery
+from judgestack_core.domain import intervals
+from judgestack_core.domain.judge import Judge
+from judgestack_core.domain.tally import Totals
+from judgestack_core.domain.times import DAY
+from judgestack_core.errors import JudgestackError
+from judgestack_core.http.api import Routes
+from judgestack_core.http.request import Request
+from judgestack_core.http.responses import Reply
+from judgestack_core.services import editing, judges, previews, stats, verdicts
+from judgestack_core.services.context import Context
+
+from . import charts
+from .pages import filled, page, redirect
+
+routes = Routes("/app/judges")
+JUDGES_PER_PAGE = 20
+ROWS_PER_PAGE = 50
+VERSIONS_PER_PAGE = 20
+_NOT_COMPARED = {
+    "version",
+    "updated_at",
+    "updated_by",
+    "evaluation_goal",
+    "model_id",
+    "model_name",
+    "model_company",
+    "prompt",
+}
+
+
+def judge_page(
+    context: Context,
+    request: Request,
+    judge: Judge,
+    template: str,
+    problem: JudgestackError | None = None,
+    **values: Any,
+) -> Reply[str]:
+    return page(context, request, template, problem, judge=judges.views(context, [judge])[0], **values)
+
+
+@routes.add("GET", "", "read")
+def list_judges(context: Context, request: Request) -> Reply[str]:
+    written = request.query.get("page", "")
+    number = max(int(written), 1) if written.isdecimal() and len(written) < 7 else 1
+    ids = context.store.judges.ids(number * JUDGES_PER_PAGE)[(number - 1) * JUDGES_PER_PAGE :]
+    listed = context.store.judges.get_many(ids)
+    rows = [
+        {"judge": view, **_glance(context, judge)}
+        for judge, view in zip(listed, judges.views(context, listed), strict=True)
+    ]
+    return page(
+        context,
+        request,
+        "judges.html",
+        rows=rows,
+        number=number,
+        has_more=number * JUDGES_PER_PAGE < context.store.judges.count(),
+    )
+
+
+def _glance(context: Context, judge: Judge) -> dict[str, Any]:
+    """The last 30 days. A classification judge is shown by its commonest category."""
+    _, buckets = stats.totals_since(context, judge, 30 * DAY, None)
+    whole = stats.overall(judge, buckets)
+    leader = next(iter(whole.by("class")), None) if judge.spec.type == "classification" else None
+
+    def share(totals: Totals) -> float:
+        return (
+            totals.score_sums[0] if judge.spec.type == "score" else totals.counters[f"class:{leader or 'true'}"]
+        ) / totals.rated
+
+    shares = [share(totals) for totals in buckets.values() if totals.rated]
+    return {
+        "figure": intervals.proportion(whole.counters[f"class:{leader}"], whole.rated)
+        if leader
+        else stats.headline(judge.spec, whole),
+        "leader": leader,
+        "trend": charts.sparkline(shares) if len(shares) > 1 else None,
+        "health": stats.health(context, judge),
+    }
+
+
+@routes.add("GET", "/{judge_id}", "read")
+def overview(context: Context, request: Request, judge_id: str) -> Reply[str]:
+    judge, query = judges.require(context, judge_id), filled(StatsQuery, request.query)
+    found = stats.for_judge(context, judge_id, query)
+    return judge_page(
+        context,
+        request,
+        judge,
+        "judge.html",
+        stats=found,
+        span=query.range,
+        chart=charts.of_judge(judge.spec, found, context.now),
+        projection=previews.project(context, judge.spec) if "started" in request.query else None,
+    )
+
+
+@routes.add("GET", "/{judge_id}/verdicts", "read")
+def list_verdicts(context: Context, request: Request, judge_id: str) -> Reply[str]:
+    found = verdicts.page(context, judge_id, filled(VerdictQuery, request.query, limit=ROWS_PER_PAGE))
+    return judge_page(context, request, judges.require(context, judge_id), "verdicts.html", verdicts=found)
+
+
+@routes.add("GET", "/{judge_id}/versions", "read")
+def list_versions(context: Context, request: Request, judge_id: str) -> Reply[str]:
+    listed = judges.versions(
+        context, judge_id, VERSIONS_PER_PAGE + 1, filled(VersionsQuery, request.query).cursor
+    ).items
+    shown = listed if listed and listed[-1].version == 1 else listed[:-1]
+    rows = [(version, _diff(older, version)) for version, older in zip(shown, [*listed[1:], None], strict=False)]
+    cursor = shown[-1].version if shown and shown[-1].version > 1 else None
+    return judge_page(context, request, judges.require(context, judge_id), "versions.html", rows=rows, cursor=cursor)
+
+
+def _diff(old: JudgeVersionView | None, new: JudgeVersionView) -> list[str]:
+    def lines(version: JudgeVersionView | None) -> list[str]:
+        if version is None:
+            return []
+        fields = version.model_dump(mode="json", exclude=_NOT_COMPARED)
+        fields |= fields.pop("evaluation_settings")
+        settings = [
+            f"{name}: {pydantic_core.to_json(value).decode()}"
+            for name, value in fields.items()
+            if value not in (None, "", [], {})
+        ]
+        return [*version.prompt.splitlines(), "", *settings]
+
+    return [
+        line
+        for line in list(difflib.unified_diff(lines(old), lines(new), n=2, lineterm=""))[2:]
+        if not line.startswith("@@")
+    ]
+
+
+@routes.add("POST", "/{judge_id}/restore", "write")
+def restore(context: Context, request: Request, judge_id: str) -> Reply[str]:
+    editing.restore(context, judge_id, filled(RestoreRequest, request.form).version)
+    return redirect(f"/app/judges/{judge_id}/versions")

@@ -1,0 +1,84 @@
+"""Labelling, one drawn trace at a time."""
+
+from typing import NamedTuple
+from urllib.parse import urlencode
+
+from judgestack_core.api.labels import NewLabel, ReviewRequest
+from judgestack_core.domain.base import validate
+from judgestack_core.domain.judge import JudgeSpec
+from judgestack_core.errors import JudgestackError
+from judgestack_core.http.api import Routes
+from judgestack_core.http.request import Request
+from judgestack_core.http.responses import Reply
+from judgestack_core.services import calibration, judges, labels, review
+from judgestack_core.services.context import Context
+from judgestack_core.store.traces import trace_key
+
+from .judges import judge_page
+from .pages import attempt, filled, redirect
+
+routes = Routes("/app/judges/{judge_id}/label")
+_KEYS = "1234567890abcdefghijklmnopqrtvwxyz"
+"""`s` skips and `u` undoes."""
+
+
+class Choice(NamedTuple):
+    key: str
+    value: str
+    text: str
+
+
+def choices(spec: JudgeSpec) -> list[Choice]:
+    if spec.type == "binary":
+        return [Choice("y", "true", "Yes, passed"), Choice("n", "false", "No, not passed")]
+    values = [category.name for category in spec.categories]
+    if spec.type == "score":
+        low, high = spec.score_min, spec.score_max
+        if low.is_integer() and high.is_integer() and low >= 0 and low + 1 < high <= 9:
+            return [Choice(str(n), str(n), str(n)) for n in range(int(low), int(high) + 1)]
+        values = [f"{low + (high - low) * n / 4:g}" for n in range(5)]
+    return [Choice(_KEYS[n : n + 1], value, value) for n, value in enumerate(values)]
+
+
+def _page(context: Context, request: Request, judge_id: str, problem: JudgestackError | None = None) -> Reply[str]:
+    judge = judges.require(context, judge_id)
+    items = review.draw(context, judge_id, ReviewRequest(limit=1)).items
+    last = context.store.cases(judge_id).get(trace_key(request.query.get("last", "")))
+    return judge_page(
+        context,
+        request,
+        judge,
+        "label.html",
+        problem,
+        item=items[0] if items else None,
+        choices=choices(judge.spec),
+        report=calibration.report(context, judge_id),
+        last=last if last and context.actor in last.labels else None,
+    )
+
+
+@routes.add("GET", "", "write")
+def next_trace(context: Context, request: Request, judge_id: str) -> Reply[str]:
+    return _page(context, request, judge_id)
+
+
+@routes.add("POST", "", "write")
+def save_label(context: Context, request: Request, judge_id: str) -> Reply[str]:
+    def save() -> Reply[str]:
+        label = filled(NewLabel, request.form, trace_id=request.form.get("trace_id"))
+        labels.save(context, judge_id, [label])
+        return redirect(f"/app/judges/{judge_id}/label?{urlencode({'last': label.trace_id})}")
+
+    return attempt(save, lambda problem: _page(context, request, judge_id, problem))
+
+
+@routes.add("POST", "/skip", "write")
+def skip_trace(context: Context, request: Request, judge_id: str) -> Reply[str]:
+    review.draw(context, judge_id, validate(ReviewRequest, {"limit": 1, "skip": [request.form.get("trace_id")]}))
+    return redirect(f"/app/judges/{judge_id}/label")
+
+
+@routes.add("POST", "/undo", "write")
+def undo_label(context: Context, request: Request, judge_id: str) -> Reply[str]:
+    labels.remove(context, judge_id, request.form.get("trace_id", ""), None)
+    return redirect(f"/app/judges/{judge_id}/label")

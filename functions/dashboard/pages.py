@@ -1,0 +1,126 @@
+"""Rendering pages, and reading what their forms send."""
+
+import hmac
+import json
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from jinja2 import Environment, FileSystemLoader
+
+from judgestack_core.domain.base import M, validate
+from judgestack_core.domain.identifiers import digest
+from judgestack_core.errors import Forbidden, JudgestackError
+from judgestack_core.http.request import Request
+from judgestack_core.http.responses import Reply, status_of
+from judgestack_core.services import workspaces
+from judgestack_core.services.context import Context
+
+HTML = "text/html; charset=utf-8"
+SESSION_COOKIE = "judgestack_session"
+LONGEST_TEXT = 20_000
+
+
+def sign(request: Request, purpose: str, value: str) -> str:
+    secret = request.stack.accounts.organization.signing_secret
+    return hmac.new(secret.encode(), f"{purpose}:{value}".encode(), "sha256").hexdigest()
+
+
+def csrf_token(request: Request) -> str:
+    return sign(request, "csrf", request.cookies.get(SESSION_COOKIE, ""))
+
+
+def as_words(value: Any) -> str:
+    """Any value as a person would read it, cut short where a page could not hold it."""
+    if isinstance(value, bool):
+        return "passed" if value else "not passed"
+    text = (
+        f"{value:.3g}"
+        if isinstance(value, float)
+        else value
+        if isinstance(value, str)
+        else json.dumps(value, ensure_ascii=False, indent=2)
+    )
+    return (
+        text if len(text) <= LONGEST_TEXT else f"{text[:LONGEST_TEXT]}… ({len(text) - LONGEST_TEXT:,} more characters)"
+    )
+
+
+def _money(usd: float | None) -> str:
+    if usd is None:
+        return "unknown"
+    return f"${usd:,.2f}" if usd >= 0.01 or not usd else f"${usd:.4f}" if usd >= 0.0001 else "<$0.0001"
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.filters |= {
+        "words": as_words,
+        "money": _money,
+        "percent": lambda share: f"{share:.0%}" if share in (0, 1) or 0.095 < share < 0.995 else f"{share:.1%}",
+        "count": "{:,}".format,
+        "when": lambda moment: datetime.fromtimestamp(moment, UTC).strftime("%d %b %Y, %H:%M UTC").lstrip("0"),
+        "segment": lambda text: quote(text, safe=""),
+        "label": lambda code: code.replace("_", " ").replace(":", ": "),
+    }
+    assets = (each.read_bytes() for each in sorted(files(__package__).joinpath("static").iterdir(), key=str))
+    environment.globals["assets"] = digest(*assets, length=8)
+    return environment
+
+
+def render(template: str, status: int = 200, **values: Any) -> Reply[str]:
+    return Reply(_environment().get_template(template).render(values), status, media_type=HTML)
+
+
+def page(
+    context: Context, request: Request, template: str, problem: JudgestackError | None = None, **values: Any
+) -> Reply[str]:
+    """A page in the signed-in layout. After a POST, `form` holds what was typed."""
+    common = {
+        "csrf": csrf_token(request),
+        "key": request.key,
+        "can_write": request.key.allows("write"),
+        "workspace_id": context.workspace_id,
+        "workspaces": workspaces.visible_to(context.stack, request.key),
+        "base_url": request.absolute("/").rstrip("/"),
+        "query": request.query,
+        "link": lambda **changes: (
+            "?" + urlencode({name: value for name, value in (request.query | changes).items() if value})
+        ),
+        "form": request.form if request.method == "POST" else {},
+        "error": problem and problem.message,
+    }
+    return render(template, status_of(problem) if problem else 200, **common | values)
+
+
+def redirect(location: str) -> Reply[str]:
+    return Reply("", 303, {"location": location}, HTML)
+
+
+def attempt(act: Callable[[], Reply[str]], show_again: Callable[[JudgestackError], Reply[str]]) -> Reply[str]:
+    """After an error, the same page comes back with the message and with what was typed."""
+    try:
+        return act()
+    except Forbidden:
+        raise
+    except JudgestackError as error:
+        return show_again(error)
+
+
+def filled(model: type[M], sent: Mapping[str, str], **more: Any) -> M:
+    """The model's fields that a form or a query has values for."""
+    return validate(
+        model,
+        {name: value.strip() for name, value in sent.items() if name in model.model_fields and value.strip()} | more,
+    )

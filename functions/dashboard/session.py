@@ -1,0 +1,88 @@
+"""Signing in. The cookie names a key, which is looked up on every request, so revoking the key signs out."""
+
+import hmac
+from urllib.parse import quote, unquote
+
+from judgestack_core.domain.access import Scope
+from judgestack_core.domain.times import DAY
+from judgestack_core.errors import Forbidden, JudgestackError, NotFound, Unauthorized
+from judgestack_core.http.api import Routes
+from judgestack_core.http.request import Request
+from judgestack_core.http.responses import Reply
+from judgestack_core.services import access
+from judgestack_core.services.context import Context
+
+from .pages import SESSION_COOKIE, csrf_token, redirect, render, sign
+
+WORKSPACE_COOKIE = "judgestack_workspace"
+SESSION_SECONDS = 7 * DAY
+
+routes = Routes("/app")
+
+
+def _cookie(request: Request, name: str, value: str) -> str:
+    secure = "; Secure" if request.absolute("/").startswith("https") else ""
+    return f"{name}={value}; Path=/app; Max-Age={SESSION_SECONDS if value else 0}; HttpOnly; SameSite=Lax{secure}"
+
+
+def workspace_cookie(request: Request, workspace: str) -> str:
+    return _cookie(request, WORKSPACE_COOKIE, quote(workspace[:200], safe=""))
+
+
+def _is_same(given: str, expected: str) -> bool:
+    return hmac.compare_digest(given.encode(), expected.encode())
+
+
+def _refuse_other_sites(request: Request) -> None:
+    if request.headers.get("sec-fetch-site", "same-origin") not in ("same-origin", "none"):
+        raise Forbidden("this form was sent from another site", "csrf")
+
+
+def authorize(request: Request, scope: Scope | None) -> Context:
+    signed, _, signature = request.cookies.get(SESSION_COOKIE, "").rpartition(".")
+    key_hash, _, expires = signed.partition(".")
+    if not _is_same(signature, sign(request, "session", signed)) or int(expires) < request.stack.clock():
+        raise Unauthorized("sign in first")
+    request.key = access.key_with_hash(request.stack, key_hash)
+    if request.method == "POST":
+        _refuse_other_sites(request)
+        if not _is_same(request.form.get("csrf", ""), csrf_token(request)):
+            raise Forbidden("the form has expired; go back, reload the page and send it again", "csrf")
+    # A form says which workspace it was shown in, since another tab may have switched.
+    if named := (request.form if request.method == "POST" else request.query).get("workspace"):
+        return access.authorize(request.stack, request.key, scope, named)
+    try:
+        return access.authorize(request.stack, request.key, scope, unquote(request.cookies.get(WORKSPACE_COOKIE, "")))
+    except NotFound:
+        return access.authorize(request.stack, request.key, scope, None)
+
+
+@routes.add("GET", "/sign-in", "public")
+def sign_in_page(request: Request) -> Reply[str]:
+    return render("sign_in.html", next=request.query.get("next", ""))
+
+
+@routes.add("POST", "/sign-in", "public")
+def sign_in(request: Request) -> Reply[str]:
+    _refuse_other_sites(request)
+    wanted = request.form.get("next", "")
+    try:
+        key = access.authenticate(request.stack, request.form.get("key", "").strip() or " ")
+        access.authorize(request.stack, key, "read", None)
+    except JudgestackError as error:
+        return render("sign_in.html", 401, error=error.message, next=wanted)
+    signed = f"{key.hash}.{int(request.stack.clock()) + SESSION_SECONDS}"
+    is_ours = wanted.startswith("/app/") and wanted.isascii() and wanted.isprintable()
+    reply = redirect(wanted if is_ours else "/app/judges")
+    reply.cookies = [
+        _cookie(request, SESSION_COOKIE, f"{signed}.{sign(request, 'session', signed)}"),
+        workspace_cookie(request, ""),
+    ]
+    return reply
+
+
+@routes.add("POST", "/sign-out", "any")
+def sign_out(request: Request) -> Reply[str]:
+    reply = redirect("/app/sign-in")
+    reply.cookies = [_cookie(request, SESSION_COOKIE, "")]
+    return reply

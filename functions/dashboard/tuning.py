@@ -1,0 +1,112 @@
+"""A judge's alignment, and the jobs that backfill, compare and improve it."""
+
+from collections.abc import Callable
+from typing import Any
+
+from judgestack_core.api.common import JobQuery
+from judgestack_core.api.traces import BackfillRequest
+from judgestack_core.api.tuning import CompareRequest, ImproveRequest, PromoteRequest
+from judgestack_core.domain.base import validate
+from judgestack_core.domain.job import Job
+from judgestack_core.errors import JudgestackError
+from judgestack_core.http.api import Routes
+from judgestack_core.http.request import Request
+from judgestack_core.http.responses import Reply
+from judgestack_core.services import backfill, calibration, compare, contests, improve, jobs, judges, stats
+from judgestack_core.services.context import Context
+
+from .judges import judge_page
+from .pages import attempt, filled, page, redirect
+
+routes = Routes("/app")
+RECENT_JOBS = 30
+
+
+@routes.add("GET", "/judges/{judge_id}/alignment", "read")
+def alignment(context: Context, request: Request, judge_id: str) -> Reply[str]:
+    report = calibration.report(context, judge_id)
+    answers = sorted({*report.confusion, *(verdict for row in report.confusion.values() for verdict in row)})
+    return judge_page(
+        context, request, judges.require(context, judge_id), "alignment.html", report=report, answers=answers
+    )
+
+
+def _jobs_page(
+    context: Context, request: Request, judge_id: str, problem: JudgestackError | None = None, **values: Any
+) -> Reply[str]:
+    recent = jobs.recent(context, JobQuery(judge_id=judge_id), RECENT_JOBS)
+    return judge_page(context, request, judges.require(context, judge_id), "jobs.html", problem, jobs=recent, **values)
+
+
+@routes.add("GET", "/judges/{judge_id}/jobs", "read")
+def list_jobs(context: Context, request: Request, judge_id: str) -> Reply[str]:
+    return _jobs_page(context, request, judge_id)
+
+
+def _start(
+    context: Context, request: Request, judge_id: str, start: Callable[[], Job], **estimators: Callable[[], object]
+) -> Reply[str]:
+    """A job that has an estimate shows it first, and starts on the second press."""
+
+    def act() -> Reply[str]:
+        if estimators and "confirmed" not in request.form:
+            return _jobs_page(
+                context, request, judge_id, None, **{name: estimate() for name, estimate in estimators.items()}
+            )
+        return redirect(f"/app/jobs/{start().id}")
+
+    return attempt(act, lambda problem: _jobs_page(context, request, judge_id, problem))
+
+
+@routes.add("POST", "/judges/{judge_id}/backfill", "write")
+def start_backfill(context: Context, request: Request, judge_id: str) -> Reply[str]:
+    since = max(context.now - stats.range_seconds(context, request.form.get("range", "24h")), 0)
+    wanted = filled(BackfillRequest, request.form, since=since)
+    return _start(
+        context,
+        request,
+        judge_id,
+        lambda: backfill.start(context, judge_id, wanted),
+        backfill_estimate=lambda: backfill.estimate(context, judge_id, wanted),
+    )
+
+
+@routes.add("POST", "/judges/{judge_id}/improve", "write")
+def start_improvement(context: Context, request: Request, judge_id: str) -> Reply[str]:
+    wanted = filled(ImproveRequest, request.form)
+    return _start(
+        context,
+        request,
+        judge_id,
+        lambda: improve.start(context, judge_id, wanted),
+        improve_estimate=lambda: improve.estimate(context, judge_id, wanted),
+    )
+
+
+@routes.add("POST", "/judges/{judge_id}/compare", "write")
+def start_comparison(context: Context, request: Request, judge_id: str) -> Reply[str]:
+    spec, form = judges.require(context, judge_id).spec, request.form
+    changes = {name: form[name] for name in ("prompt", "model") if form.get(name) and form[name] != getattr(spec, name)}
+    wanted = {"candidates": [changes] if changes else [], "tiers": "tiers" in form}
+    return _start(
+        context, request, judge_id, lambda: compare.start(context, judge_id, validate(CompareRequest, wanted))
+    )
+
+
+@routes.add("GET", "/jobs/{job_id}", "read")
+def show_job(context: Context, request: Request, job_id: str) -> Reply[str]:
+    return page(context, request, "job.html", job=jobs.require(context, job_id))
+
+
+@routes.add("POST", "/jobs/{job_id}/cancel", "write")
+def cancel_job(context: Context, job_id: str) -> Reply[str]:
+    return redirect(f"/app/jobs/{jobs.cancel(context, job_id).id}")
+
+
+@routes.add("POST", "/jobs/{job_id}/promote", "write")
+def promote(context: Context, request: Request, job_id: str) -> Reply[str]:
+    candidate = filled(PromoteRequest, request.form).candidate
+    return attempt(
+        lambda: redirect(f"/app/judges/{contests.promote(context, job_id, candidate).id}/versions"),
+        lambda problem: page(context, request, "job.html", problem, job=jobs.require(context, job_id)),
+    )
