@@ -1,16 +1,24 @@
 """Reads chat messages in the formats of OpenAI (Chat and Responses), Anthropic, Gemini, Bedrock, OpenTelemetry,
 LangChain and the Vercel AI SDK, into one."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from judgestack_core.domain.jsontext import as_text, is_blank, unwrap
 
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "bot": "assistant", "agent": "assistant"}
-_ROLES |= {"developer": "system", "function": "tool"}
-_LANGCHAIN_TYPES = ("human", "ai", "system", "tool")
-_CALL_TYPES = ("tool_call", "tool-call", "tool_use", "function_call", "custom_tool_call", "server_tool_use")
-_RESULT_TYPES = ("tool_call_response", "tool-result", "tool_result", "function_call_output", "custom_tool_call_output")
+_ROLES |= {"developer": "system", "function": "tool", "aimessagechunk": "assistant"}
+_LANGCHAIN_TYPES = ("human", "ai", "system", "tool", "AIMessageChunk")
+_CALL_TYPES = (
+    *("tool_call", "tool-call", "tool_use", "function_call", "custom_tool_call"),
+    *("server_tool_use", "server_tool_call", "mcp_tool_use"),
+)
+_RESULT_TYPES = (
+    *("tool_call_response", "tool-result", "tool_result", "function_call_output", "custom_tool_call_output"),
+    *("server_tool_call_response", "server_tool_result", "mcp_tool_result"),
+    *("web_search_tool_result", "web_fetch_tool_result", "code_execution_tool_result"),
+)
 _HIDDEN_TYPES = ("reasoning", "thinking", "redacted_thinking", "step-start")
 _CALL_KEYS = ("function_call", "functionCall", "toolUse")
 _RESULT_KEYS = ("function_response", "functionResponse", "toolResult")
@@ -51,7 +59,47 @@ def read(value: Any, role: str) -> list[Message]:
     found = _read(structure, role)
     if not found and isinstance(value, str) and value.strip() and not isinstance(structure, dict | list):
         return [Message(role, value)]
-    return found
+    joined: list[Message] = []
+    for message in found:
+        # The Responses API lists a turn's remark and each of its calls as separate items.
+        if message.calls and message.content is None and joined and joined[-1].role == "assistant":
+            joined[-1].calls += message.calls
+        else:
+            joined.append(message)
+    return joined
+
+
+def as_instructions(turns: list[Message]) -> list[Message]:
+    return [Message("system", as_text(turn.content)) for turn in turns if turn.content]
+
+
+def last_said(turns: Sequence[Message], role: str) -> str | None:
+    return next((turn.content for turn in reversed(turns) if turn.role == role and turn.content), None)
+
+
+def final_answer(turns: Sequence[Message]) -> str | None:
+    """Text that comes with a tool call is a remark on the way, not an answer."""
+    return turns[-1].content if turns and turns[-1].role == "assistant" and not turns[-1].calls else None
+
+
+def tool_arguments(value: Any) -> Any:
+    """What a tool's span was given, without the wrapping of a decorator."""
+    value = unwrap(value)
+    if isinstance(value, dict) and value.keys() == {"args", "kwargs"} and not value["args"]:
+        return value["kwargs"]
+    return value
+
+
+def tool_result(value: Any) -> Any:
+    """What a tool's span returned, without the quotes of JSON or the message that LangChain puts it in."""
+    value = unwrap(value)
+    if isinstance(value, str) and value.startswith('"'):
+        listed = unwrap(f"[{value}]")
+        return listed[0] if isinstance(listed, list) and len(listed) == 1 else value
+    message = (first_of(value, "kwargs", "data") or value) if isinstance(value, dict) else None
+    if isinstance(message, dict) and {"tool_call_id", "content"} <= message.keys():
+        return unwrap(message["content"])
+    return value
 
 
 def _read(value: Any, role: str) -> list[Message]:
@@ -81,7 +129,7 @@ def _from_envelope(envelope: dict[str, Any], role: str) -> list[Message]:
         system = first_of(config | envelope if isinstance(config, dict) else envelope, *_SYSTEM_KEYS)
     for key in (*_LIST_KEYS, *_TEXT_KEYS.get(role, ())):
         if found := _read(envelope.get(key), role):
-            return [Message("system", message.content) for message in _read(system, "system")] + found
+            return as_instructions(_read(system, "system")) + found
     return []
 
 
@@ -89,7 +137,8 @@ def _from_message(message: dict[str, Any], default_role: str) -> list[Message]:
     if isinstance(message.get("data"), dict):
         message = message | message["data"]
     named = str(first_of(message, "role", "type") or default_role).lower()
-    role = _ROLES.get(named, named)
+    # OpenLLMetry gives a streamed answer the role "unknown".
+    role = default_role if named == "unknown" else _ROLES.get(named, named)
     content = first_of(message, "parts", "content", "contents", "text", "refusal")
     if isinstance(content, str) and content.startswith('[{"type"') and role != "tool":
         content = unwrap(content)
@@ -119,7 +168,7 @@ def _result_in(part: dict[str, Any]) -> dict[str, Any] | None:
 
 def _from_parts(parts: list[Any], role: str) -> list[Message]:
     messages: list[Message] = []
-    for part in parts:
+    for part in map(_decoded, parts):
         if isinstance(part, dict) and (result := _result_in(part)):
             messages.append(Message("tool", _result_value(result), answers=_call(result)))
             continue
@@ -138,6 +187,15 @@ def _from_parts(parts: list[Any], role: str) -> list[Message]:
         elif (made := _call(call)) not in current.calls:
             current.calls.append(made)
     return messages
+
+
+def _decoded(part: Any) -> Any:
+    """OpenLLMetry writes the Responses API's reasoning and calls, when LangChain passes them on, as text parts."""
+    if isinstance(part, dict) and part.get("type") == "text" and isinstance(part.get("content"), str):
+        item = unwrap(part["content"])
+        if isinstance(item, dict) and "id" in item and item.get("type") in ("reasoning", "function_call"):
+            return item
+    return part
 
 
 def _text_of(part: Any) -> str | None:

@@ -49,6 +49,8 @@ class Step:
     call_id: str | None = None
     may_be_wrapper: bool = False
     """It is a tool only if no other step runs inside it."""
+    is_check: bool = False
+    """It is a guardrail or an evaluator, so the models it calls are not talking to the user."""
 
 
 def nested(attributes: Mapping[str, Any], prefix: str) -> list[Any]:

@@ -1,15 +1,17 @@
 """Turns a trace's fields or spans into the conversation that took place, and the built-in variables."""
 
-from collections import Counter, defaultdict, deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict, deque
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from judgestack_core.domain import messages
+from judgestack_core.domain.conventions import history
+from judgestack_core.domain.conventions.asides import Exchange, inner_spans, without_asides
 from judgestack_core.domain.conventions.reader import CONTENT_PREFIXES, METADATA_PREFIXES, read_step
 from judgestack_core.domain.jsontext import as_text, is_blank, unwrap
-from judgestack_core.domain.messages import Call, Message
+from judgestack_core.domain.messages import Call, Message, final_answer, last_said
 from judgestack_core.domain.span import Span, Step
 from judgestack_core.domain.times import iso
 
@@ -72,25 +74,23 @@ def of_trace(fields: Mapping[str, Any], spans: Sequence[Span]) -> Transcript:
     for span_id in parents.intersection(steps):
         if span_id and steps[span_id].may_be_wrapper:
             steps[span_id].kind = "other"
-    inner = _inside_tools(spans, steps)
-    exchanges = [
-        (_asked(step), messages.read(step.output, "assistant") or _verbatim(step.output))
-        for span_id, step in steps.items()
-        if step.kind == "model" and span_id not in inner
-    ]
     outer = _outer_step(fields, spans, steps)
     asked, answered = _asked(outer), messages.read(outer.output, "assistant")
-    if not any(question or answer for question, answer in exchanges):
+    exchanges = without_asides(_model_calls(spans, steps), final_answer(answered))
+    if not exchanges:
         # With no model call to go by, structured content is still better judged than ignored.
         asked, answered = asked or _verbatim(outer.input, "user"), answered or _verbatim(outer.output)
-        exchanges = [(asked, answered)]
-    turns = _merge([*question, *answer] for question, answer in exchanges)
-    _add_tool_steps(turns, [step for step in steps.values() if step.kind == "tool"])
-    last_asked, last_answered = exchanges[-1]
-    user_message = _last_said(asked, "user") or _last_said(last_asked, "user") or _last_said(turns, "user")
-    # A request that ends with the assistant's turn is a whole conversation only if there was no model call.
-    response = _final_answer(answered) or _final_answer(last_answered) or (None if steps else _final_answer(asked))
-    if response and response != _last_said(turns, "assistant"):
+        exchanges = [Exchange(asked, _after(asked, answered))]
+    history.align_ids([turn for question, answer in exchanges for turn in (*question, *answer)])
+    turns = history.merge([*question, *answer] for question, answer in exchanges)
+    history.add_tool_steps(turns, [step for step in steps.values() if step.kind == "tool"])
+    last = exchanges[-1]
+    user_message = last_said(asked, "user") or last_said(last.asked, "user") or last_said(turns, "user")
+    response = final_answer(answered) or final_answer(last.answered) or _answer_by_tool(last.answered, outer.output)
+    if not response and not last.answered and all(step.kind != "model" for step in steps.values()):
+        # A request that ends with the assistant's turn is a whole conversation only if there was no model call.
+        response = final_answer(asked)
+    if response and response != last_said(turns, "assistant"):
         turns.append(Message("assistant", response))
     return Transcript(
         turns,
@@ -104,11 +104,17 @@ def of_trace(fields: Mapping[str, Any], spans: Sequence[Span]) -> Transcript:
 def of_session(transcripts: Sequence[Transcript]) -> Transcript:
     """Each trace may repeat the conversation so far, or hold only its own turn."""
     turns: list[Message] = []
-    for each in transcripts:
+    said = [each for each in transcripts if each.turns] or transcripts
+    for each in said:
         starts = [position for position, turn in enumerate(each.turns) if turn.role == "user"]
-        own = starts[-1] if starts else 0
-        turns = _merge([turns, each.turns[:own]]) + each.turns[own:]
-    last = transcripts[-1]
+        own = starts[-1] if starts else sum(turn.role == "system" for turn in each.turns)
+        if starts and not final_answer(turns) and each.turns[own].content == last_said(turns, "user"):
+            # The same turn goes on: its tools ran between two traces, or it is being tried again.
+            ongoing = max((position for position, turn in enumerate(turns) if turn.role == "user"), default=0)
+            turns[ongoing:] = history.merge([turns[ongoing:], each.turns[own:]])
+        else:
+            turns = history.merge([turns, each.turns[:own]]) + each.turns[own:]
+    last = said[-1]
     return Transcript(turns, last.user_message, last.agent_response, last.input, last.output)
 
 
@@ -132,9 +138,36 @@ def metadata_of(root: Span) -> dict[str, Any]:
     return metadata
 
 
+def _model_calls(spans: Sequence[Span], steps: Mapping[str, Step]) -> list[Exchange]:
+    inner = inner_spans(spans, steps)
+    exchanges = (
+        Exchange(_asked(step), messages.read(step.output, "assistant") or _verbatim(step.output))
+        for span_id, step in steps.items()
+        if step.kind == "model" and span_id not in inner
+    )
+    # Anthropic's SDK adds a span of its own, without content, below the instrumentation's.
+    return [each for each in exchanges if each.asked or each.answered]
+
+
 def _asked(step: Step) -> list[Message]:
-    system = [Message("system", turn.content) for turn in messages.read(step.system, "system")]
-    return system + messages.read(step.input, "user")
+    asked = messages.read(step.input, "user")
+    system = messages.as_instructions(messages.read(step.system, "system"))
+    return [turn for turn in system if turn not in asked] + asked
+
+
+def _after(asked: list[Message], answered: list[Message]) -> list[Message]:
+    """A graph's final state starts with the messages that it was given."""
+    given, whole = ([turn for turn in side if turn.role != "system"] for side in (asked, answered))
+    return whole[len(given) :] if given and whole[: len(given)] == given else answered
+
+
+def _answer_by_tool(answered: list[Message], output: Any) -> str | None:
+    """Frameworks get a structured answer by offering a tool, and return its arguments as the run's output."""
+    output = unwrap(output)
+    if isinstance(output, dict):
+        output = output.get("structured_response", output)
+    is_answer = output and any(call.arguments == output for turn in answered for call in turn.calls)
+    return as_text(output) if is_answer else None
 
 
 def _verbatim(value: Any, role: str = "assistant") -> list[Message]:
@@ -148,9 +181,7 @@ def _verbatim(value: Any, role: str = "assistant") -> list[Message]:
 
 def _outer_step(fields: Mapping[str, Any], spans: Sequence[Span], steps: Mapping[str, Step]) -> Step:
     """What the application as a whole was asked and answered, if the trace says so."""
-    ids = {span.id for span in spans}
-    roots = (steps.get(span.id) for span in spans if span.parent_id not in ids)
-    root = next((step for step in roots if step and step.kind == "other"), Step("other"))
+    root = _root_step(spans, steps)
     given = dict(fields)
     asked = messages.first_of(given, "input", "messages", "conversation", "user_message")
     answered = messages.first_of(given, "output", "agent_response")
@@ -162,62 +193,15 @@ def _outer_step(fields: Mapping[str, Any], spans: Sequence[Span], steps: Mapping
     )
 
 
-def _inside_tools(spans: Sequence[Span], steps: Mapping[str, Step]) -> set[str]:
-    """The spans below a tool. A model that a tool calls is not talking to the user."""
+def _root_step(spans: Sequence[Span], steps: Mapping[str, Step]) -> Step:
+    ids = {span.id for span in spans}
     children = defaultdict(list)
     for span in spans:
-        children[span.parent_id].append(span.id)
-    inside: set[str] = set()
-    waiting = [span_id for span_id, step in steps.items() if step.kind == "tool"]
-    while waiting:
-        below = [child for child in children[waiting.pop()] if child not in inside]
-        inside.update(below)
-        waiting += below
-    has_outer_model = any(step.kind == "model" and span_id not in inside for span_id, step in steps.items())
-    return inside if has_outer_model else set()
-
-
-def _merge(histories: Iterable[list[Message]]) -> list[Message]:
-    """Joins message lists that repeat each other, as each call of an agent repeats the calls before it."""
-    merged: list[Message] = []
-    kept: Counter[object] = Counter()
-    for history in histories:
-        seen: Counter[object] = Counter()
-        for turn in history:
-            calls = tuple(call.id or (call.name, as_text(call.arguments)) for call in turn.calls)
-            signature = calls or (turn.role, turn.answers and turn.answers.id, as_text(turn.content))
-            seen[signature] += 1
-            if seen[signature] > kept[signature]:
-                kept[signature] += 1
-                merged.append(turn)
-    return merged
-
-
-def _add_tool_steps(turns: list[Message], tools: list[Step]) -> None:
-    """Adds the calls and results that only the tools' own spans record, ahead of the final answer."""
-    requested: dict[str | None, deque[Call]] = defaultdict(deque)
-    for call in (call for turn in turns for call in turn.calls):
-        requested[call.name].append(call)
-    answered = {turn.answers.id or turn.answers.name for turn in turns if turn.answers}
-    added: list[Message] = []
-    for step in tools:
-        candidates = requested[step.tool_name]
-        known = next((call for call in candidates if call.id == step.call_id), candidates[0] if candidates else None)
-        call = known or Call(step.call_id, step.tool_name, unwrap(step.input))
-        if known:
-            candidates.remove(known)
-        else:
-            added.append(Message("assistant", calls=[call]))
-        if step.output is not None and not (known and answered & {call.id or call.name, call.name}):
-            added.append(Message("tool", unwrap(step.output), answers=call))
-    position = len(turns) - bool(_final_answer(turns))
-    turns[position:position] = added
-
-
-def _last_said(turns: Sequence[Message], role: str) -> str | None:
-    return next((turn.content for turn in reversed(turns) if turn.role == role and turn.content), None)
-
-
-def _final_answer(turns: Sequence[Message]) -> str | None:
-    """Text that comes with a tool call is a remark on the way, not an answer."""
-    return turns[-1].content if turns and turns[-1].role == "assistant" and not turns[-1].calls else None
+        children[span.parent_id if span.parent_id in ids else None].append(span.id)
+    candidates = list(children[None])
+    if len(candidates) == 1 and any(step.kind == "model" for step in steps.values()):
+        # A root such as an HTTP request's says nothing itself, and the run is its only child.
+        while len(below := children.pop(candidates[-1], [])) == 1:
+            candidates += below
+    others = [step for span_id in candidates if (step := steps.get(span_id)) and step.kind == "other"]
+    return next((step for step in others if step.input or step.output), others[0] if others else Step("other"))

@@ -9,6 +9,7 @@ from judgestack_core.domain.span import Event, Span, Step
 CONTENT = (
     *("gen_ai.input.messages", "gen_ai.output.messages", "gen_ai.system_instructions"),
     *("gen_ai.tool.call.arguments", "gen_ai.tool.call.result"),
+    *("pydantic_ai.all_messages", "final_result"),
 )
 _MESSAGE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
 _NOT_MODEL_CALLS = ("invoke_agent", "create_agent", "invoke_workflow")
@@ -35,6 +36,8 @@ def read(span: Span) -> Step | None:
     answered = first_of(attributes, "gen_ai.output.messages", "gen_ai.completion") or _first_choice(events)
     if operation in ("embeddings", "retrieval") or not (operation or asked or answered):
         return None
+    if operation in _NOT_MODEL_CALLS and answered is None:
+        answered = attributes.get("final_result")  # Pydantic AI's name for it.
     system = attributes.get("gen_ai.system_instructions")
     return Step("other" if operation in _NOT_MODEL_CALLS else "model", asked or None, answered, system)
 

@@ -15,4 +15,6 @@ def read(span: Span) -> Step | None:
         return None
     if kind == "tool":
         return Step("tool", asked, answered, tool_name=span.name)
-    return Step("model" if kind == "generation" else "other", asked, answered)
+    return Step(
+        "model" if kind == "generation" else "other", asked, answered, is_check=kind in ("guardrail", "evaluator")
+    )

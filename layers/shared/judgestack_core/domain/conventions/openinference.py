@@ -15,21 +15,27 @@ def read(span: Span) -> Step | None:
         asked = _messages(span, "llm.input_messages") or asked
         return Step("model", asked, _messages(span, "llm.output_messages") or answered)
     if kind == "TOOL":
-        return Step("tool", asked, answered, tool_name=str(attributes.get("tool.name", span.name)))
+        name, call_id = str(attributes.get("tool.name", span.name)), attributes.get("tool.id")
+        return Step("tool", asked, answered, tool_name=name, call_id=None if call_id is None else str(call_id))
     if kind == "EMBEDDING" or not (kind or asked or answered):
         return None
-    return Step("other", asked, answered)
+    return Step("other", asked, answered, is_check=kind in ("GUARDRAIL", "EVALUATOR"))
 
 
 def _messages(span: Span, prefix: str) -> list[dict[str, Any]]:
     return [
         message
         | {
-            "content": _inner(message.get("contents"), "message_content") or message.get("content"),
+            "content": _parts(message) or message.get("content"),
             "tool_calls": _inner(message.get("tool_calls"), "tool_call"),
         }
         for message in _inner(nested(span.attributes, prefix), "message")
     ]
+
+
+def _parts(message: dict[str, Any]) -> list[dict[str, Any]]:
+    """A `tool_use` part only marks the place of a call that `tool_calls` holds."""
+    return [part for part in _inner(message.get("contents"), "message_content") if part != {"type": "tool_use"}]
 
 
 def _inner(items: Any, key: str) -> list[dict[str, Any]]:

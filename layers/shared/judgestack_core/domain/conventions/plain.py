@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from judgestack_core.domain.messages import first_of
 from judgestack_core.domain.span import Span, Step
 
 CONTENT = ("judgestack.",)
@@ -18,4 +19,5 @@ def read(span: Span) -> Step | None:
     asked, answered = span.attributes.get("judgestack.input"), span.attributes.get("judgestack.output")
     if kind == "tool_unless_parent":
         return Step("tool", asked, answered, tool_name=span.name, may_be_wrapper=True)
-    return Step(kind if kind in ("model", "tool") else "other", asked, answered, tool_name=span.name)
+    is_check = str(first_of(span.attributes, "kind", "type")).lower() in ("guardrail", "evaluator")
+    return Step(kind if kind in ("model", "tool") else "other", asked, answered, tool_name=span.name, is_check=is_check)

@@ -1,4 +1,4 @@
-"""The Vercel AI SDK, versions 4 and 5."""
+"""The Vercel AI SDK, in its own `ai.*` attributes. From version 7 it can also follow OpenTelemetry."""
 
 from judgestack_core.domain.jsontext import unwrap
 from judgestack_core.domain.messages import first_of
@@ -16,7 +16,7 @@ def read(span: Span) -> Step | None:
             first_of(attributes, "ai.toolCall.args", "ai.toolCall.input"),
             first_of(attributes, "ai.toolCall.result", "ai.toolCall.output"),
             tool_name=str(attributes.get("ai.toolCall.name")),
-            call_id=str(attributes.get("ai.toolCall.id")),
+            call_id=str(attributes.get("ai.toolCall.id", "")) or None,
         )
     if not operation.startswith(("ai.generate", "ai.stream")):
         return None
