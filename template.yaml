@@ -65,6 +65,9 @@ Globals:
     LoggingConfig: {LogGroup: !Ref Logs}
     Environment:
       Variables:
+        # Empty when deployed. `sam local invoke --env-vars` can set only variables that are declared.
+        AWS_ENDPOINT_URL: ''
+        OPENAI_BASE_URL: ''
         JUDGESTACK_TABLE: !Ref Table
         JUDGESTACK_BUCKET: !Ref Bucket
         JUDGESTACK_TRACES_QUEUE_URL: !Ref TracesQueue

@@ -120,8 +120,16 @@ FRAGMENTS = st.sampled_from(
         '"category":',
         "true",
         "null",
+        '"safe"',
+        '"UNSAFE"',
+        "3",
+        "1e999",
+        "-Infinity",
+        "9" * 5000,
+        '"4/5"',
+        '"\\ud800"',
+        "[" * 2000,
     ]
-    + ['"safe"', '"UNSAFE"', "3", "1e999", "-Infinity", "9" * 5000, '"4/5"', '"\\ud800"', "[" * 2000]
 )
 VALUES = st.recursive(
     st.none() | st.booleans() | st.floats() | st.integers() | st.text() | FRAGMENTS, st.lists, max_leaves=3

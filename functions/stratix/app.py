@@ -24,7 +24,9 @@ def discover(request: Request) -> dict[str, Any]:
 
 class Stratix(Api):
     def authorize(self, request: Request, scope: Scope | None) -> Context:
-        context = access.authorize(request.stack, request.key, scope, request.parameters.get("project"))
+        context = access.authorize(
+            request.stack, request.key, scope, request.parameters.get("project", request.workspace)
+        )
         if request.parameters.get("organization") not in (None, request.stack.accounts.organization.id):
             raise Forbidden("this key belongs to another organization", "wrong_organization")
         return context

@@ -13,7 +13,9 @@ from judgestack_functions.ingest import app as ingest
 
 def build() -> dict[str, Any]:
     routes = [route for function in (crud, evaluate, ingest) for route in function.handler.routes]
-    return document(routes, VERSION, {"ingest_traces": TraceBatch})
+    built = document(routes, VERSION, {"ingest_traces": TraceBatch})
+    built["paths"]["/v1/traces"]["post"]["responses"]["200"] = built["paths"]["/v1/logs"]["post"]["responses"]["200"]
+    return built
 
 
 if __name__ == "__main__":

@@ -27,6 +27,11 @@ class ErrorBody(Record):
     code: str
 
 
+class OtlpStatus(Record):
+    code: int
+    message: str
+
+
 class Paged(Record, Generic[T]):
     """With a filter, a page may be short or empty and still have a cursor."""
 

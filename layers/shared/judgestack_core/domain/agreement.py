@@ -205,7 +205,7 @@ def trust(spec: JudgeSpec, pairs: Sequence[Pair], share: float, point: float | N
         needs.append(f"{LEAST_OF_EACH_ANSWER} labelled {other}")
     if needs:
         return "uncalibrated", f"it needs {' and '.join(needs)}"
-    if point is None or point < LEAST_KAPPA:
+    if point is None or point < LEAST_KAPPA - 1e-9:
         return (
             "uncalibrated",
             f"kappa is {point or 0:.2f}, under {LEAST_KAPPA} but not surely so; more labels of each answer will tell",

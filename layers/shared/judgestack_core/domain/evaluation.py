@@ -39,3 +39,9 @@ class Evaluation(Record):
     unresolved: list[str] | None = None
     replaced_by: Literal["content", "version"] | None = None
     """Set on the copy that is kept when a verdict gives way to a newer one."""
+
+    def without_words(self, note: str) -> "Evaluation":
+        """With `note` in place of anything that the model said."""
+        answer = self.answer and Answer(value=self.answer.value, reason=note)
+        failure = self.failure and Failure(code=self.failure.code, message=note, remedy=self.failure.remedy)
+        return self.model_copy(update={"answer": answer, "failure": failure})

@@ -11,7 +11,7 @@ from typing import Any, get_args, get_origin
 from pydantic import TypeAdapter
 from pydantic.json_schema import JsonSchemaMode
 
-from judgestack_core.api.common import ErrorBody
+from judgestack_core.api.common import ErrorBody, OtlpStatus
 from judgestack_core.http.api import Route
 from judgestack_core.http.responses import JSON, Reply
 
@@ -20,7 +20,10 @@ REFERENCE = "#/components/schemas/{model}"
 
 def document(routes: Sequence[Route], version: str, bodies: dict[str, type]) -> dict[str, Any]:
     """`bodies` gives the JSON body of endpoints that read their request by hand, by the endpoint's name."""
-    wanted: list[tuple[Any, JsonSchemaMode, TypeAdapter[Any]]] = [("error", "serialization", TypeAdapter(ErrorBody))]
+    errors = {"error": TypeAdapter(ErrorBody), "otlp error": TypeAdapter[Any](ErrorBody | OtlpStatus)}
+    wanted: list[tuple[Any, JsonSchemaMode, TypeAdapter[Any]]] = [
+        (name, "serialization", each) for name, each in errors.items()
+    ]
     for route in routes:
         if body := route.endpoint.__annotations__.get("body", bodies.get(route.endpoint.__name__)):
             wanted.append((route, "validation", TypeAdapter(body)))
@@ -56,7 +59,8 @@ def _operation(route: Route, schemas: dict[tuple[Any, JsonSchemaMode], Any]) -> 
         success["content"] = {JSON: {"schema": schemas[route, "serialization"]}}
     elif _returned(route) is str:
         success["content"] = {kind: {"schema": {"type": "string"}} for kind in ("text/csv", "application/jsonl")}
-    failure = {"description": "An error", "content": {JSON: {"schema": schemas["error", "serialization"]}}}
+    error = schemas["otlp error" if route.access == "ingest" else "error", "serialization"]
+    failure = {"description": "An error", "content": {JSON: {"schema": error}}}
     scope = "" if route.access in ("public", "any") else f"Needs the `{route.access}` scope."
     operation = {
         "operationId": route.endpoint.__name__ + ("_by_put" if route.method == "PUT" else ""),

@@ -11,13 +11,13 @@ from judgestack_core.domain.template import Rendered
 from judgestack_core.domain.times import DAY
 from judgestack_core.domain.verdict import Answer, Failure
 from judgestack_core.domain.work import Score
-from judgestack_core.errors import Invalid
+from judgestack_core.errors import Invalid, Unavailable
 from judgestack_core.providers.question import Outcome, Question
 from judgestack_core.services import budget, judging, listeners
 from judgestack_core.services.context import BATCH_SECONDS, LEASE_SECONDS, Context
 from judgestack_core.services.fanout import TRACES_PER_MESSAGE, skipped
 from judgestack_core.store.documents import chunks
-from judgestack_core.store.evaluations import Rows
+from judgestack_core.store.evaluations import Decide, Rows
 
 GIVE_UP_AFTER = DAY
 GIVE_UP_ON_RESERVED_BUDGET_AFTER = 900
@@ -114,12 +114,17 @@ class Scoring:
             # A late piece may have asked for a verdict on other content while the model was answering.
             return new if old and is_ours and old.content in (claimed.content, new.content) else None
 
-        ended = context.store.evaluations.change(self._judge_id, planned, decide, known=self._rows)
-        dropped = [new for trace_id, new in planned.items() if ended.get(trace_id) is not new]
+        ended = self._commit(planned, decide)
+        kept = {
+            trace_id
+            for trace_id, row in ended.items()
+            if (row.id, row.state) == (planned[trace_id].id, planned[trace_id].state)
+        }
+        dropped = [new for trace_id, new in planned.items() if trace_id not in kept]
         context.store.evaluations.spend(
             self._judge_id, [(new.receipt, new) for new in dropped if new.receipt and new.id]
         )
-        self.counts.update(new.state for trace_id, new in planned.items() if ended.get(trace_id) is new)
+        self.counts.update(planned[trace_id].state for trace_id in kept)
         waits: dict[int, list[str]] = defaultdict(list)
         for trace_id, row in ended.items():
             if row.state == "pending":
@@ -127,6 +132,17 @@ class Scoring:
         for seconds, trace_ids in waits.items():
             self._try_again(trace_ids, seconds)
         listeners.announce(context, self._judge_id, ended.values())
+
+    def _commit(self, trace_ids: Iterable[str], decide: Decide) -> dict[str, Evaluation]:
+        """These answers are paid for, so a store that is throttled or full is waited for while there is time."""
+        pause = 0.02
+        while True:
+            try:
+                return self._context.store.evaluations.change(self._judge_id, trace_ids, decide, known=self._rows)
+            except Unavailable:
+                if time.monotonic() > self._deadline or self._context.stack.stopping.wait(pause):
+                    raise
+                pause = min(2 * pause, 2)
 
     def _settle(self, trace_id: str, result: Result, now: float) -> Evaluation:
         row = self._rows[trace_id].value

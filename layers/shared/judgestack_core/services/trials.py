@@ -86,7 +86,9 @@ def _ask(
             begun = judging.begin(judge, "experiment", part[trace_id], context.now, content)
             settled[trace_id] = judging.finish(begun, prompts[trace_id], outcome, context.now)
         context.store.evaluations.spend(judge.id, [(receipt, None) for receipt in receipts])
-        keep(context, settled)
+        # A prompt that a model wrote from traces may quote one, and so may the reasons given under that prompt.
+        is_written = job.kind in ("draft", "improve")
+        keep(context, {trace_id: row.without_words("") for trace_id, row in settled.items()} if is_written else settled)
         results.settled |= settled
 
 

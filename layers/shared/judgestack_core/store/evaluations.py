@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import count
 
 from judgestack_core.domain.evaluation import Evaluation
-from judgestack_core.domain.verdict import Failure, Receipt
+from judgestack_core.domain.verdict import Receipt
 from judgestack_core.ports import ABSENT, MAX_TRANSACTION_WRITES, Delete, Key, Put, Table, WriteConflict, starting_with
 from judgestack_core.store.documents import Stored, decode, pack, to_json, until_written
 from judgestack_core.store.tallies import RESOLUTIONS, TallyChange
@@ -126,9 +126,7 @@ class Evaluations:
         def attempt() -> None:
             writes: list[Put | Delete] = []
             for item in self._table.query(self._traces.partition(trace_id), starting_with(PREFIX)):
-                row = decode(Evaluation, item).value
-                row.answer = row.answer and row.answer.model_copy(update={"reason": note})
-                row.failure = row.failure and Failure(code=row.failure.code, message=note, remedy=row.failure.remedy)
+                row = decode(Evaluation, item).value.without_words(note)
                 if row.state == "pending":
                     row.content = None  # A call in flight saw the old text, and its answer will be dropped.
                 writes.append(self._put(item.key, row, item.revision))
