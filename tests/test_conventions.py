@@ -87,6 +87,16 @@ def test_an_sdks_own_empty_span_does_not_hide_the_answer(local):
     assert said(variables) == (None, QUESTION, ANSWER)
 
 
+def test_an_older_question_does_not_stand_in_for_one_that_was_not_recorded(local):
+    variables = send(local, {}, chat([USER, REPLY, {"role": "user", "parts": []}], "A cat."))
+    assert (said(variables), roles(variables)) == ((None, None, "A cat."), "user assistant user assistant")
+
+
+def test_creating_an_agent_is_not_a_conversation(local):
+    root = {"gen_ai.operation.name": "create_agent", "gen_ai.system_instructions": "Be brief."}
+    assert not send(local, root).get("conversation")
+
+
 def test_a_failed_last_call_leaves_no_answer(local):
     assert said(send(local, {}, check("safe"), chat([SYSTEM, USER], None))) == ("Be brief.", QUESTION, None)
 

@@ -74,7 +74,8 @@ def as_instructions(turns: list[Message]) -> list[Message]:
 
 
 def last_said(turns: Sequence[Message], role: str) -> str | None:
-    return next((turn.content for turn in reversed(turns) if turn.role == role and turn.content), None)
+    spoken = (turn for turn in reversed(turns) if turn.role == role and (turn.content or not turn.calls))
+    return next((turn.content for turn in spoken), None)
 
 
 def final_answer(turns: Sequence[Message]) -> str | None:
@@ -142,6 +143,9 @@ def _from_message(message: dict[str, Any], default_role: str) -> list[Message]:
     content = first_of(message, "parts", "content", "contents", "text", "refusal")
     if isinstance(content, str) and content.startswith('[{"type"') and role != "tool":
         content = unwrap(content)
+    if role == "user" and content == []:
+        # OpenTelemetry drops content that is not plain text. The turn stays, or an older question would pass for it.
+        return [Message("user")]
     parts = content if isinstance(content, list) else [content]
     if role == "tool" and not any(isinstance(part, dict) and _result_in(part) for part in parts):
         # LangChain lists the tools on offer as messages from a tool.

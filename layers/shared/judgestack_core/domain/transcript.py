@@ -108,9 +108,10 @@ def of_session(transcripts: Sequence[Transcript]) -> Transcript:
     for each in said:
         starts = [position for position, turn in enumerate(each.turns) if turn.role == "user"]
         own = starts[-1] if starts else sum(turn.role == "system" for turn in each.turns)
-        if starts and not final_answer(turns) and each.turns[own].content == last_said(turns, "user"):
+        question = last_said(each.turns, "user")
+        if question and question == last_said(turns, "user") and not final_answer(turns):
             # The same turn goes on: its tools ran between two traces, or it is being tried again.
-            ongoing = max((position for position, turn in enumerate(turns) if turn.role == "user"), default=0)
+            ongoing = max(position for position, turn in enumerate(turns) if turn.role == "user")
             turns[ongoing:] = history.merge([turns[ongoing:], each.turns[own:]])
         else:
             turns = history.merge([turns, each.turns[:own]]) + each.turns[own:]

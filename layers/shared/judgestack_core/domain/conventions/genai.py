@@ -12,7 +12,7 @@ CONTENT = (
     *("pydantic_ai.all_messages", "final_result"),
 )
 _MESSAGE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
-_NOT_MODEL_CALLS = ("invoke_agent", "create_agent", "invoke_workflow")
+_NOT_MODEL_CALLS = ("invoke_agent", "invoke_workflow")
 
 
 def read(span: Span) -> Step | None:
@@ -34,7 +34,7 @@ def read(span: Span) -> Step | None:
         {"role": _MESSAGE_EVENTS[event.name]} | _payload(event) for event in events if event.name in _MESSAGE_EVENTS
     ]
     answered = first_of(attributes, "gen_ai.output.messages", "gen_ai.completion") or _first_choice(events)
-    if operation in ("embeddings", "retrieval") or not (operation or asked or answered):
+    if operation in ("embeddings", "retrieval", "create_agent") or not (operation or asked or answered):
         return None
     if operation in _NOT_MODEL_CALLS and answered is None:
         answered = attributes.get("final_result")  # Pydantic AI's name for it.

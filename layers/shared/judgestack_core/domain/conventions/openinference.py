@@ -14,7 +14,8 @@ def read(span: Span) -> Step | None:
     if kind == "LLM":
         asked = _messages(span, "llm.input_messages") or asked
         return Step("model", asked, _messages(span, "llm.output_messages") or answered)
-    if kind == "TOOL":
+    # A handoff between agents is marked as a tool, but the model's own call to transfer already records it.
+    if kind == "TOOL" and not span.name.startswith("handoff to "):
         name, call_id = str(attributes.get("tool.name", span.name)), attributes.get("tool.id")
         return Step("tool", asked, answered, tool_name=name, call_id=None if call_id is None else str(call_id))
     if kind == "EMBEDDING" or not (kind or asked or answered):

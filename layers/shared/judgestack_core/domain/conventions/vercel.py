@@ -25,4 +25,6 @@ def read(span: Span) -> Step | None:
     answered = {"role": "assistant", "content": text, "tool_calls": calls} if text or calls else None
     if operation.endswith((".doGenerate", ".doStream")):
         return Step("model", attributes.get("ai.prompt.messages"), answered)
-    return Step("other", attributes.get("ai.prompt"), answered)
+    # Plain text is the run's `output` as it is. An object stays in its message, to be read whole as the answer.
+    is_plain = not calls and isinstance(unwrap(text), str)
+    return Step("other", attributes.get("ai.prompt"), text if is_plain else answered)
