@@ -31,9 +31,12 @@ test: .venv/.dev
 
 .tools/ministack: | $(UV)
 	$(UV) venv --quiet --clear --python 3.13 $@
-	$(UV) pip install --quiet --python $@/bin/python ministack==1.5.33 aws-sam-translator awslambdaric
+	$(UV) pip install --quiet --python $@/bin/python ministack==1.5.33 aws-sam-translator
 
-system-test: .venv/.dev .tools/sam .tools/ministack
+.tools/runtime: | $(UV)
+	$(UV) venv --quiet --clear --python 3.13 $@ && $(UV) pip install --quiet --python $@/bin/python awslambdaric
+
+system-test: .venv/.dev .tools/sam .tools/ministack .tools/runtime
 	$(BIN)/pytest --quiet -m system
 
 lint: .venv/.dev
@@ -44,6 +47,8 @@ lint: .venv/.dev
 
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks.versus
+	$(BIN)/python -m benchmarks.cost
+	$(BIN)/python -m benchmarks.wide
 
 replay: .venv/.dev
 	$(BIN)/python -m benchmarks.replay

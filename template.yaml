@@ -179,7 +179,7 @@ Resources:
               Resource: [!GetAtt Bucket.Arn, !Sub '${Bucket.Arn}/*']
             - Effect: Allow
               Action: sqs:SendMessage
-              Resource: [!GetAtt TracesQueue.Arn]
+              Resource: [!GetAtt TracesQueue.Arn, !GetAtt ScoringQueue.Arn]
             - Effect: Allow
               Action: secretsmanager:GetSecretValue
               Resource: [!Ref AdminKey]
@@ -268,12 +268,13 @@ Resources:
             Queue: !GetAtt TracesQueue.Arn
             BatchSize: 25
             FunctionResponseTypes: [ReportBatchItemFailures]
-            MaximumBatchingWindowInSeconds: 1
+            MaximumBatchingWindowInSeconds: 2
 
   ScoreFunction:
     Type: AWS::Serverless::Function
     Properties:
       Handler: score.app.handler
+      MemorySize: 512
       Timeout: 150
       Environment:
         Variables: {JUDGESTACK_MANY_CALLS: 'true'}
@@ -299,7 +300,7 @@ Resources:
             Queue: !GetAtt ScoringQueue.Arn
             BatchSize: 5
             FunctionResponseTypes: [ReportBatchItemFailures]
-            MaximumBatchingWindowInSeconds: 1
+            MaximumBatchingWindowInSeconds: 5
             ScalingConfig: {MaximumConcurrency: !Ref ScoringInstances}
 
   AlertsFunction:
@@ -441,7 +442,7 @@ Resources:
   TracesQueue:
     Type: AWS::SQS::Queue
     Properties:
-      VisibilityTimeout: 721
+      VisibilityTimeout: 722
       MessageRetentionPeriod: 345600
       SqsManagedSseEnabled: true
       RedrivePolicy: {deadLetterTargetArn: !GetAtt TracesDeadLetters.Arn, maxReceiveCount: 10}
@@ -453,7 +454,7 @@ Resources:
   ScoringQueue:
     Type: AWS::SQS::Queue
     Properties:
-      VisibilityTimeout: 901
+      VisibilityTimeout: 905
       MessageRetentionPeriod: 345600
       SqsManagedSseEnabled: true
       RedrivePolicy: {deadLetterTargetArn: !GetAtt ScoringDeadLetters.Arn, maxReceiveCount: 10}

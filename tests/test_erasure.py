@@ -108,3 +108,27 @@ def test_retention_is_off_by_default_and_keeps_tallies_and_labelled_traces(servi
     service.advance(1)
     assert [each.id for each in service.client.traces.list().items] == ["t0", "imported0"]
     assert (service.stats(judge).scored, holds(service, "question t1")) == (4, False)
+
+
+def test_erasure_reaches_early_pieces_dead_letters_and_unstored_traces(service, model):
+    model.script, judge = quoting, service.judge()
+    service.client.traces.send([{"id": "early", "input": SECRET}])
+    service.produce({"traces": [{"input": SECRET, "user_id": "ada"}, {"timestamp": "bad"}]})
+    service.client.judges.evaluate(judge.id, trace={"input": SECRET, "output": "a", "user_id": "ada"})
+    service.client.verdicts.delete(service.client.judges.evaluate(judge.id, {"user_message": SECRET}).id)
+    service.advance(3600, steps=12)
+    service.client.traces.erase_user("ada")
+    service.client.traces.send([{"id": "early", "user_id": "ada", "timestamp": "2020-01-01"}])
+    service.client.traces.replay()
+    service.drain()
+    assert not holds(service, SECRET)
+
+
+def test_a_session_verdict_in_flight_keeps_no_deleted_text(local, model):
+    local.client.traces.send(
+        [{"id": name, "input": text, "session_id": "s"} for name, text in (("a", SECRET), ("b", "hi"))]
+    )
+    local.drain()
+    model.script = lambda call: [local.client.traces.delete("a"), quoting(call)][1]
+    local.client.judges.evaluate(local.judge(prompt="{{conversation}}").id, trace_id="session:s")
+    assert not holds(local, SECRET)

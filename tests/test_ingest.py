@@ -137,8 +137,9 @@ def test_a_trace_without_an_id_is_kept_each_time_unless_it_is_a_retry(local):
 def test_a_producer_may_write_straight_to_the_queue(service, model):
     judge = service.judge(continuous=True)
     service.client.workspaces.create("other")
-    service.deliveries = 2
     service.produce({"traces": [{"input": "q", "output": "a"}, {"timestamp": "bad"}]})
+    service.deliver("traces")
+    service.deliveries = 2
     service.produce({"id": "alone", "input": "q2", "output": "a"})
     service.produce({"workspace": "other", "traces": [{"id": "theirs", "input": "q"}]})
     service.advance(3600, steps=12)

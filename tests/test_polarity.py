@@ -19,7 +19,7 @@ def plr(served):
 
 
 def test_judges_behaviors_and_alerts(plr, served, inbox):
-    judge = plr.judges.create(name="Good", type="binary", prompt=PROMPT)
+    judge = plr.judges.create(name="Good", score_type="binary", prompt=PROMPT)
     verdict = plr.judges.evaluate(judge["id"], inputs={"user_message": "hi", "agent_response": "BAD"})
     assert (verdict["type"], verdict["passed"], verdict["reason"]) == ("binary", False, "by keyword")
     assert plr.judges.update(judge["id"], evaluation_settings={"sampling_rate": 0.5})["prompt"] == PROMPT
@@ -27,14 +27,14 @@ def test_judges_behaviors_and_alerts(plr, served, inbox):
 
     alert = plr.alerts.create("Fell", "pass_rate < 0.8", window="last_24h", webhook_url=inbox.url)
     assert (alert.eval_id, alert.window, plr.alerts.list()) == (judge["id"], "last_24h", [alert])
-    other = plr.judges.create(name="Other", type="binary", prompt="p")
+    other = plr.judges.create(name="Other", score_type="binary", prompt="p")
     with pytest.raises(KeystoneError, match="say which judge"):
         plr.alerts.create("Fell", "pass_rate < 0.8", webhook_url=inbox.url)
     plr.alerts.delete(alert.id)
     plr.judges.delete(other["id"])
 
     mood = plr.judges.create(
-        name="Mood", type="categorical", prompt=PROMPT, categories=[{"name": "positive"}, {"name": "negative"}]
+        name="Mood", score_type="categorical", prompt=PROMPT, categories=[{"name": "positive"}, {"name": "negative"}]
     )
     behaviors = [
         plr.behaviors.create_binary(judge["id"], "Good"),
@@ -85,7 +85,8 @@ def look_up():
 
 @traced
 def step(question):
-    return llm.chat.completions.create(model="m", messages=[{"role": "system", "content": "Be kind."}, {"role": "user", "content": question}])
+    messages = [{"role": "system", "content": "Be kind."}, {"role": "user", "content": question}]
+    return llm.chat.completions.create(model="m", messages=messages)
 
 @traced
 def agent(question):

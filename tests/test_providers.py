@@ -172,6 +172,7 @@ def test_built_in_prices_agree_with_the_library(reference, tokens):
         (Refused(429, body={"error": {"type": "insufficient_quota", "message": "m"}}), "provider_billing"),
         (Refused(429, body={"error": {"details": {"error_code": "enforced_spend_limit_reached"}}}), "provider_billing"),
         (Refused(400, "Your credit balance is too low"), "provider_billing"),
+        (Refused(400, "Access to Anthropic models is not allowed for this account"), "provider_credentials"),
         (Refused(404), "model_not_found"),
         (Refused(400, "prompt is too long: 300000 tokens"), "input_too_large"),
         (Refused(400, body={"error": {"code": "content_filter", "message": "m"}}), "model_refused"),

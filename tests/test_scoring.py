@@ -393,3 +393,32 @@ def test_each_deadline_is_inside_the_next():
     for function, source in template.events_of("SQS"):
         queue = template.resources("AWS::SQS::Queue")[template.logical_id(source["Queue"])]
         assert queue["VisibilityTimeout"] >= 6 * template.functions()[function]["Timeout"]
+
+
+def test_a_backfill_waits_out_an_outage_and_never_goes_back_a_version(local, model):
+    local.send(good=250)
+    judge = local.judge()
+    local.client.judges.update(judge.id, prompt="New {{output}}")
+    model.says(Refused(401))
+    job = local.client.judges.backfill(judge.id)
+    local.advance(60)
+    assert (local.client.jobs.get(job.id).status, local.stats(judge).pending) == ("running", 200)
+    model.script, model.calls[:] = by_keyword, []
+    local.advance(600, steps=2)
+    local.finish(local.client.judges.backfill(judge.id, version=1))
+    assert (local.client.jobs.get(job.id).done, local.stats(judge, version=2).scored, len(model.calls)) == (
+        250,
+        250,
+        250,
+    )
+
+
+def test_a_paid_reply_with_no_answer_is_a_failure_and_not_an_outage(local, model):
+    judge = local.judge(continuous=True)
+    model.says(Refused(200, body={"choices": [], "usage": {"prompt_tokens": 9}}))
+    local.send(good=1)
+    assert (local.stats(judge).failures, local.stats(judge).cost_usd, len(model.calls)) == (
+        {"unreadable_reply": 1},
+        None,
+        2,
+    )

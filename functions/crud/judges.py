@@ -83,6 +83,12 @@ def get_verdict(context: Context, verdict_id: str) -> Verdict:
     return verdicts.get(context, verdict_id)
 
 
+@routes.add("DELETE", "/verdicts/{verdict_id}", "write", 204)
+def delete_verdict(context: Context, verdict_id: str) -> None:
+    """For a verdict on typed inputs. Any other is deleted with its trace."""
+    verdicts.delete(context, verdict_id)
+
+
 @routes.add("GET", "/judges/{judge_id}/stats", "read")
 def judge_stats(context: Context, judge_id: str, query: StatsQuery) -> Stats:
     """Live and backfilled traces, by the time of the trace. On-demand verdicts are left out."""

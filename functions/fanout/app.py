@@ -5,10 +5,12 @@ from functools import partial
 from typing import Any
 
 from judgestack_core import wiring
+from judgestack_core.domain import jsontext
 from judgestack_core.domain.access import DEFAULT_WORKSPACE, ApiKey
 from judgestack_core.domain.identifiers import digest
 from judgestack_core.domain.work import Arrived
 from judgestack_core.errors import Invalid
+from judgestack_core.ports import Message
 from judgestack_core.services import fanout, ingest, workspaces
 from judgestack_core.services.context import Context, Stack
 from judgestack_core.sqs import Batch, Received, Task
@@ -36,7 +38,6 @@ def handler(event: dict[str, Any], _context: Any) -> dict[str, Any]:
 
 
 def _ingest(stack: Stack, message: Received) -> None:
-    """A message with a bad trace is stored as far as it can be, and ends in the dead-letter queue."""
     document = message.document
     if isinstance(document, dict) and not document.keys() & {"traces", "resourceSpans"}:
         document = {
@@ -45,7 +46,11 @@ def _ingest(stack: Stack, message: Received) -> None:
         }
     listed, named = ingest.listed_in(document), document.get("workspace")
     context = Context(stack, workspaces.find(stack, _PRODUCER, str(named)).id if named else DEFAULT_WORKSPACE)
-    taken = ingest.take_json(context, listed, digest(message.id), sent_at=message.sent_at)
-    # An erased trace must not be kept in the dead-letter queue either.
-    if bad := [each for each in taken.rejected if each.code not in ("trace_deleted", "user_erased")]:
+    taken = ingest.take_json(context, listed, digest(message.first_id), sent_at=message.sent_at)
+    # Only what was bad goes on to the dead letters. Text that was stored must have no copy beyond an erasure's reach.
+    bad = [each for each in taken.rejected if each.code not in ("trace_deleted", "user_erased")]
+    if bad and len(bad) == len(listed):
         raise Invalid(bad[0].error, bad[0].code)
+    if bad:
+        rest = {"workspace": context.workspace_id, "traces": [listed[each.index] for each in bad]}
+        stack.queues.send("traces", [Message(jsontext.dump(rest).decode(), context.workspace_id)])

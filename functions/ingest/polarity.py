@@ -4,6 +4,7 @@ from collections import defaultdict
 from typing import Any
 
 import pydantic_core
+from pydantic import Field
 
 from judgestack_core.api.common import Rejection
 from judgestack_core.domain import jsontext
@@ -28,7 +29,7 @@ class Event(Record):
     root_span_id: str | None = None
     status: str = "ok"
     error_type: str | None = None
-    duration_ms: float = 0
+    duration_ms: float = Field(0, ge=0, allow_inf_nan=False)
     input: Any = None
     output: Any = None
     metadata: dict[str, Any] | None = None

@@ -43,7 +43,7 @@ class SqliteQueues:
         self._offer(self._load("receives < ? ORDER BY sent_at", MAX_RECEIVES))
 
     def send(self, queue: QueueName, messages: Sequence[Message]) -> None:
-        for body, _, delay in messages:
+        for body, _, delay, _ in messages:
             if (
                 len(body.encode(errors="replace")) > MAX_MESSAGE_BYTES
                 or delay > MAX_DELAY_SECONDS
@@ -51,7 +51,7 @@ class SqliteQueues:
             ):
                 raise ValueError("SQS takes 1 MiB of printable text, delayed by 15 minutes at most")
         now = self._clock()
-        queued = [Queued(str(uuid.uuid4()), queue, group, body, now, now + delay) for body, group, delay in messages]
+        queued = [Queued(str(uuid.uuid4()), queue, group, body, now, now + delay) for body, group, delay, _ in messages]
         self._save(queued)
         self._offer(queued)
 

@@ -53,7 +53,9 @@ def run(admin: Judgestack) -> Iterator[tuple[str, str | None]]:
 
 
 def _classify(client: Judgestack) -> None:
-    judge = client.judges.create("topic", prompt=_PROMPT + "What is it about?", categories=["opening hours", "prices"])
+    judge = client.judges.create(
+        "topic", prompt=_PROMPT + "What is the tone?", categories=["positive", "neutral", "negative"]
+    )
     client.judges.evaluate(judge.id, {"user_message": _ASKED, "agent_response": _ANSWERED})
 
 
@@ -85,7 +87,9 @@ def _field(number: int, data: bytes) -> bytes:
 
 
 def _send_large(client: Judgestack, sent: list[str]) -> None:
-    sent += client.traces.send([{"input": _ASKED, "output": _ANSWERED, "padding": os.urandom(300_000).hex()}]).ids
+    sent += client.traces.send(
+        [{"id": "smoke/large trace", "input": _ASKED, "output": _ANSWERED, "padding": os.urandom(300_000).hex()}]
+    ).ids
     _wait_for_verdict(client, sent[-1])
 
 

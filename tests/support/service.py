@@ -157,7 +157,11 @@ class LocalService(Service):
     def stored_bodies(self):
         with self.local.table._database.connection() as connection:
             bodies = [body for (body,) in connection.execute("SELECT body FROM items")]
-        return bodies + [path.read_bytes() for path in self.folder.rglob("*") if path.is_file()]
+        # Only tests put text on the local queue, so its live messages are searched and its file is not.
+        bodies += [message.body.encode() for message in self.local.queues._load("TRUE")]
+        return bodies + [
+            path.read_bytes() for path in self.folder.rglob("*") if path.is_file() and "queues.db" not in path.name
+        ]
 
 
 _ACTIONS = {

@@ -119,11 +119,16 @@ class Table(Protocol):
 QueueName = Literal["traces", "scoring", "alerts"]
 
 
+FIRST_SENT = "judgestack.first_sent"
+"""An attribute that keeps a replayed message's first id and time, which SQS would replace."""
+
+
 class Message(NamedTuple):
     body: str
     group: str
     """Groups share a queue fairly: a backlog in one does not delay the others."""
     delay: int = 0
+    first_sent: str | None = None
 
 
 class Queues(Protocol):

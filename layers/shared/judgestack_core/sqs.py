@@ -13,12 +13,14 @@ from judgestack_core.domain import jsontext
 from judgestack_core.domain.base import validate
 from judgestack_core.domain.work import Envelope, Work
 from judgestack_core.errors import JudgestackError
+from judgestack_core.ports import FIRST_SENT
 
 MOST_THREADS = 16
 
 
 class Received(NamedTuple):
     id: str
+    first_id: str
     sent_at: float
     document: Any
 
@@ -35,12 +37,15 @@ class Task(NamedTuple):
     message_ids: Sequence[str]
     run: Callable[[], object]
 
+    parts: Sequence["Task"] = ()
+    """The same work a message at a time, tried if the whole breaks, so that one bad message fails no other."""
+
     @classmethod
     def of_many(cls, trace_ids: Mapping[str, Sequence[str]], run: Callable[[list[str]], object]) -> "Task":
         """One run over the traces of several messages, which are given by the messages' ids."""
-        return cls(
-            list(trace_ids), partial(run, list(dict.fromkeys(each for ids in trace_ids.values() for each in ids)))
-        )
+        parts = [cls([message_id], partial(run, list(ids))) for message_id, ids in trace_ids.items()]
+        merged = list(dict.fromkeys(each for ids in trace_ids.values() for each in ids))
+        return cls(list(trace_ids), partial(run, merged), parts if len(parts) > 1 else ())
 
 
 class Batch:
@@ -51,8 +56,11 @@ class Batch:
             self._attempt(Task([record["messageId"]], partial(self._read, record)))
 
     def _read(self, record: dict[str, Any]) -> None:
-        sent_at = int(record.get("attributes", {}).get("SentTimestamp", 0)) / 1000
-        received = Received(record["messageId"], sent_at, jsontext.load(record["body"]))
+        sent = f"{record['messageId']} {record.get('attributes', {}).get('SentTimestamp', 0)}"
+        first_id, _, sent_at = (
+            record.get("messageAttributes", {}).get(FIRST_SENT, {}).get("stringValue", sent).partition(" ")
+        )
+        received = Received(record["messageId"], first_id, int(sent_at) / 1000, jsontext.load(record["body"]))
         self.messages.append((received, received.as_work()))
 
     def refuse(self, message: Received) -> None:
@@ -79,4 +87,6 @@ class Batch:
             self._failed += task.message_ids
         except Exception as error:
             telemetry.log_crash(error, message_ids=task.message_ids)
-            self._failed += task.message_ids
+            self._failed += () if task.parts else task.message_ids
+            for part in task.parts:
+                self._attempt(part)

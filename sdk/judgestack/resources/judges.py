@@ -234,6 +234,11 @@ class Verdicts(Resource[Mode]):
         return find(Verdict, Call("GET", path("/v1/verdicts/{}", id)))
 
     @operation
+    def delete(self, id: str) -> Steps[None]:
+        """For a verdict on typed inputs. Any other is deleted with its trace."""
+        return send(Call("DELETE", path("/v1/verdicts/{}", id), repeatable=False))
+
+    @operation
     def export(self, judge_id: str, format: str = "csv", **filters: Unpack[VerdictFilters]) -> Steps[Paged[str]]:
         """A page whose one item is the next part of the file."""
         response = yield Call(

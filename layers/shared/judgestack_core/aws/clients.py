@@ -1,5 +1,6 @@
 """boto3 clients, and the translation of their errors."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -37,6 +38,8 @@ class Clients:
                     read_timeout=10,
                     max_pool_connections=PARALLEL_CALLS,
                     signature_version="s3v4" if service == "s3" else None,
+                    # Signed links must name the bucket's own Region, unless a stand-in for AWS has no such hosts.
+                    s3={"addressing_style": "auto" if os.environ.get("AWS_ENDPOINT_URL") else "virtual"},
                     parameter_validation=False,
                 )
                 self._made[service] = self.session.client(service, config=config)  # type: ignore[call-overload]

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 from judgestack_core.aws.clients import Clients, translated
 from judgestack_core.errors import Unavailable
-from judgestack_core.ports import MAX_MESSAGE_BYTES, Message, QueueName
+from judgestack_core.ports import FIRST_SENT, MAX_MESSAGE_BYTES, Message, QueueName
 
 MAX_BATCH = 10
 MAX_TRIES = 4
@@ -25,7 +26,12 @@ class SqsQueues:
     def _send_batch(self, url: str, messages: list[Message]) -> None:
         entries = [
             {"Id": str(n), "MessageBody": body, "MessageGroupId": group, "DelaySeconds": delay}
-            for n, (body, group, delay) in enumerate(messages)
+            | (
+                {"MessageAttributes": {FIRST_SENT: {"DataType": "String", "StringValue": first_sent}}}
+                if first_sent
+                else {}
+            )
+            for n, (body, group, delay, first_sent) in enumerate(messages)
         ]
         for _ in range(MAX_TRIES):
             # A batch can answer 200 and still have failed in part.
@@ -43,17 +49,24 @@ class SqsQueues:
                 received = sqs.receive_message(
                     QueueUrl=source,
                     MaxNumberOfMessages=min(MAX_BATCH, limit - moved),
-                    MessageSystemAttributeNames=["MessageGroupId"],
+                    MessageSystemAttributeNames=["MessageGroupId", "SentTimestamp"],
+                    MessageAttributeNames=[FIRST_SENT],
                     WaitTimeSeconds=1,
                 ).get("Messages", ())
                 if not received:
                     break
-                groups = [each.get("Attributes", {}).get("MessageGroupId", "replayed") for each in received]
-                self.send(queue, [Message(each["Body"], group) for each, group in zip(received, groups, strict=True)])
+                self.send(queue, list(map(_again, received)))
                 receipts = [{"Id": str(n), "ReceiptHandle": each["ReceiptHandle"]} for n, each in enumerate(received)]
                 sqs.delete_message_batch(QueueUrl=source, Entries=receipts)
                 moved += len(received)
         return moved
+
+
+def _again(received: dict[str, Any]) -> Message:
+    attributes = received["Attributes"]
+    first_sent = received.get("MessageAttributes", {}).get(FIRST_SENT, {}).get("StringValue")
+    first_sent = first_sent or f"{received['MessageId']} {attributes['SentTimestamp']}"
+    return Message(received["Body"], attributes.get("MessageGroupId", "replayed"), first_sent=first_sent)
 
 
 def _batches(messages: Sequence[Message]) -> Iterator[list[Message]]:

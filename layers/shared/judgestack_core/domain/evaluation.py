@@ -8,6 +8,8 @@ from judgestack_core.domain.verdict import Answer, Failure, Receipt
 Origin = Literal["live", "backfill", "on_demand", "experiment"]
 State = Literal["pending", "scored", "skipped", "failed"]
 
+REDACTED = "(removed, because a trace of this session was deleted)"
+
 
 class Skip(NamedTuple):
     code: str

@@ -37,3 +37,10 @@ class Job(Record):
 
     def spend(self, cost_usd: float | None) -> None:
         self.cost_usd = None if cost_usd is None or self.cost_usd is None else self.cost_usd + cost_usd
+
+
+class ErasurePlan(Record):
+    """All of one end user's traces, or some traces by id."""
+
+    user_id: str | None = None
+    trace_ids: list[str] = []

@@ -38,7 +38,7 @@ class Piece(Record):
     events: list[Event] | None = None
     members: list[tuple[str, int]] | None = None
     """For a session: its traces, each with a revision."""
-    timestamp: float | None = None
+    timestamp: float | None = Field(None, allow_inf_nan=False)
     ends: bool = False
     """Whether this piece says that the trace has ended."""
 
@@ -73,6 +73,8 @@ class Arrival:
     source: Source
     piece: Piece
     filename: str | None = None
+    weight: int = 0
+    """The size of what the piece refers to, which counts towards the trace's limit."""
 
 
 class Head(Record):

@@ -27,6 +27,7 @@ class Model:
     """Replaced by whatever the model turns out to accept."""
     pinned: frozenset[str]
     """The fields that the operator set, which are never changed behind their back."""
+    is_known: bool
     adjustments: tuple[str, ...] = ()
 
     @property
@@ -84,8 +85,16 @@ class Catalog:
         endpoint = self.endpoints[provider]
         given = _given(endpoint.defaults) | _given(self._config.models.get(reference))
         name = given.get("name") or name
-        profile = validate(Profile, known.defaults(provider, name, endpoint.api, endpoint.base_url) | given)
-        return Model(reference, provider, name, endpoint, profile, frozenset(given))
+        defaults = known.defaults(provider, name, endpoint.api, endpoint.base_url)
+        return Model(
+            reference,
+            provider,
+            name,
+            endpoint,
+            validate(Profile, defaults | given),
+            frozenset(given),
+            "prices" in defaults,
+        )
 
 
 def _given(settings: Endpoint | Profile | None) -> dict[str, Any]:

@@ -87,13 +87,18 @@ class Connections:
                 await response.aclose()
         except Exception as error:  # The aiohttp transport lets some of its library's own errors through.
             message = f"the provider could not be reached ({type(error).__name__})"
-            return Failure(code="provider_unreachable", message=message, remedy="retry")
+            never_sent = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
+            return Failure(
+                code="provider_unreachable" if never_sent else "connection_lost", message=message, remedy="retry"
+            )
         if not response.is_success:
             return classify(response.status_code, response.headers, _without_secrets(response.text, address))
         try:
             return dialect.reply(jsontext.load(response.content))
         except (JudgestackError, LookupError, TypeError, AttributeError):
             # Gateways put an upstream error in a 200, and proxies answer with a page of their own.
+            if '"usage"' in response.text:  # It was paid for, so it is a bad reply and not an outage.
+                return Reply("", "malformed", None, None)
             return classify(502, response.headers, _without_secrets(response.text, address))
 
     def _transport(self, base_url: str) -> httpx.AsyncBaseTransport:

@@ -24,6 +24,7 @@ _TOO_LONG = re.compile(
 )
 _FILTERED = re.compile(r"content_filter|content_policy|invalid_prompt", re.IGNORECASE)
 _NO_MODEL = re.compile(r"model_not_found|model identifier is invalid|on-demand throughput", re.IGNORECASE)
+_NO_ACCESS = re.compile(r"not allowed for this account|use case details|operation not allowed", re.IGNORECASE)
 _ABOUT_FORMAT = re.compile(r"response_format|json_schema", re.IGNORECASE)
 
 
@@ -35,7 +36,7 @@ def classify(status: int, headers: Mapping[str, str], body: str) -> Failure:
         # Providers quote part of the key in this message, so it is left out.
         message = f"the provider refused the credentials ({status}); the operator must check the API key"
         return Failure(code="provider_credentials", message=message, remedy="park")
-    if status == 403:
+    if status == 403 or _NO_ACCESS.search(body):
         return Failure(code="provider_credentials", message=f"the credentials lack permission; {said}", remedy="park")
     if status == 429:
         return Failure(code="rate_limited", message=said, remedy="retry", retry_after=retry_after(headers))

@@ -113,6 +113,8 @@ class Inquiry(Generic[T]):
                 model_gate.succeeded()
             elif reply.code == "rate_limited":
                 model_gate.throttled(started, reply.retry_after)
+            elif reply.code == "connection_lost":
+                self._abandoned = True
             return reply
         finally:
             for gate in entered:
@@ -140,7 +142,7 @@ class Inquiry(Generic[T]):
         """Prepares another try, or gives the failure to report."""
         if failure.code == REJECTED:
             pinned = self._model.pinned | self._overrides.keys()
-            step = concede(self._profile, failure, pinned, self._concessions)
+            step = concede(self._profile, failure, pinned, self._concessions, guess=not self._model.is_known)
             if isinstance(step, Failure):
                 return step
             self._concessions[step.field] = step.value
@@ -198,7 +200,7 @@ class Inquiry(Generic[T]):
             usage=sum(usages[1:], usages[0]) if usages else Usage(),
             calls=self._calls,
             latency_ms=round(self._seconds * 1000),
-            cost_usd=round(sum(map(cost, usages)), 10) if cost and metered else None,
+            cost_usd=round(sum(map(cost, usages)), 10) if cost and metered else None if self._replies else 0,
             adjustments=list(self._model.adjustments) or None,
         )
         return Outcome(result, failure, receipt, cost_is_known=metered and not self._abandoned and not self.in_flight)

@@ -19,13 +19,13 @@ class Concession(NamedTuple):
 
 
 def concede(
-    profile: Profile, rejection: Failure, pinned: Collection[str], made: Collection[str]
+    profile: Profile, rejection: Failure, pinned: Collection[str], made: Collection[str], *, guess: bool
 ) -> Concession | Failure:
     """The next thing to try after a rejection, or the failure to report. `made` lists the fields changed so far."""
     concession = _blamed(profile, rejection.message, made)
     if concession and concession.field in pinned:
         return setting_rejected(concession.field, getattr(profile, concession.field), rejection.message)
-    if concession is None and "output_mode" not in pinned:
+    if concession is None and guess and "output_mode" not in pinned:
         concession = _simpler_output(profile)  # Many servers do not say what they disliked.
     return concession or rejection
 

@@ -1,5 +1,6 @@
 """Scoring traces that are already stored, and trying failed ones again."""
 
+from functools import partial
 from typing import get_args
 
 from judgestack_core.api.common import CostEstimate
@@ -66,18 +67,19 @@ def step(context: Context, job: Job, deadline: float) -> Next:
     judge = judges.require(context, job.judge_id or "", plan.version)
     size = min(STEP, context.stack.settings.concurrency * 8, (plan.request.limit or job.done + STEP) - job.done)
     page = _page(context, judge, plan.request, Window(size, plan.cursor))
-    result = job.result or {}
-    for part in context.store.traces.load_in_parts(page.items):
-        offered = {trace_id: trace for trace_id, trace in part.items() if fanout.in_scope(judge, trace.head)}
-        pending = fanout.enlist(context, judge, offered, "backfill", _sampling_rate(judge, plan.request))
+    result = job.result = job.result or {}
+    for part in context.store.traces.load_in_parts(page.items, partial(fanout.in_scope, judge)):
+        pending = fanout.enlist(context, judge, part, "backfill", _sampling_rate(judge, plan.request))
         scoring = Scoring(context, judge.id, deadline)
         scoring.run(pending)
         job.spend(scoring.cost_usd)
-        counts = scoring.counts | {"not_needed": len(part) - len(pending)}
-        result |= {state: result.get(state, 0) + count for state, count in counts.items()}
+        result |= {state: result.get(state, 0) + scoring.counts[state] for state in ("scored", "failed", "skipped")}
+        # Going on through an outage would queue every trace, and leave nothing to cancel.
+        if scoring.parked_by:
+            return jobs.after_failure(scoring.parked_by)
     job.done += len(page.items)
     plan.cursor = page.next_cursor
-    job.plan, job.result = plan.model_dump(), result
+    job.plan = plan.model_dump()
     if plan.cursor and job.done != plan.request.limit:
         return GO_ON
     job.total = job.done

@@ -15,6 +15,7 @@ from judgestack_core.domain.standing import Standing
 from judgestack_core.domain.verdict import Value
 from judgestack_core.ports import ABSENT
 from judgestack_core.services import jobs, judges, stats, trials
+from judgestack_core.services.budget import NOT_YET, OVER_BUDGET
 from judgestack_core.services.context import Context
 from judgestack_core.services.jobs import FINISHED, GO_ON, Next
 from judgestack_core.store.documents import until_written
@@ -22,6 +23,7 @@ from judgestack_core.store.traces import trace_key
 
 MOST_CASES_IN_A_REQUEST = 2_000
 MOST_DISAGREEMENTS = 100
+BUDGET_WAIT_SECONDS = 900
 AWAITING = "awaiting_verdict"
 REPORT = "alignment"
 
@@ -192,5 +194,7 @@ def step(context: Context, job: Job, deadline: float) -> Next:
     if len(lacking) > trials.STEP or len(cases) == MOST_CASES_IN_A_REQUEST:
         job.plan = Plan(after=trace_key(wanted[-1] if len(lacking) > trials.STEP else cases[-1].trace_id)).model_dump()
         return GO_ON
-    refresh(context, judge.id)
-    return FINISHED
+    fresh = refresh(context, judge.id)
+    job.plan = Plan().model_dump()
+    is_short_of_budget = fresh and not fresh.left_out.keys().isdisjoint((OVER_BUDGET.code, NOT_YET.code))
+    return Next(wait=BUDGET_WAIT_SECONDS) if is_short_of_budget else FINISHED

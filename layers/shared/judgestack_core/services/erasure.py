@@ -9,8 +9,8 @@ from typing import Literal
 
 from judgestack_core.api.traces import Erased, Quotation
 from judgestack_core.domain.base import Record
-from judgestack_core.domain.evaluation import Evaluation
-from judgestack_core.domain.job import Job
+from judgestack_core.domain.evaluation import REDACTED, Evaluation
+from judgestack_core.domain.job import ErasurePlan, Job
 from judgestack_core.domain.jsontext import as_text
 from judgestack_core.domain.times import DAY
 from judgestack_core.domain.trace import SESSION_PREFIX, Head, Trace
@@ -29,11 +29,6 @@ SECONDS_IN_A_REQUEST = 12
 QUOTE_CHARACTERS = (20, 60)
 """A message is taken as quoted if its first 60 characters, and at least 20, stand in a prompt."""
 MOST_JUDGES_SEARCHED, MOST_VERSIONS_SEARCHED = 500, 200
-REDACTED = "(removed, because a trace of this session was deleted)"
-
-
-class UserPlan(Record):
-    user_id: str
 
 
 class RetentionPlan(Record):
@@ -44,12 +39,12 @@ def delete_trace(context: Context, trace_id: str) -> Erased:
     if trace_id.startswith(SESSION_PREFIX):
         raise Invalid("a session is deleted by deleting its traces")
     head = context.store.traces.heads([trace_id]).get(trace_id)
-    quotes = _quotes(context, [trace_id])
+    quoted_by = _quotations(context, _quotes(context, [trace_id]))
     if head:
         _remove(context, [head], "deleted")
     if head is None or head.removed:
         raise traces.not_found(trace_id)
-    return Erased(deleted=1, quoted_by=_quotations(context, quotes))
+    return Erased(deleted=1, quoted_by=quoted_by)
 
 
 def erase_user(context: Context, user_id: str) -> Erased:
@@ -60,14 +55,15 @@ def erase_user(context: Context, user_id: str) -> Erased:
         if count is None:
             return Erased(deleted=deleted, quoted_by=_quotations(context, quotes))
         deleted += count
-    job = jobs.start(context, "erasure", UserPlan(user_id=user_id))
+    job = jobs.start(context, "erasure", ErasurePlan(user_id=user_id))
     return Erased(deleted=deleted, job_id=job.id, quoted_by=_quotations(context, quotes))
 
 
 def user_step(context: Context, job: Job, _deadline: float) -> Next:
-    quotes: set[str] = set()
-    count = _erase_some(context, UserPlan.model_validate(job.plan).user_id, quotes)
+    plan, quotes = ErasurePlan.model_validate(job.plan), set[str]()
+    count = _erase_some(context, plan.user_id, quotes) if plan.user_id else None
     if count is None:
+        job.done += _erase(context, plan.trace_ids)
         job.plan = {}
         return FINISHED
     earlier = (job.result or {}).get("quoted_by", [])
@@ -82,13 +78,18 @@ def _erase_some(context: Context, user_id: str, quotes: set[str]) -> int | None:
     if not trace_ids:
         return None
     quotes |= _quotes(context, trace_ids)
+    count = _erase(context, trace_ids)
+    context.store.end_users.unlink(user_id, trace_ids)
+    return count
+
+
+def _erase(context: Context, trace_ids: Sequence[str]) -> int:
     stored = context.store.traces.heads(trace_ids)
-    # A link without a trace is an ingest in progress, which the marker will turn away.
+    # An id without a trace may be an ingest in progress, which the marker will turn away.
     heads = [
         stored.get(each) or Head(id=each, source="json", timestamp=0, received_at=0, updated_at=0) for each in trace_ids
     ]
     _remove(context, heads, "deleted")
-    context.store.end_users.unlink(user_id, trace_ids)
     return sum(not head.removed for head in stored.values())
 
 
@@ -206,8 +207,10 @@ def _plain(text: str) -> str:
 def _quotations(context: Context, quotes: set[str]) -> list[Quotation]:
     """Versions are immutable, so one that quotes deleted text can only be named."""
     found = []
-    for judge_id in context.store.judges.ids(MOST_JUDGES_SEARCHED) if quotes else ():
-        for judge in context.store.judges.versions(judge_id, MOST_VERSIONS_SEARCHED):
+    for latest in context.store.judges.get_many(context.store.judges.ids(MOST_JUDGES_SEARCHED) if quotes else ()):
+        for judge in (
+            context.store.judges.versions(latest.id, MOST_VERSIONS_SEARCHED) if latest.version > 1 else [latest]
+        ):
             spec = judge.spec
             text = _plain(
                 " ".join(

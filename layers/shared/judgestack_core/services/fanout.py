@@ -15,6 +15,7 @@ from judgestack_core.services.ingest import IDS_PER_MESSAGE, STREAMED
 from judgestack_core.settings import Settings
 from judgestack_core.store.documents import chunks
 
+CLOCK_SKEW = 5
 TRACES_PER_MESSAGE = 25
 BYTES_PER_MESSAGE = 2_000_000
 """Keeps a batch of large traces within a function's memory."""
@@ -30,18 +31,27 @@ def ready_at(head: Head, settings: Settings) -> float:
 
 
 def fan_out(context: Context, trace_ids: Sequence[str]) -> None:
-    continuous = context.store.judges.continuous()
-    for traces in context.store.traces.load_in_parts(trace_ids):
-        due = {trace_id: ready_at(trace.head, context.stack.settings) for trace_id, trace in traces.items()}
-        now = context.now
-        ready = {trace_id: trace for trace_id, trace in traces.items() if due[trace_id] <= now}
-        _look_again(context, {trace_id: moment for trace_id, moment in due.items() if trace_id not in ready})
-        _join_sessions(context, ready)
+    continuous, now = context.store.judges.continuous(), context.now
+    ready: list[Head] = []
+    later: dict[str, float] = {}
+
+    def is_wanted(head: Head) -> bool:
+        """Sorts each trace by its head, so that no text is read for a trace that no judge is to see yet."""
+        due = ready_at(head, context.stack.settings)
+        if due <= now:
+            ready.append(head)
+        elif not head.is_session or due < now + CLOCK_SKEW:  # A session's latest turn has set a timer of its own.
+            later[head.id] = due
+        return due <= now and any(is_offered(judge, head) for judge in continuous)
+
+    for traces in context.store.traces.load_in_parts(trace_ids, is_wanted):
         for judge in continuous:
-            offered = {trace_id: trace for trace_id, trace in ready.items() if is_offered(judge, trace.head)}
+            offered = {trace_id: trace for trace_id, trace in traces.items() if is_offered(judge, trace.head)}
             pending = enlist(context, judge, offered, "live", judge.spec.evaluation_settings.sampling_rate)
             # Sent again whenever a row is found pending, in case the last attempt died just before this line.
             context.stack.outbox.send(list(_messages(context, judge, [offered[trace_id].head for trace_id in pending])))
+    _look_again(context, later)
+    _join_sessions(context, ready)
 
 
 def in_scope(judge: Judge, head: Head) -> bool:
@@ -59,7 +69,9 @@ def enlist(
 
     def decide(trace_id: str, old: Evaluation | None) -> Evaluation | None:
         trace = traces[trace_id]
-        if origin == "live" and old and (old.trace_revision or 0) >= trace.head.revision:
+        if old and (
+            (old.trace_revision or 0) >= trace.head.revision if origin == "live" else old.judge_version > judge.version
+        ):
             return None
         was_chosen = old is not None and old.state != "skipped"
         found = _match(judge, trace, 1 if was_chosen and origin == "live" else sampling_rate)
@@ -68,11 +80,16 @@ def enlist(
                 return None
             return skipped(judging.begin(judge, origin, trace, context.now), found, context.now)
         new = judging.begin(judge, origin, trace, context.now, matching.content_digest(judge.spec, found))
-        if old is None or old.content != new.content or (origin != "live" and old.state in ("skipped", "failed")):
+        if old is None or old.content != new.content:
             return new
+        if origin != "live" and old.state in ("skipped", "failed"):
+            # A live trace that gets its verdict late is still one for alerts to see.
+            return new.model_copy(update={"origin": old.origin}) if judge.continuous_since and old.failure else new
         return old.model_copy(update={"incomplete": None}) if old.incomplete and not new.incomplete else None
 
-    rows = context.store.evaluations.change(judge.id, traces, decide)
+    # A trace in one piece has no row unless it was sent twice, and then the write's condition finds out.
+    is_new = origin == "live" and all(trace.head.revision == 1 for trace in traces.values())
+    rows = context.store.evaluations.change(judge.id, traces, decide, known={} if is_new else None)
     return [trace_id for trace_id, row in rows.items() if row.state == "pending"]
 
 
@@ -114,19 +131,24 @@ def _look_again(context: Context, due: Mapping[str, float]) -> None:
         context.stack.outbox.send_at(works, max(due[trace_id] for trace_id in ids))
 
 
-def _join_sessions(context: Context, traces: Mapping[str, Trace]) -> None:
+def _join_sessions(context: Context, heads: Sequence[Head]) -> None:
     """A session is a trace whose pieces are other traces, so it is judged, and judged again, like any other."""
-    heads = [trace.head for trace in traces.values() if trace.head.session_id and not trace.head.own_call]
+    sessions: dict[str, list[Head]] = {}
+    for head in sorted(heads, key=lambda head: head.id):
+        if head.session_id and not head.own_call:
+            sessions.setdefault(SESSION_PREFIX + head.session_id, []).append(head)
     arrivals = [
         Arrival(
-            f"{SESSION_PREFIX}{head.session_id}",
+            session_id,
             "session",
-            Piece(members=[(head.id, head.revision)], timestamp=head.timestamp),
+            Piece(
+                members=[(head.id, head.revision) for head in members],
+                timestamp=max(head.timestamp for head in members),
+            ),
+            weight=sum(head.size for head in members),
         )
-        for head in heads
+        for session_id, members in sessions.items()
     ]
     now = context.now
     context.store.traces.add(arrivals, now, context.call_mark)
-    _look_again(
-        context, dict.fromkeys((each.trace_id for each in arrivals), now + context.stack.settings.session_idle_seconds)
-    )
+    _look_again(context, dict.fromkeys(sessions, now + context.stack.settings.session_idle_seconds))

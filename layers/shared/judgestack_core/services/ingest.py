@@ -7,9 +7,11 @@ from judgestack_core.api.common import Rejection
 from judgestack_core.api.traces import Ingested
 from judgestack_core.domain import limits
 from judgestack_core.domain.arrivals import read_trace
+from judgestack_core.domain.job import ErasurePlan
 from judgestack_core.domain.trace import Arrival, Source
 from judgestack_core.domain.work import Arrived
 from judgestack_core.errors import Conflict, Invalid, JudgestackError, TooLarge
+from judgestack_core.services import jobs
 from judgestack_core.services.context import Context
 from judgestack_core.store.documents import chunks
 
@@ -71,6 +73,9 @@ def take(context: Context, arrivals: Sequence[Arrival], sent_at: float | None = 
         for position, user_id in users.items()
         if min(arrivals[position].piece.timestamp or now, sent_at or now) <= erased_at.get(user_id, -1)
     }
+    # The piece that names the user is often the last, so the ones before it must go too.
+    for part in chunks([arrivals[position].trace_id for position in refused], IDS_PER_MESSAGE):
+        jobs.start(context, "erasure", ErasurePlan(trace_ids=list(part)))
     kept = [position for position in range(len(arrivals)) if position not in refused]
     # The link goes first, so that no stored trace is ever beyond the reach of an erasure.
     context.store.end_users.link((users[n], arrivals[n].trace_id) for n in kept if n in users)

@@ -6,6 +6,7 @@ from judgestack_core.api.verdicts import EvaluateRequest, Trial, TryRequest, Ver
 from judgestack_core.domain import matching
 from judgestack_core.domain.arrivals import read_trace
 from judgestack_core.domain.evaluation import Evaluation, Skip
+from judgestack_core.domain.identifiers import new_id
 from judgestack_core.domain.judge import Judge, JudgeSpec
 from judgestack_core.domain.template import Rendered, render
 from judgestack_core.domain.trace import Head, Trace, assemble
@@ -29,7 +30,7 @@ def evaluate(
     def make(verdict_id: str) -> Evaluation:
         evaluation = run(context, judge, prompt, trace)
         evaluation.id = verdict_id
-        record(context, evaluation)
+        record(context, evaluation, trace)
         if failure := evaluation.failure:
             message = f"no verdict: {failure.message} (recorded as {verdict_id})"
             raise EvaluationFailed(message, failure.code, retry_after=failure.retry_after)
@@ -39,7 +40,17 @@ def evaluate(
         found = context.store.evaluations.by_id(verdict_id)
         return found if found and found.answer else None
 
-    return verdicts.view(idempotency.once(context, retry, new_verdict_id(request.trace_id), find, make))
+    return verdicts.view(idempotency.once(context, retry, new_verdict_id(_home(context, request)), find, make))
+
+
+def _home(context: Context, request: EvaluateRequest) -> str | None:
+    """The trace that the verdict is kept under. An unstored trace that names a user gets one, for erasure to find."""
+    user_id = read_trace(request.trace, "unstored").piece.user_id if request.trace else None
+    if user_id is None:
+        return request.trace_id
+    trace_id = new_id("unstored")
+    context.store.end_users.link([(user_id, trace_id)])
+    return trace_id
 
 
 def _prompt_for_unstored(spec: JudgeSpec, request: EvaluateRequest) -> Rendered:
@@ -84,8 +95,10 @@ def run(
     return judging.finish(begun, prompt, outcome, context.now)
 
 
-def record(context: Context, evaluation: Evaluation) -> None:
+def record(context: Context, evaluation: Evaluation, trace: Trace | None) -> None:
     context.store.evaluations.add_on_demand(evaluation)
-    if evaluation.trace_id:
-        trials.keep(context, {evaluation.trace_id: evaluation})  # Alignment can use it, should the trace be labelled.
+    if trace:
+        trials.keep(
+            context, {trace.head.id: evaluation}, {trace.head.id: trace}
+        )  # Alignment can use it, should the trace be labelled.
         listeners.tell_labels(context, evaluation.judge_id, [evaluation])

@@ -37,7 +37,7 @@ def step(context: Context, job: Job, deadline: float) -> Next:
         if evaluation.failure and evaluation.failure.remedy == "retry" and context.now < job.created_at + GIVE_UP_AFTER:
             return jobs.after_failure(evaluation.failure)
         evaluation.id = plan.verdict_id
-        on_demand.record(context, evaluation)
+        on_demand.record(context, evaluation, trace)
     job.spend(evaluation.receipt.cost_usd if evaluation.receipt else None)
     if evaluation.answer is None:
         # The failure's message may quote the model, and a job is not deleted with its trace.

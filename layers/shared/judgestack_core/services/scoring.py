@@ -39,6 +39,7 @@ class Scoring:
         """For each trace put to the model: the row as the trace now makes it, and the prompt."""
         self.counts: Counter[str] = Counter()
         self.cost_usd: float | None = 0
+        self.parked_by: Failure | None = None
 
     def run(self, trace_ids: Sequence[str]) -> None:
         context, evaluations = self._context, self._context.store.evaluations
@@ -157,6 +158,7 @@ class Scoring:
         elif self.cost_usd is not None:
             self.cost_usd = None if result.receipt.cost_usd is None else self.cost_usd + result.receipt.cost_usd
         if result.failure and result.failure.remedy != "fail" and age < GIVE_UP_AFTER:
+            self.parked_by = result.failure
             return row.model_copy(update={"leased_at": None, "failure": result.failure, "receipt": result.receipt})
         begun, prompt = self._seen[trace_id]
         return judging.finish(begun, prompt, result, now)

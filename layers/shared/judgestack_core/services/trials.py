@@ -1,10 +1,10 @@
 """A judge's verdicts on chosen traces, outside its live statistics. A verdict that exists is never paid for again."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from judgestack_core.domain import matching
-from judgestack_core.domain.evaluation import Evaluation, Skip
+from judgestack_core.domain.evaluation import REDACTED, Evaluation, Skip
 from judgestack_core.domain.job import Job
 from judgestack_core.domain.judge import Judge
 from judgestack_core.domain.template import Rendered
@@ -88,13 +88,23 @@ def _ask(
         context.store.evaluations.spend(judge.id, [(receipt, None) for receipt in receipts])
         # A prompt that a model wrote from traces may quote one, and so may the reasons given under that prompt.
         is_written = job.kind in ("draft", "improve")
-        keep(context, {trace_id: row.without_words("") for trace_id, row in settled.items()} if is_written else settled)
+        keep(
+            context,
+            {trace_id: row.without_words("") for trace_id, row in settled.items()} if is_written else settled,
+            part,
+        )
         results.settled |= settled
 
 
-def keep(context: Context, settled: dict[str, Evaluation]) -> None:
+def keep(context: Context, settled: dict[str, Evaluation], seen: Mapping[str, Trace]) -> None:
     """A failure that may pass is not kept."""
     lasting = {trace_id: row for trace_id, row in settled.items() if not row.failure or row.failure.remedy == "fail"}
     context.store.evaluations.save_trials(lasting)
     for trace_id in settled.keys() - traces.still_stored(context, settled):
         context.store.traces.purge(trace_id)  # It was deleted while the model read it.
+        context.stack.table.scrub()
+    for trace_id in settled:
+        members = {member.head.id for member in seen[trace_id].members}
+        if members - traces.still_stored(context, members):
+            context.store.evaluations.redact(trace_id, REDACTED)
+            context.stack.table.scrub()

@@ -5,7 +5,7 @@ from judgestack_core.api.verdicts import Verdict, VerdictQuery
 from judgestack_core.domain.evaluation import Evaluation
 from judgestack_core.domain.judge import fold
 from judgestack_core.domain.verdict import VALUE_FIELDS
-from judgestack_core.errors import NotFound
+from judgestack_core.errors import Conflict, NotFound
 from judgestack_core.services import judges
 from judgestack_core.services.context import Context
 from judgestack_core.store.timeline import Window
@@ -41,6 +41,14 @@ def get(context: Context, verdict_id: str) -> Verdict:
     if found is None:
         raise NotFound(f"there is no verdict {verdict_id[:80]!r} in this workspace", "verdict_not_found")
     return view(found)
+
+
+def delete(context: Context, verdict_id: str) -> None:
+    """Only a verdict on typed inputs, which no trace's deletion would reach."""
+    if get(context, verdict_id).trace_id is not None:
+        raise Conflict("this verdict belongs to a trace, and is deleted with it", "verdict_has_trace")
+    if found := context.store.evaluations.by_id(verdict_id):
+        context.store.evaluations.delete_on_demand(found)
 
 
 def page(context: Context, judge_id: str, query: VerdictQuery) -> Paged[Verdict]:

@@ -26,7 +26,7 @@ from judgestack_core.ports import (
     starting_with,
 )
 
-COMPRESS_ABOVE = 800
+COMPRESS_ABOVE = 720
 """DynamoDB charges by the kilobyte written, keys included."""
 MAX_CONFLICTS = 40
 

@@ -120,6 +120,10 @@ class Evaluations:
             tally.spend(evaluation.receipt)
         self._commit([self._put(self._own_key(evaluation), evaluation, None)], tally)
 
+    def delete_on_demand(self, evaluation: Evaluation) -> None:
+        self._table.write_each([Delete(self._own_key(evaluation))])
+        self._table.scrub()
+
     def redact(self, trace_id: str, note: str) -> None:
         """Takes the model's words out of a trace's evaluations, and leaves their values and counts."""
 

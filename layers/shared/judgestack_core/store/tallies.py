@@ -36,7 +36,7 @@ class TallyChange:
     def spend(self, receipt: Receipt, live: Evaluation | None = None) -> None:
         """Money is never taken off again, whatever becomes of the verdict."""
         self._lifetime["cost"] += receipt.cost_micros
-        if live and (receipt.cost_usd is not None or receipt.usage.input_tokens or live.answer):
+        if live:
             self._add(live, [("unpriced", 1) if receipt.cost_usd is None else ("cost", receipt.cost_micros)], 1)
 
     def _add(self, evaluation: Evaluation, counts: Iterable[tuple[str, int]], sign: int) -> None:

@@ -123,12 +123,14 @@ class Traces:
         items = self._table.get_many({self._head_key(trace_id) for trace_id in trace_ids})
         return {trace.head.id: trace for trace in map(self._assemble, items.values()) if trace}
 
-    def load_in_parts(self, trace_ids: Iterable[str]) -> Iterator[dict[str, Trace]]:
+    def load_in_parts(
+        self, trace_ids: Iterable[str], wanted: Callable[[Head], bool] | None = None
+    ) -> Iterator[dict[str, Trace]]:
         """Like `load`, with no more than about `PART_BYTES` of text in memory at a time."""
         part: dict[str, Trace] = {}
         size = 0
         for item in self._table.get_many(self._head_key(trace_id) for trace_id in trace_ids).values():
-            if trace := self._assemble(item):
+            if trace := self._assemble(item, wanted):
                 part[trace.head.id] = trace
                 size += trace.head.size
             if size > PART_BYTES:
@@ -169,10 +171,10 @@ class Traces:
         self._table.write_each([Delete(item.key) for item in items if item.key[1] != "head" or not keep_head])
         self._blobs.delete_folder(self.folder(trace_id))
 
-    def _assemble(self, item: Item) -> Trace | None:
+    def _assemble(self, item: Item, wanted: Callable[[Head], bool] | None = None) -> Trace | None:
         header, _, first = unpack(item).partition(b"\n")
         head = Head.model_validate_json(header)
-        if head.removed:
+        if head.removed or (wanted and not wanted(head)):
             return None
         stored = [first]
         if head.revision > 1:
@@ -221,15 +223,15 @@ def _head_of(item: Item) -> Head:
 def _prepare(position: int, arrival: Arrival, now: float, call_mark: str) -> _Incoming:
     piece = arrival.piece
     data = to_json(piece)
-    # A microsecond apart, so that undated traces keep the order in which they were sent.
-    received_at = now + position / 1_000_000
+    # A few microseconds apart, so that undated traces keep the order in which they were sent.
+    received_at = now + position / 250_000
     head = Head(
         id=arrival.trace_id,
         source=arrival.source,
         timestamp=received_at if piece.timestamp is None else piece.timestamp,
         received_at=received_at,
         updated_at=now,
-        size=len(data),
+        size=len(data) + arrival.weight,
         ended=piece.ends,
         own_call=call_mark.encode() in data or None,
         user_id=piece.user_id,
