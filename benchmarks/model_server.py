@@ -1,4 +1,4 @@
-"""A scripted OpenAI-compatible model that costs little CPU: text that says BAD fails. Arguments: the delay in seconds."""
+"""A scripted OpenAI-compatible model that costs little CPU: text that says BAD fails. Takes its delay in seconds."""
 
 import asyncio
 import json

@@ -184,7 +184,7 @@ def _outer_step(fields: Mapping[str, Any], spans: Sequence[Span], steps: Mapping
     """What the application as a whole was asked and answered, if the trace says so."""
     root = _root_step(spans, steps)
     given = dict(fields)
-    asked = messages.first_of(given, "input", "messages", "conversation", "user_message")
+    asked = messages.first_of(given, "messages", "input", "conversation", "user_message")
     answered = messages.first_of(given, "output", "agent_response")
     return Step(
         "other",

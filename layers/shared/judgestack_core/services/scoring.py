@@ -174,7 +174,7 @@ class Scoring:
 
 def _wait_for(row: Evaluation, now: float) -> float:
     """A quarter of the time already waited: quick after a blip, and gentle on a provider that is down."""
-    if row.failure is None or row.failure.code == "cancelled":
-        return 0
+    if row.failure is None or row.failure.code in ("cancelled", "model_busy"):
+        return 0  # The provider is well, and a longer wait would only leave it idle.
     shortest = 10 if row.failure.remedy == "park" else 1
     return max(row.failure.retry_after or 0, min(max((now - row.changed_at) / 4, shortest), LONGEST_WAIT))
