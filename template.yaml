@@ -66,7 +66,7 @@ Globals:
     Environment:
       Variables:
         # Empty when deployed. `sam local invoke --env-vars` can set only variables that are declared.
-        AWS_ENDPOINT_URL: ''
+        JUDGESTACK_AWS_STAND_IN: ''
         OPENAI_BASE_URL: ''
         JUDGESTACK_TABLE: !Ref Table
         JUDGESTACK_BUCKET: !Ref Bucket

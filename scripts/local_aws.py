@@ -58,10 +58,11 @@ def start(bind, port, model, model_url):
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
     server = ThreadedMotoServer(bind, port, verbose=False)
     server.start()
-    os.environ |= DUMMY_CREDENTIALS | {"AWS_ENDPOINT_URL": f"http://{bind}:{server.get_host_and_port()[1]}"}
-    environment = template.create({"OPENAI_API_KEY": os.environ.get("OPENAI_API_KEY", "")})
+    os.environ |= DUMMY_CREDENTIALS
+    url = f"http://{bind}:{server.get_host_and_port()[1]}"
+    environment = template.create({"OPENAI_API_KEY": os.environ.get("OPENAI_API_KEY", "")}, url)
     environment |= {f"JUDGESTACK_{tier}_MODEL": model for tier in ("FAST", "MEDIUM", "MAX")}
-    environment |= {"AWS_ENDPOINT_URL": os.environ["AWS_ENDPOINT_URL"], "OPENAI_BASE_URL": model_url}
+    environment |= {"JUDGESTACK_AWS_STAND_IN": url, "OPENAI_BASE_URL": model_url}
     seed(wiring.on_aws(environment))
     return server, environment
 

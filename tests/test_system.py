@@ -20,7 +20,7 @@ from scripts import local_aws
 from tests.support import template
 from tests.support.model import Receiver
 from tests.support.process import Served, eventually
-from tests.support.sam import DUMMY_ENVIRONMENT, build_layer, sam
+from tests.support.sam import DUMMY_ENVIRONMENT, LOOPBACK_ONLY, build_layer, sam
 from tests.support.service import PROMPT
 from tests.support.template import ROOT
 from tests.test_template import check_sample
@@ -88,8 +88,7 @@ class RuntimeApi(BaseHTTPRequestHandler):
         self.end_headers()
 
 
-def test_each_built_function_runs_its_sample_under_the_lambda_runtime(built, native_layer, model, monkeypatch):
-    monkeypatch.setenv("AWS_ENDPOINT_URL", "")
+def test_each_built_function_runs_its_sample_under_the_lambda_runtime(built, native_layer, model):
     moto, environment = local_aws.start("127.0.0.1", 0, "openai/gpt-6-luna", model.environment["OPENAI_BASE_URL"])
     for function, properties in template.functions().items():
         runtime = Receiver()
@@ -107,7 +106,9 @@ def test_each_built_function_runs_its_sample_under_the_lambda_runtime(built, nat
         }
         command = [ROOT / ".tools/runtime/bin/python", "-m", "awslambdaric", properties["Handler"]]
         with subprocess.Popen(
-            command, cwd=built / f"{function.capitalize()}Function", env=environment | DUMMY_ENVIRONMENT | own
+            command,
+            cwd=built / f"{function.capitalize()}Function",
+            env=environment | DUMMY_ENVIRONMENT | LOOPBACK_ONLY | own,
         ) as process:
             try:
                 path, reply = runtime.replies.get(timeout=60)
@@ -123,7 +124,7 @@ def test_a_deployment_to_ministack_turns_a_queued_trace_into_a_verdict(built, na
     deployable = shutil.copytree(built, tmp_path / "build", ignore=shutil.ignore_patterns("SharedLayer"))
     shutil.copytree(native_layer, deployable / "SharedLayer/python")
     settings = {"BIND_HOST": "127.0.0.1", "GATEWAY_PORT": "{port}", "SFTP_ENABLED": "0", "IOT_MTLS_ENABLED": "0"}
-    with listening([TOOLS / "ministack"], settings | DUMMY_ENVIRONMENT) as url:
+    with listening([TOOLS / "ministack"], settings | DUMMY_ENVIRONMENT | LOOPBACK_ONLY) as url:
         models = json.dumps({"endpoints": {"openai": {"base_url": f"{model.url}/v1"}}}, separators=(",", ":"))
         overrides = ["--parameter-overrides", "FastModel=openai/gpt-6-luna", f"Models='{models}'"]
         sam(
@@ -135,6 +136,7 @@ def test_a_deployment_to_ministack_turns_a_queued_trace_into_a_verdict(built, na
             "--no-confirm-changeset",
             *overrides,
             AWS_ENDPOINT_URL=url,
+            **LOOPBACK_ONLY,
         )
         aws = {
             name: boto3.client(name, endpoint_url=url) for name in ("cloudformation", "lambda", "sqs", "secretsmanager")

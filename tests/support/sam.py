@@ -18,6 +18,10 @@ DUMMY_ENVIRONMENT = {
 }
 
 
+LOOPBACK_ONLY = {"HTTPS_PROXY": "http://127.0.0.1:1"}
+"""A call that is meant for a stand-in and goes to AWS itself ends at a closed port on this machine."""
+
+
 def sam(*arguments, **environment):
     command = [ROOT / ".tools/sam/bin/sam", *arguments]
     result = subprocess.run(

@@ -35,7 +35,7 @@ def on_aws(environment: Mapping[str, str]) -> Stack:
     from judgestack_core.aws.secrets import ManagedSecrets
     from judgestack_core.aws.table import DynamoTable
 
-    clients = Clients()
+    clients = Clients(environment.get("JUDGESTACK_AWS_STAND_IN") or environment.get("AWS_ENDPOINT_URL") or None)
     config = validate(ModelsConfig, jsontext.load(environment.get("JUDGESTACK_MODELS") or "{}"))
     config.tiers |= {
         tier: name

@@ -1,6 +1,5 @@
 """boto3 clients, and the translation of their errors."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -22,7 +21,9 @@ R = TypeVar("R")
 class Clients:
     """Makes each client on first use, since one takes tens of milliseconds of a cold start."""
 
-    def __init__(self) -> None:
+    def __init__(self, stand_in: str | None) -> None:
+        """`stand_in` is the address of an imitation of AWS, such as moto."""
+        self._stand_in = stand_in
         self.session = boto3.Session()
         self._made: dict[str, Any] = {}
         self._lock = Lock()
@@ -39,10 +40,10 @@ class Clients:
                     max_pool_connections=PARALLEL_CALLS,
                     signature_version="s3v4" if service == "s3" else None,
                     # Signed links must name the bucket's own Region, unless a stand-in for AWS has no such hosts.
-                    s3={"addressing_style": "auto" if os.environ.get("AWS_ENDPOINT_URL") else "virtual"},
+                    s3={"addressing_style": "auto" if self._stand_in else "virtual"},
                     parameter_validation=False,
                 )
-                self._made[service] = self.session.client(service, config=config)  # type: ignore[call-overload]
+                self._made[service] = self.session.client(service, endpoint_url=self._stand_in, config=config)  # type: ignore[call-overload]
             return self._made[service]
 
     def in_parallel(self, call: Callable[[T], R], arguments: Iterable[T]) -> list[R]:
