@@ -21,10 +21,9 @@ Parameters:
     MaxLength: 2000
     Description: More endpoints and models, as JSON (docs/models.md). Keys go in the ProviderKeys secret, not here.
   ScoringInstances:
-    Type: Number
-    Default: 10
-    MinValue: 2
-    MaxValue: 1000
+    Type: String
+    Default: '10'
+    AllowedValues: ['2', '10', '50', '250', '1000']
     Description: The most score functions at once. Each has up to 125 model calls in flight.
   RequestsPerSecond:
     Type: Number
@@ -50,6 +49,15 @@ Parameters:
     Default: 'false'
     AllowedValues: ['true', 'false']
     Description: Whether alerts may post to private addresses.
+
+# A Number parameter resolves to text, which ministack cannot compare with a count.
+Mappings:
+  Instances:
+    '2': {Count: 2}
+    '10': {Count: 10}
+    '50': {Count: 50}
+    '250': {Count: 250}
+    '1000': {Count: 1000}
 
 Conditions:
   SendsMail: !Not [!Equals [!Ref MailFrom, '']]
@@ -301,7 +309,7 @@ Resources:
             BatchSize: 5
             FunctionResponseTypes: [ReportBatchItemFailures]
             MaximumBatchingWindowInSeconds: 5
-            ScalingConfig: {MaximumConcurrency: !Ref ScoringInstances}
+            ScalingConfig: {MaximumConcurrency: !FindInMap [Instances, !Ref ScoringInstances, Count]}
 
   AlertsFunction:
     Type: AWS::Serverless::Function

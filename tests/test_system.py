@@ -7,6 +7,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
@@ -163,7 +164,7 @@ def test_a_deployment_to_ministack_turns_a_queued_trace_into_a_verdict(built, na
             QueueUrl=ids["TracesQueue"],
             MessageBody=json.dumps({"traces": [{"id": "t", "input": "q", "output": "BAD"}]}),
         )
-        (verdict,) = eventually(lambda: crud("GET", f"/v1/judges/{judge['id']}/verdicts")["items"], 120)
+        (verdict,) = eventually(lambda: time.sleep(0.5) or crud("GET", f"/v1/judges/{judge['id']}/verdicts")["items"])
     assert (verdict["trace_id"], verdict["passed"]) == ("t", False)
 
 
