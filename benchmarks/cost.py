@@ -48,8 +48,8 @@ def size_of(item):
 class Meter:
     def __init__(self, service):
         self.units, self.partitions = Counter(), Counter()
-        service.aws.register("provide-client-params", self._request)
-        service.aws.register("after-call.dynamodb", self._response)
+        service.hook("provide-client-params", self._request)
+        service.hook("after-call.dynamodb", self._response)
         handler = logging.Handler()
         handler.emit = lambda _: self.units.update({"log bytes": 300})
         telemetry.logger().addHandler(handler)

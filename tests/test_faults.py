@@ -34,7 +34,7 @@ class Drill:
         monkeypatch.setattr(service, "receive", self._shuffled(service.receive))
         model.script = self._flapping
         if service.backend == "moto":
-            service.aws.register("before-call", self._refuse_call)
+            service.hook("before-call", self._refuse_call)
 
     def happens(self, fault, chance):
         happened = self.is_on and bool(self.service.running) and self.random.random() < chance
@@ -133,7 +133,8 @@ def test_the_promises_hold_through_a_drill_of_faults(request, model, inbox, monk
     )
     by_id = {headers["webhook-id"]: body for (_, headers, _), body in zip(inbox.received, inbox.bodies(), strict=True)}
     assert sum(body["data"]["verdicts"] for body in by_id.values()) == 50
-    assert sum(drill.injected.values()) > 50
+    assert len(+drill.injected) >= 6
+    assert backend == "local" or drill.injected["unprocessed items"]
     print(dict(drill.injected))
 
 

@@ -367,7 +367,7 @@ def test_a_batch_has_over_a_hundred_calls_in_flight_and_a_slow_judge_holds_up_no
     model.script = lambda call: ["slow" in call.prompt and release.wait(30), by_keyword(call)][1]
     client.judges.create("slow", type="binary", prompt="slow {{input}}", evaluation_settings={"mode": "continuous"})
     client.traces.send([{"input": str(n), "output": "a"} for n in range(1000)])
-    eventually(lambda: len(model.calls) >= 112)
+    eventually(lambda: len(model.calls) >= 128)
     quick = client.judges.create("quick", type="binary", prompt="{{input}}", evaluation_settings={"mode": "continuous"})
     client.traces.send([{"input": "q", "output": "a"}])
     eventually(lambda: client.judges.stats(quick.id).scored, seconds=20)
@@ -375,9 +375,7 @@ def test_a_batch_has_over_a_hundred_calls_in_flight_and_a_slow_judge_holds_up_no
 
 
 def test_the_limit_halves_once_for_a_round_of_429s_and_climbs_again():
-    gate, started = Gate(1000), time.monotonic()
-    for _ in range(128):
-        gate.succeeded()
+    gate, started = Gate(256), time.monotonic()
     for _ in range(50):
         gate.throttled(started, None)
     assert gate._limit == 128

@@ -187,10 +187,14 @@ class AwsService(Service):
         stack = wiring.on_aws(self.environment)
         stack.clock, stack.settings = clock, Settings(**SETTINGS)
         self.denied, self._hidden = set(), []
-        self.aws = stack.table._clients.session.events
-        self.aws.register("provide-client-params", self._check_role)
+        self._clients = stack.table._clients
+        self.hook("provide-client-params", self._check_role)
         self._sqs = boto3.client("sqs")
         super().__init__(stack, clock)
+
+    def hook(self, event, handler):
+        for name in ("dynamodb", "sqs", "s3", "secretsmanager", "sesv2"):
+            self._clients[name].meta.events.register(event, handler)
 
     def _check_role(self, params, model, **_):
         """Holds each call to the role that the template gives the function making it."""

@@ -24,7 +24,7 @@ class Clients:
     def __init__(self, stand_in: str | None) -> None:
         """`stand_in` is the address of an imitation of AWS, such as moto."""
         self._stand_in = stand_in
-        self.session = boto3.Session()
+        self._session = boto3.Session()
         self._made: dict[str, Any] = {}
         self._lock = Lock()
         self._pool = ThreadPoolExecutor(PARALLEL_CALLS, "aws")
@@ -43,7 +43,7 @@ class Clients:
                     s3={"addressing_style": "auto" if self._stand_in else "virtual"},
                     parameter_validation=False,
                 )
-                self._made[service] = self.session.client(service, endpoint_url=self._stand_in, config=config)  # type: ignore[call-overload]
+                self._made[service] = self._session.client(service, endpoint_url=self._stand_in, config=config)  # type: ignore[call-overload]
             return self._made[service]
 
     def in_parallel(self, call: Callable[[T], R], arguments: Iterable[T]) -> list[R]:

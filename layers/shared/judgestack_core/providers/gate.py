@@ -4,15 +4,15 @@ import asyncio
 import time
 from collections import Counter, deque
 
-STARTING_LIMIT = 128
+MOST_KEPT = 32
 
 
 class Gate:
     """A semaphore with lanes. Used on the proxy's loop only."""
 
-    def __init__(self, most: int, start: int = STARTING_LIMIT) -> None:
+    def __init__(self, most: int) -> None:
         self._most = most
-        self._limit = float(min(start, most))
+        self._limit = float(most)
         self._in_flight = 0
         self._held: Counter[str] = Counter()
         self._waiting: dict[str, deque[asyncio.Future[None]]] = {}
@@ -41,8 +41,8 @@ class Gate:
         self._admit()
 
     def succeeded(self) -> None:
-        """Doubles with each round of calls until the provider first objects, then grows by a tenth."""
-        self._limit = min(self._limit + (0.1 if self._cut_at else 1), self._most)
+        """After a cut, the limit grows back by a tenth with each round of calls."""
+        self._limit = min(self._limit + 0.1, self._most)
 
     def throttled(self, started: float, retry_after: float | None) -> None:
         now = time.monotonic()
@@ -53,9 +53,9 @@ class Gate:
             self.closed_until = max(self.closed_until, now + retry_after)
 
     def _has_room(self, lane: str) -> bool:
-        """The last eighth is kept for lanes that hold little, so one slow judge cannot take every place."""
+        """The last few places are kept for lanes that hold little, so one slow judge cannot take every place."""
         limit = int(self._limit)
-        free, kept = limit - self._in_flight, limit // 8
+        free, kept = limit - self._in_flight, min(limit // 8, MOST_KEPT)
         return free > kept or (free > 0 and self._held[lane] < max(kept // 2, 1))
 
     def _take(self, lane: str) -> None:

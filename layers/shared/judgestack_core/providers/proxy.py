@@ -71,7 +71,7 @@ class Proxy:
         self, connections: Connections, concurrency: int, new_loop: Callable[[], asyncio.AbstractEventLoop]
     ) -> None:
         self._connections, self._concurrency = connections, concurrency
-        self._everything = Gate(concurrency, start=concurrency)
+        self._everything = Gate(concurrency)
         self._gates: dict[str, Gate] = {}
         self._is_closed = False
         self._loop = new_loop()

@@ -8,6 +8,7 @@ when it is large enough to be a blob.
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal, TypeVar
 
 from judgestack_core.domain import limits
@@ -25,6 +26,7 @@ PIECE_PREFIX = "piece#"
 T = TypeVar("T")
 
 
+@lru_cache(maxsize=16_384)
 def trace_key(trace_id: str) -> str:
     """A trace's id can be any text; its key is short and safe in a path."""
     return digest(trace_id)
