@@ -45,6 +45,14 @@ def handler_of(function: str) -> Handler:
     return handler
 
 
+def load_all() -> None:
+    """Imports what Lambda defers. Here, the first burst of traffic would wait for it."""
+    for function in {DEFAULT_FUNCTION, *ROUTES.values(), *(source.function for source in SOURCES.values())}:
+        handler_of(function)
+    for module in ("judgestack_core.providers.proxy", "httpx_aiohttp"):
+        import_module(module)
+
+
 def function_for(method: str, path: str) -> str:
     return next(
         (name for verb, pattern, name in _PATTERNS if verb in (method, "ANY") and pattern.match(path)), DEFAULT_FUNCTION

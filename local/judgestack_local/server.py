@@ -4,7 +4,6 @@ import gc
 import os
 import signal
 import socket
-import sys
 import threading
 import time
 from pathlib import Path
@@ -16,12 +15,10 @@ import uvicorn
 from judgestack_core import wiring
 from judgestack_core.errors import Conflict
 from judgestack_core.settings import Settings
+from judgestack_local import functions
 from judgestack_local.gateway import Gateway
 from judgestack_local.pump import Pump
 from judgestack_local.stack import LocalStack, local_catalog
-
-SWITCH_INTERVAL_SECONDS = 0.001
-"""A thread that comes back from SQLite waits this long for a busy one, while it holds the database's lock."""
 
 
 class Server:
@@ -61,7 +58,8 @@ class Server:
         return self.local.stack.secrets.admin_key()
 
     def __enter__(self) -> Self:
-        sys.setswitchinterval(SWITCH_INTERVAL_SECONDS)
+        functions.load_all()
+        gc.freeze()
         gc.set_threshold(20_000)  # By default, a thousand calls in flight are scanned many times a second.
         wiring.install(self.local.stack)
         self._pump.start()
