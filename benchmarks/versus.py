@@ -53,7 +53,7 @@ def run_peer(name, listed, environment):
 
 
 def report(measure, ours, peer, theirs, unit):
-    print(f"{measure}: {ours:,.4g} {unit}; {peer} {theirs:,.4g}; ratio {ours / theirs:.2f}", flush=True)
+    print(f"{measure}: {ours:,.5g} {unit}; {peer} {theirs:,.5g}; ratio {ours / theirs:.2f}", flush=True)
 
 
 def post_all(server, listed, media_type="application/json"):
