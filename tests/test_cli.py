@@ -52,6 +52,7 @@ def test_apply_creates_then_changes_only_what_differs(run, served):
 
     assert actions(MANIFEST) == ["created"] * 5
     assert actions(MANIFEST) == ["unchanged"] * 5
+    assert actions(MANIFEST.replace("continuous", "Continuous")) == ["unchanged"] * 5
     assert actions(MANIFEST.replace("    description: first\n", "")) == ["updated"] + ["unchanged"] * 4
     good, agreed = served.client.judges.list()
     assert (good.description, good.evaluation_settings.mode, [each.name for each in agreed.categories]) == (

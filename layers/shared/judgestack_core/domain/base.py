@@ -1,7 +1,8 @@
 """The base classes of every model, and the wording of their validation errors."""
 
 import difflib
-from typing import Any, TypeVar
+from functools import cache
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
@@ -23,13 +24,24 @@ class Input(Record):
 
     @model_validator(mode="before")
     @classmethod
-    def _name_misspelt_fields(cls, data: Any) -> Any:
+    def _check_names_and_fold_keywords(cls, data: Any) -> Any:
         if isinstance(data, dict):
             for name in data.keys() - cls.model_fields.keys():
                 close = difflib.get_close_matches(str(name), list(cls.model_fields), n=1)
                 hint = f"did you mean '{close[0]}'?" if close else f"the fields are {', '.join(cls.model_fields)}"
                 raise ValueError(f"unknown field {str(name)[:80]!r}; {hint}")
+            keywords = _keyword_fields(cls)
+            return data | {name: data[name].strip().lower() for name in keywords if isinstance(data.get(name), str)}
         return data
+
+
+@cache
+def _keyword_fields(model: type[Input]) -> list[str]:
+    return [
+        name
+        for name, field in model.model_fields.items()
+        if Literal in map(get_origin, (field.annotation, *get_args(field.annotation)))
+    ]
 
 
 M = TypeVar("M", bound=BaseModel)

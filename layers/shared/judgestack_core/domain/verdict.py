@@ -13,7 +13,7 @@ SCORE_BANDS = 5
 
 _YES_OR_NO = {"true": True, "yes": True, "pass": True, "passed": True}
 _YES_OR_NO |= {"false": False, "no": False, "fail": False, "failed": False}
-_NUMBER = r"[+-]?(?:\d{1,20}(?:\.\d*)?|\.\d+)"
+_NUMBER = r"[+-]?(?:\d{1,20}(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d{1,2})?"
 _SCORE = re.compile(rf"({_NUMBER})(?:\s*(?:/|out of)\s*({_NUMBER}))?", re.ASCII)
 
 

@@ -15,6 +15,7 @@ from judgestack_core.errors import JudgestackError, Malformed
 DELIMITERS = ",;\t|"
 HEADER_WITHIN_ROWS = 30
 _WRAPPER = re.compile(r'\{\s*"(traces|labels|records|data|items)"\s*:\s*\[\s*[{\]]')
+_COMMENTED_JSON = re.compile(r'(?://|#|/\*).*\n\s*(?:\[\s*)?\{\s*"')
 _PEEK = 64 * 1024
 
 
@@ -37,8 +38,10 @@ def read_rows(file: IO[bytes], known_columns: Collection[str], required: Collect
     try:
         start = text.read(_PEEK).lstrip()
         text.seek(0)
-        if "\0" in start[:200]:
+        if "\0" in start[:4]:  # UTF-16 without a byte order mark.
             raise UnicodeDecodeError("utf-8", b"", 0, 0, "")
+        if start.startswith("```") or _COMMENTED_JSON.match(start):
+            raise Malformed("the file starts with a comment or a Markdown fence; keep only the data", "not_only_data")
         if not re.match(r'\{|\[\s*[{\]"\[\d]', start):
             yield from _csv_rows(text, known_columns, required or known_columns)
         elif start.startswith("[") or _WRAPPER.match(start) or not _is_one_line(start):
