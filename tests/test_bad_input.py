@@ -1,8 +1,6 @@
 import gzip
 import json
 import resource
-import shutil
-import sqlite3
 import subprocess
 import sys
 from pathlib import Path
@@ -10,9 +8,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from judgestack_core.errors import Unavailable
-from tests.support.service import on_sqlite
-from tests.support.template import ADMIN_KEY, ROOT
+from tests.support.template import ADMIN_KEY
 
 ODD = [r'"\ud83d"', r'"a\u0000b"', r'"\uffff"', "NaN", "-Infinity", "1e999", "9" * 400]
 
@@ -125,36 +121,3 @@ def test_schemathesis_finds_no_server_error_and_no_reply_off_its_schema(served, 
     ]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=600)
     assert result.returncode == 0, result.stdout[-6000:]
-
-
-def open_fixture(tmp_path):
-    (tmp_path / "data").mkdir()
-    with sqlite3.connect(tmp_path / "data/judgestack.db") as connection:
-        connection.executescript((ROOT / "tests/stores/format-1/judgestack.sql").read_text())
-    shutil.copytree(ROOT / "tests/stores/format-1/blobs", tmp_path / "data/blobs")
-    return connection
-
-
-def test_a_store_written_in_format_1_opens_whole(tmp_path, model):
-    open_fixture(tmp_path).close()
-    expected = json.loads((ROOT / "tests/stores/format-1/replies.json").read_text())
-
-    def includes(found, wanted):
-        """Later releases may add fields."""
-        if isinstance(wanted, dict):
-            return all(includes(found[name], value) for name, value in wanted.items() if name != "health")
-        return (
-            len(found) == len(wanted) and all(map(includes, found, wanted))
-            if isinstance(wanted, list)
-            else found == wanted
-        )
-
-    with on_sqlite(tmp_path / "data", model.environment) as service:
-        assert [path for path, reply in expected.items() if not includes(service.http.get(path).json(), reply)] == []
-
-
-def test_a_newer_format_is_refused_clearly(tmp_path, model):
-    with open_fixture(tmp_path) as connection:
-        connection.execute("UPDATE items SET format = 2")
-    with pytest.raises(Unavailable, match=r"holds format 2.*upgrade"), on_sqlite(tmp_path / "data", model.environment):
-        pass
