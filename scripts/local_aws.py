@@ -10,7 +10,7 @@ from moto.server import ThreadedMotoServer
 
 from judgestack_core import wiring
 from judgestack_core.domain.access import DEFAULT_WORKSPACE, ApiKey, hash_key
-from judgestack_core.domain.judge import Judge, apply_changes
+from judgestack_core.domain.judges.judge import Judge, apply_changes
 from judgestack_core.ports import ABSENT
 from judgestack_core.services import fanout, ingest
 from judgestack_core.services.context import Context

@@ -132,7 +132,7 @@ def test_a_noisy_judge_stays_noisy_until_its_edit_is_shown_to_be_better(service,
 
 
 def test_many_labels_are_measured_in_the_background(local, monkeypatch):
-    monkeypatch.setattr(calibration, "MOST_CASES_IN_A_REQUEST", 20)
+    monkeypatch.setattr(calibration, "MAX_CASES_IN_A_REQUEST", 20)
     judge = labelled_judge(local, good=15, bad=40)
     assert local.client.judges.alignment(judge.id).updating
     local.client.judges.update(judge.id, prompt="Again: {{output}}")

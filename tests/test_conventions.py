@@ -6,8 +6,9 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from judgestack_core.domain import jsontext, transcript
-from judgestack_core.domain.span import Event, Span
+from judgestack_core.domain import jsontext
+from judgestack_core.domain.traces import transcript
+from judgestack_core.domain.traces.span import Event, Span
 
 QUESTION, ANSWER = "Weather in Paris and Rome?", "Both are warm."
 SYSTEM, USER = {"role": "system", "content": "Be brief."}, {"role": "user", "content": QUESTION}

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from judgestack_core.domain.judge import apply_changes
+from judgestack_core.domain.judges.judge import apply_changes
 from judgestack_core.domain.times import parse_moment
 from judgestack_core.errors import JudgestackError
 from judgestack_core.files.labels import read_labels

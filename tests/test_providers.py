@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 
 from judgestack import EvaluationError
 from judgestack_core.domain.base import validate
-from judgestack_core.domain.verdict import Usage
+from judgestack_core.domain.evaluation.verdict import Usage
 from judgestack_core.providers import known
 from judgestack_core.providers.catalog import Catalog
 from judgestack_core.providers.config import ModelsConfig

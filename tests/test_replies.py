@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from judgestack import EvaluationError
-from judgestack_core.domain.judge import apply_changes
-from judgestack_core.domain.replies import read_answer
-from judgestack_core.domain.verdict import BadAnswer
+from judgestack_core.domain.evaluation.replies import read_answer
+from judgestack_core.domain.evaluation.verdict import BadAnswer
+from judgestack_core.domain.judges.judge import apply_changes
 from tests.support.model import Refused, Said
 
 MODELS = ["openai/some-model", "anthropic/some-model", "bedrock/some-model"]

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from judgestack_core.providers.gate import Gate
+from judgestack_core.providers.limiter import ConcurrencyLimiter
 from judgestack_core.services.context import BATCH_SECONDS, LEASE_SECONDS, REQUEST_SECONDS
 from tests.support import template
 from tests.support.model import Refused, by_keyword
@@ -375,13 +375,13 @@ def test_a_batch_has_over_a_hundred_calls_in_flight_and_a_slow_judge_holds_up_no
 
 
 def test_the_limit_halves_once_for_a_round_of_429s_and_climbs_again():
-    gate, started = Gate(256), time.monotonic()
+    limiter, started = ConcurrencyLimiter(256), time.monotonic()
     for _ in range(50):
-        gate.throttled(started, None)
-    assert gate._limit == 128
+        limiter.throttled(started, None)
+    assert limiter._limit == 128
     for _ in range(100):
-        gate.succeeded()
-    assert gate._limit == pytest.approx(138)
+        limiter.succeeded()
+    assert limiter._limit == pytest.approx(138)
 
 
 def test_each_deadline_is_inside_the_next():

@@ -10,10 +10,11 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn import metrics
 
-from judgestack_core.domain import agreement, intervals, labels
-from judgestack_core.domain.agreement import Pair
-from judgestack_core.domain.judge import apply_changes
-from judgestack_core.domain.rules import Sample, parse_rule
+from judgestack_core.domain.alignment import agreement, labels
+from judgestack_core.domain.alignment.agreement import Pair
+from judgestack_core.domain.judges.judge import apply_changes
+from judgestack_core.domain.monitoring.conditions import Sample, parse_condition
+from judgestack_core.domain.stats import intervals
 
 BINARY = apply_changes(None, {"name": "n", "prompt": "p", "type": "binary"})
 CLASSES = apply_changes(None, {"name": "n", "prompt": "p", "categories": list("abc")})
@@ -147,7 +148,7 @@ def test_the_interval_of_a_mean_covers_it(weights, count):
 
 def fires(generator, minutes):
     """Checks `pass_rate < 0.8` each minute, as the tick does, at 4 verdicts a minute in a window of 5."""
-    rule, history = parse_rule(BINARY, "pass_rate < 0.8"), deque(maxlen=10)
+    rule, history = parse_condition(BINARY, "pass_rate < 0.8"), deque(maxlen=10)
     for rate in minutes:
         history.append(sum(generator.random() < rate for _ in range(4)))
         spans = (list(history)[-5:], history)

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from judgestack_core import wiring
-from judgestack_core.domain.work import CheckAlerts, Deliver, Judged
+from judgestack_core.domain.queue_messages import CheckAlerts, Deliver, Judged
 from judgestack_core.services import alerting, delivery
 from judgestack_core.services.context import Context
 from judgestack_core.sqs import Batch, Task

@@ -7,8 +7,8 @@ from judgestack_core.api.behaviors import BehaviorFields
 from judgestack_core.api.common import PageQuery
 from judgestack_core.api.datasets import NewDataset, NewRecord, RecordQuery
 from judgestack_core.api.stats import RangeQuery
-from judgestack_core.domain.intervals import proportion
-from judgestack_core.domain.judge import Judge
+from judgestack_core.domain.judges.judge import Judge
+from judgestack_core.domain.stats.intervals import proportion
 from judgestack_core.errors import JudgestackError
 from judgestack_core.files import exports
 from judgestack_core.http.api import Routes
@@ -17,16 +17,16 @@ from judgestack_core.http.responses import Reply
 from judgestack_core.services import alerting, alerts, behaviors, datasets, delivery, judges, stats
 from judgestack_core.services.context import Context
 
-from .charts import MOST_LINES, Chart
+from .charts import MAX_LINES, Chart
 from .judges import ROWS_PER_PAGE
 from .pages import attempt, filled, page, redirect
 
 routes = Routes("/app")
-MOST_JUDGES_OFFERED = 200
+MAX_JUDGES_OFFERED = 200
 
 
 def _judges(context: Context) -> list[Judge]:
-    return context.store.judges.get_many(context.store.judges.ids(MOST_JUDGES_OFFERED))
+    return context.store.judges.get_many(context.store.judges.ids(MAX_JUDGES_OFFERED))
 
 
 def _behaviors(context: Context, request: Request, problem: JudgestackError | None = None) -> Reply[str]:
@@ -61,7 +61,7 @@ def show_behavior(context: Context, request: Request, behavior_id: str) -> Reply
     if found.activity:
         step = stats.resolution_for(stats.range_seconds(context, span))
         chart = Chart(found.since or found.activity[0].start, max(context.now, found.activity[-1].start), step)
-        for option in ([each for each in found.options if each.detected] or found.options)[:MOST_LINES]:
+        for option in ([each for each in found.options if each.detected] or found.options)[:MAX_LINES]:
             chart.add(
                 option.name,
                 [(each.start, proportion(each.options[option.name], each.scored)) for each in found.activity],

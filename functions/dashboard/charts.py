@@ -5,13 +5,13 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from judgestack_core.api.stats import Stats
-from judgestack_core.domain.intervals import Estimate, proportion
-from judgestack_core.domain.judge import JudgeSpec
+from judgestack_core.domain.judges.judge import JudgeSpec
+from judgestack_core.domain.stats.intervals import Estimate, proportion
 from judgestack_core.domain.times import DAY
 
 WIDTH, HEIGHT = 880, 240
 LEFT, RIGHT, TOP, BOTTOM = 46, 16, 12, 28
-MOST_LINES = 6
+MAX_LINES = 6
 
 
 class Dot(NamedTuple):
@@ -91,7 +91,7 @@ def of_judge(spec: JudgeSpec, stats: Stats, now: float) -> Chart | None:
         counted = [
             (point.start, point.categories) for point in points if point.categories and any(point.categories.values())
         ]
-        for name in sorted(stats.categories, key=stats.categories.__getitem__, reverse=True)[:MOST_LINES]:
+        for name in sorted(stats.categories, key=stats.categories.__getitem__, reverse=True)[:MAX_LINES]:
             chart.add(name, [(start, proportion(each.get(name, 0), sum(each.values()))) for start, each in counted])
         return chart
     figures = [

@@ -7,10 +7,11 @@ from judgestack_core.api.judges import JudgeFields
 from judgestack_core.api.traces import TraceQuery
 from judgestack_core.api.tuning import DraftRequest
 from judgestack_core.api.verdicts import TryRequest
-from judgestack_core.domain import jsontext, template
+from judgestack_core.domain import jsontext
 from judgestack_core.domain.base import validate
-from judgestack_core.domain.judge import JudgeSpec, apply_changes
-from judgestack_core.domain.trace import BUILT_IN_VARIABLES
+from judgestack_core.domain.judges import template
+from judgestack_core.domain.judges.judge import JudgeSpec, apply_changes
+from judgestack_core.domain.traces.trace import BUILT_IN_VARIABLES
 from judgestack_core.errors import Invalid, JudgestackError
 from judgestack_core.http.api import Routes
 from judgestack_core.http.request import Request

@@ -8,9 +8,9 @@ import pydantic_core
 from judgestack_core.api.judges import JudgeVersionView, RestoreRequest, VersionsQuery
 from judgestack_core.api.stats import StatsQuery
 from judgestack_core.api.verdicts import VerdictQuery
-from judgestack_core.domain import intervals
-from judgestack_core.domain.judge import Judge
-from judgestack_core.domain.tally import Totals
+from judgestack_core.domain.judges.judge import Judge
+from judgestack_core.domain.stats import intervals
+from judgestack_core.domain.stats.tally import Totals
 from judgestack_core.domain.times import DAY
 from judgestack_core.errors import JudgestackError
 from judgestack_core.http.api import Routes

@@ -5,7 +5,7 @@ from urllib.parse import urlencode
 
 from judgestack_core.api.labels import NewLabel, ReviewRequest
 from judgestack_core.domain.base import validate
-from judgestack_core.domain.judge import JudgeSpec
+from judgestack_core.domain.judges.judge import JudgeSpec
 from judgestack_core.errors import JudgestackError
 from judgestack_core.http.api import Routes
 from judgestack_core.http.request import Request

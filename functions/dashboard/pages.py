@@ -22,7 +22,7 @@ from judgestack_core.services.context import Context
 
 HTML = "text/html; charset=utf-8"
 SESSION_COOKIE = "judgestack_session"
-LONGEST_TEXT = 20_000
+MAX_TEXT_CHARACTERS = 20_000
 
 
 def sign(request: Request, purpose: str, value: str) -> str:
@@ -46,7 +46,9 @@ def as_words(value: Any) -> str:
         else json.dumps(value, ensure_ascii=False, indent=2)
     )
     return (
-        text if len(text) <= LONGEST_TEXT else f"{text[:LONGEST_TEXT]}… ({len(text) - LONGEST_TEXT:,} more characters)"
+        text
+        if len(text) <= MAX_TEXT_CHARACTERS
+        else f"{text[:MAX_TEXT_CHARACTERS]}… ({len(text) - MAX_TEXT_CHARACTERS:,} more characters)"
     )
 
 

@@ -8,7 +8,7 @@ from judgestack_core import wiring
 from judgestack_core.domain import jsontext
 from judgestack_core.domain.access import DEFAULT_WORKSPACE, ApiKey
 from judgestack_core.domain.identifiers import digest
-from judgestack_core.domain.work import Arrived
+from judgestack_core.domain.queue_messages import Arrived
 from judgestack_core.errors import Invalid
 from judgestack_core.ports import Message
 from judgestack_core.services import fanout, ingest, workspaces

@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from judgestack_core.domain.span import Event, Span
 from judgestack_core.domain.times import END_OF_TIME
-from judgestack_core.domain.trace import Arrival, Piece
+from judgestack_core.domain.traces.span import Event, Span
+from judgestack_core.domain.traces.trace import Arrival, Piece
 
 STATUS_ERROR = 2
 PARENT_IS_REMOTE = 0x300

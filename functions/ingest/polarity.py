@@ -8,12 +8,12 @@ from pydantic import Field
 
 from judgestack_core.api.common import Rejection
 from judgestack_core.domain import jsontext
-from judgestack_core.domain.arrivals import check_id
 from judgestack_core.domain.base import Record, validate
-from judgestack_core.domain.conventions import plain
-from judgestack_core.domain.span import Span
 from judgestack_core.domain.times import Moment
-from judgestack_core.domain.trace import Arrival, Piece
+from judgestack_core.domain.traces.conventions import plain
+from judgestack_core.domain.traces.json_format import check_id
+from judgestack_core.domain.traces.span import Span
+from judgestack_core.domain.traces.trace import Arrival, Piece
 from judgestack_core.errors import Invalid
 
 CUT_MARK = " [cut off by the tracing client]"

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from judgestack_core import telemetry, wiring
-from judgestack_core.domain.work import RunJob, Score
+from judgestack_core.domain.queue_messages import RunJob, Score
 from judgestack_core.services import job_runner
 from judgestack_core.services.context import Context
 from judgestack_core.services.scoring import Scoring

@@ -7,10 +7,10 @@ from pydantic import Field
 
 from judgestack_core.api.common import Limit
 from judgestack_core.domain.base import Input
+from judgestack_core.domain.evaluation.verdict import Value
 from judgestack_core.domain.job import Job
-from judgestack_core.domain.judge import Judge, JudgeSpec
+from judgestack_core.domain.judges.judge import Judge, JudgeSpec
 from judgestack_core.domain.times import iso
-from judgestack_core.domain.verdict import Value
 from judgestack_core.services import judges, stats
 from judgestack_core.services.context import Context
 

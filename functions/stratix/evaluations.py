@@ -5,9 +5,10 @@ from typing import Any, Literal
 from pydantic import Field
 
 from judgestack_core.api.common import TraceId
-from judgestack_core.domain import matching, template
 from judgestack_core.domain.base import Input
+from judgestack_core.domain.evaluation import matching
 from judgestack_core.domain.job import Job
+from judgestack_core.domain.judges import template
 from judgestack_core.domain.times import iso
 from judgestack_core.errors import NotFound
 from judgestack_core.http.api import Routes

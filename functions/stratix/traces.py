@@ -7,9 +7,9 @@ from pydantic import Field
 from judgestack_core.api.traces import TraceQuery
 from judgestack_core.domain import jsontext
 from judgestack_core.domain.base import Input
-from judgestack_core.domain.judge import Name
+from judgestack_core.domain.judges.judge import Name
 from judgestack_core.domain.times import iso
-from judgestack_core.domain.trace import Source, Trace
+from judgestack_core.domain.traces.trace import Source, Trace
 from judgestack_core.http.api import Routes
 from judgestack_core.http.request import Request
 from judgestack_core.services import erasure, traces, uploads

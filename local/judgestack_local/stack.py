@@ -9,7 +9,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from judgestack_core.domain.base import validate
-from judgestack_core.domain.judge import TIERS
+from judgestack_core.domain.judges.judge import TIERS
 from judgestack_core.errors import Conflict, Invalid
 from judgestack_core.files.yaml_text import load_yaml
 from judgestack_core.providers.catalog import Catalog

@@ -17,7 +17,7 @@ from judgestack import errors
 from judgestack_core.domain import jsontext
 
 Timeout = float | httpx.Timeout | None
-LONGEST_RETRY_AFTER = 30
+MAX_RETRY_AFTER = 30
 
 T = TypeVar("T")
 P = ParamSpec("P")
@@ -146,7 +146,7 @@ class Policy:
         is_passing = isinstance(error, errors.UnavailableError) or (
             isinstance(error, errors.EvaluationError) and wait > 0
         )
-        return error, wait if is_passing and wait <= LONGEST_RETRY_AFTER and (
+        return error, wait if is_passing and wait <= MAX_RETRY_AFTER and (
             call.repeatable or outcome.status_code == 429
         ) else None
 

@@ -10,10 +10,10 @@ from judgestack.client import Judgestack
 from judgestack.errors import EvaluationError, InvalidRequestError
 from judgestack_core.api.judges import JudgeView
 from judgestack_core.api.verdicts import Verdict
-from judgestack_core.domain.intervals import Estimate
-from judgestack_core.domain.judge import JudgeSpec, apply_changes
-from judgestack_core.domain.rules import Rule, parse_rule
-from judgestack_core.domain.tally import Totals, counts_of_value
+from judgestack_core.domain.judges.judge import JudgeSpec, apply_changes
+from judgestack_core.domain.monitoring.conditions import VerdictCondition, parse_condition
+from judgestack_core.domain.stats.intervals import Estimate
+from judgestack_core.domain.stats.tally import Totals, counts_of_value
 from judgestack_core.errors import Invalid
 
 _DECIDING = {
@@ -35,7 +35,7 @@ class Check:
     version: int
     spec: JudgeSpec
     condition: str
-    rule: Rule
+    rule: VerdictCondition
     verdicts: dict[str, Verdict] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
 
@@ -69,7 +69,7 @@ def prepare(client: Judgestack, judge: JudgeView, version: int | None, condition
         reason = client.judges.alignment(judge.id).reason
         raise Invalid(f"{judge.name!r} is noisy: {reason}. Improve it, or pass --allow-noisy", "noisy_judge")
     spec = apply_changes(None, found[0].model_dump(include={"name", *_DECIDING}))
-    rule = parse_rule(spec, condition)
+    rule = parse_condition(spec, condition)
     if rule.kind != "window":
         raise Invalid(f"a gate needs a rate or a mean, such as pass_rate >= 0.9, not {condition!r}")
     return Check(judge, pinned, spec, condition, rule)

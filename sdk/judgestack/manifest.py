@@ -12,7 +12,7 @@ from judgestack_core.api.behaviors import BehaviorFields
 from judgestack_core.api.datasets import NewDataset
 from judgestack_core.api.judges import JudgeFields
 from judgestack_core.domain.base import Input, validate
-from judgestack_core.domain.judge import apply_changes
+from judgestack_core.domain.judges.judge import apply_changes
 from judgestack_core.errors import Invalid, JudgestackError
 from judgestack_core.files.yaml_text import load_yaml
 

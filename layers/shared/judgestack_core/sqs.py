@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 from judgestack_core import telemetry
 from judgestack_core.domain import jsontext
 from judgestack_core.domain.base import validate
-from judgestack_core.domain.work import Envelope, Work
+from judgestack_core.domain.queue_messages import Envelope, Work
 from judgestack_core.errors import JudgestackError
 from judgestack_core.ports import FIRST_SENT
 
-MOST_THREADS = 16
+MAX_THREADS = 16
 
 
 class Received(NamedTuple):
@@ -74,7 +74,7 @@ class Batch:
         if len(listed) == 1:
             self._attempt(listed[0])
         elif listed:
-            with ThreadPoolExecutor(MOST_THREADS) as pool:
+            with ThreadPoolExecutor(MAX_THREADS) as pool:
                 list(pool.map(self._attempt, listed))
         telemetry.emit_counts({"MessagesFailed": len(self._failed)})
         return {"batchItemFailures": [{"itemIdentifier": each} for each in dict.fromkeys(self._failed)]}

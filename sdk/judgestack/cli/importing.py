@@ -12,7 +12,7 @@ from judgestack.cli import output
 from judgestack.errors import JudgestackError
 from judgestack_core.files.rows import Row
 
-MOST_LISTED = 100
+MAX_LISTED = 100
 
 
 @dataclass
@@ -23,7 +23,7 @@ class Report:
 
     def reject(self, row: Row, cause: str) -> None:
         self.rejected += 1
-        if len(self.problems) < MOST_LISTED:
+        if len(self.problems) < MAX_LISTED:
             self.problems.append(f"{row.place}: {cause}")
 
     def readable(self, rows: Iterable[Row]) -> Iterator[Row]:

@@ -35,7 +35,7 @@ def add(
 def import_labels(judge: JudgeName, file: ExistingFile, by: By = None, as_json: Json = False) -> None:
     """Import CSV or JSON Lines with the columns trace_id and value, and optionally labelled_by and note."""
     from judgestack.cli.importing import import_file
-    from judgestack_core.domain.judge import apply_changes
+    from judgestack_core.domain.judges.judge import apply_changes
     from judgestack_core.files.labels import read_labels
 
     client = connect()

@@ -4,7 +4,7 @@ from pydantic import Field
 
 from judgestack_core.domain.access import Scope
 from judgestack_core.domain.base import Input, Record
-from judgestack_core.domain.judge import Name, Note
+from judgestack_core.domain.judges.judge import Name, Note
 from judgestack_core.domain.times import Moment
 
 

@@ -6,9 +6,9 @@ from pydantic import BeforeValidator, Field, StringConstraints
 
 from judgestack_core.api.common import Interval
 from judgestack_core.api.stats import JudgeHealth
-from judgestack_core.domain.alert import AlertStatus, Channel, Happening
 from judgestack_core.domain.base import Input, Record
-from judgestack_core.domain.judge import Name
+from judgestack_core.domain.judges.judge import Name
+from judgestack_core.domain.monitoring.alert import AlertEvent, AlertStatus, Channel
 from judgestack_core.domain.times import Moment
 
 
@@ -74,7 +74,7 @@ class AlertView(Record):
 
 class DeliveryView(Record):
     id: str
-    event: Happening
+    event: AlertEvent
     channel: Channel
     status: Literal["pending", "delivered", "failed"]
     attempts: int

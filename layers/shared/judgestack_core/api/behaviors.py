@@ -5,9 +5,9 @@ from typing import Any, Literal
 from pydantic import Field
 
 from judgestack_core.api.common import Interval
+from judgestack_core.domain.alignment.summary import AlignmentStatus
 from judgestack_core.domain.base import Input, Record
-from judgestack_core.domain.judge import Name, Note, Share
-from judgestack_core.domain.standing import Trust
+from judgestack_core.domain.judges.judge import Name, Note, Share
 from judgestack_core.domain.times import Moment
 
 
@@ -88,7 +88,7 @@ class BehaviorStats(Record):
     detected: int
     detection_rate: float | None = Field(description="Null with no verdicts, or if no option counts as detected.")
     interval: Interval | None
-    alignment_status: Trust
+    alignment_status: AlignmentStatus
     options: list[OptionStats]
     activity: list[Activity]
 

@@ -5,8 +5,9 @@ from typing import Any, Literal
 from pydantic import Field, model_validator
 
 from judgestack_core.api.common import CostEstimate, Limit, Version
+from judgestack_core.domain.alignment.summary import AlignmentStatus
 from judgestack_core.domain.base import Input, Record
-from judgestack_core.domain.judge import (
+from judgestack_core.domain.judges.judge import (
     Categories,
     Category,
     EvaluationSettings,
@@ -17,7 +18,6 @@ from judgestack_core.domain.judge import (
     VariableMapping,
     VariableName,
 )
-from judgestack_core.domain.standing import Trust
 from judgestack_core.domain.times import Moment
 
 
@@ -101,7 +101,7 @@ class JudgeView(JudgeVersionView):
     run_count: int
     total_cost_usd: float
     alignment: float | None
-    alignment_status: Trust
+    alignment_status: AlignmentStatus
     versions: list[JudgeVersionView] = Field([], description="The latest, oldest first. Lists leave them out.")
     projected_daily: Projection | None = Field(None, description="Given when a change turns continuous mode on.")
 

@@ -6,11 +6,11 @@ from pydantic import Field
 
 from judgestack_core.api.common import Interval, Rejection, TraceId
 from judgestack_core.api.stats import Corrected
+from judgestack_core.domain.alignment.summary import AlignmentStatus
 from judgestack_core.domain.base import Input, Record
-from judgestack_core.domain.judge import Name
-from judgestack_core.domain.standing import Trust
+from judgestack_core.domain.evaluation.verdict import Value
+from judgestack_core.domain.judges.judge import Name
 from judgestack_core.domain.times import Moment
-from judgestack_core.domain.verdict import Value
 
 LABELS_PER_REQUEST = 5_000
 
@@ -71,7 +71,7 @@ class Disagreement(Record):
 
 class Alignment(Record):
     judge_id: str
-    status: Trust
+    status: AlignmentStatus
     reason: str = Field(description="Why it has this status, and which labels it needs.")
     alignment: float | None = None
     interval: Interval | None = None

@@ -5,9 +5,9 @@ from typing import Literal
 from pydantic import Field
 
 from judgestack_core.api.common import Interval, Version
+from judgestack_core.domain.alignment.summary import AlignmentStatus
 from judgestack_core.domain.base import Input, Record
-from judgestack_core.domain.judge import JudgeType
-from judgestack_core.domain.standing import Trust
+from judgestack_core.domain.judges.judge import JudgeType
 from judgestack_core.domain.times import Moment
 
 
@@ -70,7 +70,7 @@ class Stats(Figures):
     category_rates: dict[str, Rate] | None = None
     mean_latency_ms: float | None
     alignment: float | None
-    alignment_status: Trust
+    alignment_status: AlignmentStatus
     corrected: Corrected | None
     health: JudgeHealth
     series: list[Point] = Field(description="The buckets that have traffic, oldest first.")

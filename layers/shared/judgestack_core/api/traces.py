@@ -9,9 +9,9 @@ from judgestack_core.api.judges import JudgeFields
 from judgestack_core.api.verdicts import Verdict
 from judgestack_core.domain import limits
 from judgestack_core.domain.base import Input, Record
-from judgestack_core.domain.judge import Share
+from judgestack_core.domain.judges.judge import Share
 from judgestack_core.domain.times import Moment
-from judgestack_core.domain.trace import Source
+from judgestack_core.domain.traces.trace import Source
 
 
 class TraceBatch(Record):

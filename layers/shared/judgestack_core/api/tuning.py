@@ -7,7 +7,7 @@ from pydantic import Field
 from judgestack_core.api.common import CostEstimate, Interval
 from judgestack_core.api.judges import JudgeFields
 from judgestack_core.domain.base import Input, Record
-from judgestack_core.domain.verdict import Value
+from judgestack_core.domain.evaluation.verdict import Value
 
 Effort = Literal["light", "medium", "heavy"]
 

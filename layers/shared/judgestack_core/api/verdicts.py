@@ -7,10 +7,10 @@ from pydantic import Field
 from judgestack_core.api.common import Limit, TimeQuery, TraceId, Version
 from judgestack_core.api.judges import JudgeFields
 from judgestack_core.domain.base import Input, Record
-from judgestack_core.domain.evaluation import Origin
-from judgestack_core.domain.judge import JudgeType
+from judgestack_core.domain.evaluation.evaluation import Origin
+from judgestack_core.domain.evaluation.verdict import Usage, Value
+from judgestack_core.domain.judges.judge import JudgeType
 from judgestack_core.domain.times import Moment
-from judgestack_core.domain.verdict import Usage, Value
 
 
 class EvaluateRequest(Input):

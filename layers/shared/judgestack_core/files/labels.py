@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import IO
 
-from judgestack_core.domain.judge import JudgeSpec
-from judgestack_core.domain.messages import first_of
-from judgestack_core.domain.verdict import BadAnswer, read_label
+from judgestack_core.domain.evaluation.verdict import BadAnswer, read_label
+from judgestack_core.domain.judges.judge import JudgeSpec
+from judgestack_core.domain.traces.messages import first_of
 from judgestack_core.files.rows import Row, column_name, read_rows
 
 _TRACE = ("trace_id", "traceid", "id")

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from judgestack_core.domain.alert import Alert, Notice
-from judgestack_core.domain.evaluation import Evaluation
+from judgestack_core.domain.evaluation.evaluation import Evaluation
+from judgestack_core.domain.monitoring.alert import Alert, Notice
 from judgestack_core.domain.times import iso
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import Any
 
 from judgestack_core.domain.base import validate
-from judgestack_core.domain.judge import TIERS, canonical_model
-from judgestack_core.domain.verdict import Usage
+from judgestack_core.domain.evaluation.verdict import Usage
+from judgestack_core.domain.judges.judge import TIERS, canonical_model
 from judgestack_core.errors import Invalid
 from judgestack_core.providers import known
 from judgestack_core.providers.config import Endpoint, ModelsConfig, Profile

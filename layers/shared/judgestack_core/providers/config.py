@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from judgestack_core.domain.base import Input
-from judgestack_core.domain.verdict import Usage
+from judgestack_core.domain.evaluation.verdict import Usage
 
 OutputMode = Literal["schema", "tool", "prompt"]
 

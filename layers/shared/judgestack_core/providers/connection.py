@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import httpx
 
 from judgestack_core.domain import jsontext
-from judgestack_core.domain.verdict import Failure
+from judgestack_core.domain.evaluation.verdict import Failure
 from judgestack_core.errors import JudgestackError
 from judgestack_core.providers import anthropic, bedrock, openai
 from judgestack_core.providers.catalog import Model

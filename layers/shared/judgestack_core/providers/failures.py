@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any
 
+from judgestack_core.domain.evaluation.verdict import Failure
 from judgestack_core.domain.jsontext import as_text, unwrap
-from judgestack_core.domain.verdict import Failure
 
 MAX_RETRY_AFTER = 3600
 REJECTED = "request_rejected"

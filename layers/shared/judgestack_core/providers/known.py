@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from judgestack_core.domain.verdict import Usage
+from judgestack_core.domain.evaluation.verdict import Usage
 from judgestack_core.providers.config import Prices
 
 EMBEDDED_MODEL = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct"

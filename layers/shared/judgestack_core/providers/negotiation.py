@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from judgestack_core.domain.verdict import Failure
+from judgestack_core.domain.evaluation.verdict import Failure
 from judgestack_core.providers.config import Profile
 
 _NEXT_MODE = {"schema": "tool", "tool": "prompt"}

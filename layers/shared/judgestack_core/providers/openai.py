@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from judgestack_core.domain.evaluation.verdict import Usage
 from judgestack_core.domain.jsontext import as_text
-from judgestack_core.domain.verdict import Usage
 from judgestack_core.providers.config import Profile
 from judgestack_core.providers.wire import TOOL_DESCRIPTION, TOOL_NAME, Chat, Dialect, Reply, count
 

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, Generic, TypeVar
 
-from judgestack_core.domain.verdict import Failure
+from judgestack_core.domain.evaluation.verdict import Failure
+from judgestack_core.providers.call import ModelCall
 from judgestack_core.providers.connection import Connections
-from judgestack_core.providers.gate import Gate
-from judgestack_core.providers.inquiry import Inquiry
-from judgestack_core.providers.question import Outcome, Question
+from judgestack_core.providers.limiter import ConcurrencyLimiter
+from judgestack_core.providers.request import ModelRequest, Outcome
 
 COLLECT_SECONDS = 0.5
 
@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 
 class Batch(Generic[T]):
-    """Questions in flight."""
+    """Requests in flight."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop, size: int) -> None:
         self._loop, self._uncollected, self._unfinished = loop, size, size
@@ -28,15 +28,15 @@ class Batch(Generic[T]):
         self._all_finished = threading.Event()
         self._tasks: list[asyncio.Task[Outcome[T]]] = []
 
-    def start(self, inquiries: Callable[[], Iterator[Inquiry[T]]]) -> None:
-        for position, inquiry in enumerate(inquiries()):
-            self._tasks.append(self._loop.create_task(inquiry.run()))
-            self._tasks[-1].add_done_callback(partial(self._finish, position, inquiry))
+    def start(self, calls: Callable[[], Iterator[ModelCall[T]]]) -> None:
+        for position, call in enumerate(calls()):
+            self._tasks.append(self._loop.create_task(call.run()))
+            self._tasks[-1].add_done_callback(partial(self._finish, position, call))
 
-    def _finish(self, position: int, inquiry: Inquiry[T], task: asyncio.Task[Outcome[T]]) -> None:
+    def _finish(self, position: int, call: ModelCall[T], task: asyncio.Task[Outcome[T]]) -> None:
         if task.cancelled():
             stopped = Failure(code="cancelled", message="the call was stopped", remedy="retry", retry_after=0)
-            self._finished.append((position, inquiry.outcome(None, stopped)))
+            self._finished.append((position, call.outcome(None, stopped)))
         else:
             self._finished.append((position, task.exception() or task.result()))
         self._unfinished -= 1
@@ -71,40 +71,40 @@ class Proxy:
         self, connections: Connections, concurrency: int, new_loop: Callable[[], asyncio.AbstractEventLoop]
     ) -> None:
         self._connections, self._concurrency = connections, concurrency
-        self._everything = Gate(concurrency)
-        self._gates: dict[str, Gate] = {}
+        self._everything = ConcurrencyLimiter(concurrency)
+        self._limiters: dict[str, ConcurrencyLimiter] = {}
         self._is_closed = False
         self._loop = new_loop()
         threading.Thread(target=self._loop.run_forever, name="model-proxy", daemon=True).start()
 
-    def submit(self, questions: Sequence[Question[T]], seconds: float, mark: str) -> Batch[T]:
-        """Starts every question. Each has an outcome within `seconds`."""
+    def submit(self, requests: Sequence[ModelRequest[T]], seconds: float, mark: str) -> Batch[T]:
+        """Starts every request. Each has an outcome within `seconds`."""
         deadline = time.monotonic() + seconds
-        for question in questions:
-            _ = question.model.cost  # May import the price library, which must not stall the loop.
+        for request in requests:
+            _ = request.model.cost  # May import the price library, which must not stall the loop.
 
-        def inquiries() -> Iterator[Inquiry[T]]:
-            return (Inquiry(each, self._connections, self._gates_for(each), deadline, mark) for each in questions)
+        def calls() -> Iterator[ModelCall[T]]:
+            return (ModelCall(each, self._connections, self._limiters_for(each), deadline, mark) for each in requests)
 
-        batch: Batch[T] = Batch(self._loop, len(questions))
-        self._loop.call_soon_threadsafe(batch.start, inquiries)
+        batch: Batch[T] = Batch(self._loop, len(requests))
+        self._loop.call_soon_threadsafe(batch.start, calls)
         if self._is_closed:
             batch.cancel()
         return batch
 
-    def ask(self, questions: Sequence[Question[T]], seconds: float, mark: str) -> list[Outcome[T]]:
+    def ask(self, requests: Sequence[ModelRequest[T]], seconds: float, mark: str) -> list[Outcome[T]]:
         outcomes = {
-            position: each for group in self.submit(questions, seconds, mark) for position, each in group.items()
+            position: each for group in self.submit(requests, seconds, mark) for position, each in group.items()
         }
-        return [outcomes[position] for position in range(len(questions))]
+        return [outcomes[position] for position in range(len(requests))]
 
-    def _gates_for(self, question: Question[Any]) -> tuple[Gate, Gate]:
-        model = question.model
-        if model.reference not in self._gates:
-            self._gates[model.reference] = Gate(
+    def _limiters_for(self, request: ModelRequest[Any]) -> tuple[ConcurrencyLimiter, ConcurrencyLimiter]:
+        model = request.model
+        if model.reference not in self._limiters:
+            self._limiters[model.reference] = ConcurrencyLimiter(
                 min(model.profile.max_concurrency or self._concurrency, self._concurrency)
             )
-        return self._gates[model.reference], self._everything
+        return self._limiters[model.reference], self._everything
 
     def close(self, grace_seconds: float) -> None:
         """Starts no more calls, and stops those that outlast the grace. Their outcomes ask for a retry."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
-from judgestack_core.domain.verdict import Usage
+from judgestack_core.domain.evaluation.verdict import Usage
 from judgestack_core.providers.config import Profile
 
 TOOL_NAME = "record_answer"

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from judgestack_core.api.alerts import HealthReport
-from judgestack_core.domain.alert import MOST_EXAMPLES, Alert, AlertState, Happening, Notice
 from judgestack_core.domain.base import Record
-from judgestack_core.domain.evaluation import Evaluation
-from judgestack_core.domain.judge import Judge
-from judgestack_core.domain.rules import Rule
+from judgestack_core.domain.evaluation.evaluation import Evaluation
+from judgestack_core.domain.judges.judge import Judge
+from judgestack_core.domain.monitoring.alert import MAX_EXAMPLES, Alert, AlertEvent, AlertState, Notice
+from judgestack_core.domain.monitoring.conditions import VerdictCondition
 from judgestack_core.domain.times import parse_duration
 from judgestack_core.ports import ABSENT, Put
 from judgestack_core.services import alerts, calibration, datasets, delivery, stats
@@ -16,7 +16,7 @@ from judgestack_core.services.context import Context
 from judgestack_core.store.documents import chunks, until_written
 from judgestack_core.store.timeline import Window
 
-LEAST_TO_RECOVER = 5
+MIN_TO_RECOVER = 5
 MATCHES_PER_TRANSACTION = 80
 
 
@@ -46,7 +46,7 @@ def on_verdicts(context: Context, judge_id: str, trace_ids: Sequence[str]) -> No
 
 
 class Watch:
-    def __init__(self, context: Context, alert: Alert, judge: Judge, rule: Rule) -> None:
+    def __init__(self, context: Context, alert: Alert, judge: Judge, rule: VerdictCondition) -> None:
         self._context, self._alert, self._judge, self._rule = context, alert, judge, rule
         self._trust = stats.standing_of(context, judge).status
         # Failures and health are facts, whatever the judge's opinions are worth.
@@ -75,7 +75,7 @@ class Watch:
         counted = self._context.stack.table.get_many(marker.key for marker in markers.values())
         new = {trace_id: marker for trace_id, marker in markers.items() if marker.key not in counted}
         state.matches += len(new)
-        state.examples = [*state.examples, *new][:MOST_EXAMPLES]
+        state.examples = [*state.examples, *new][:MAX_EXAMPLES]
         return self._digest(state), list(new.values())
 
     def _commit(self, decide: Callable[[AlertState], tuple[Notice | None, list[Put]]]) -> None:
@@ -95,7 +95,7 @@ class Watch:
 
         until_written(attempt)
 
-    def _notice(self, event: Happening, **more: object) -> Notice:
+    def _notice(self, event: AlertEvent, **more: object) -> Notice:
         return Notice.model_validate(
             {
                 "event": event,
@@ -124,8 +124,8 @@ class Watch:
         state.status, state.notified_at, state.matches, state.examples = "firing", notice.at, 0, []
         return notice
 
-    def _transition(self, state: AlertState, *, is_broken: bool, is_mended: bool) -> Happening | None:
-        event: Happening | None = None
+    def _transition(self, state: AlertState, *, is_broken: bool, is_mended: bool) -> AlertEvent | None:
+        event: AlertEvent | None = None
         if not state.is_open and is_broken and self._has_cooled(state):
             event, state.is_open, state.notified_at = "fired", True, self._context.now
         elif state.is_open and is_mended:
@@ -155,7 +155,7 @@ class Watch:
             state.status = "no_data"
             return None
         figure = rule.estimate(judge.spec, samples[0])
-        is_mended = samples[0].verdicts >= LEAST_TO_RECOVER and not rule.holds(figure.value)
+        is_mended = samples[0].verdicts >= MIN_TO_RECOVER and not rule.holds(figure.value)
         event = self._transition(state, is_broken=rule.is_surely_broken(judge.spec, samples), is_mended=is_mended)
         examples = self._examples(since) if event == "fired" else []
         return event and self._notice(event, figure=figure, verdicts=samples[0].verdicts, trace_ids=examples)
@@ -165,5 +165,5 @@ class Watch:
             is_counted = row.judge_version == self._judge.version and row.origin != "on_demand" and not row.replaced_by
             return is_counted and row.answer is not None and self._rule.is_example(row.answer.value)
 
-        rows = self._context.store.evaluations.page(self._judge.id, Window(MOST_EXAMPLES, since=since), shows_it).items
+        rows = self._context.store.evaluations.page(self._judge.id, Window(MAX_EXAMPLES, since=since), shows_it).items
         return [row.trace_id or "" for row in rows]

@@ -7,10 +7,10 @@ from urllib.parse import urlsplit
 from judgestack_core.api.alerts import AlertFields, AlertView
 from judgestack_core.api.behaviors import Behavior
 from judgestack_core.api.datasets import Dataset
-from judgestack_core.domain.alert import Alert, AlertState, Channel, Delivery
 from judgestack_core.domain.identifiers import new_id
-from judgestack_core.domain.judge import Judge, fold
-from judgestack_core.domain.rules import Rule, parse_rule
+from judgestack_core.domain.judges.judge import Judge, fold
+from judgestack_core.domain.monitoring.alert import Alert, AlertState, Channel, Delivery
+from judgestack_core.domain.monitoring.conditions import VerdictCondition, parse_condition
 from judgestack_core.domain.times import DAY, MINUTE, parse_duration
 from judgestack_core.errors import Conflict, Invalid, NotFound
 from judgestack_core.notify import webhook
@@ -20,9 +20,9 @@ from judgestack_core.services.context import Context
 from judgestack_core.store.documents import Collection
 
 DEFAULT_WINDOW = "1h"
-LONGEST_WINDOW = 30 * DAY
+MAX_WINDOW = 30 * DAY
 DEFAULT_COOLDOWNS = {"verdict": MINUTE, "window": 15 * MINUTE, "health": 15 * MINUTE}
-MOST_JUDGES_CONSIDERED = 500
+MAX_JUDGES_CONSIDERED = 500
 _DESTINATIONS: dict[Channel, str] = {
     "webhook": "webhook_url",
     "slack": "slack_webhook_url",
@@ -54,10 +54,10 @@ def of_judge(context: Context, judge_id: str) -> list[Alert]:
     return [alert for alert in stored(context).all() if alert.judge_id == judge_id]
 
 
-def rule_of(condition: str, judge: Judge) -> Rule | None:
+def rule_of(condition: str, judge: Judge) -> VerdictCondition | None:
     """None once the judge has been edited so that the condition no longer fits it."""
     try:
-        return parse_rule(judge.spec, condition)
+        return parse_condition(judge.spec, condition)
     except Invalid:
         return None
 
@@ -96,9 +96,9 @@ def delete(context: Context, alert_id: str) -> None:
 
 def _build(context: Context, fields: AlertFields, old: Alert | None) -> Alert:
     judge, condition = _subject(context, fields, old)
-    rule = parse_rule(judge.spec, condition)
+    rule = parse_condition(judge.spec, condition)
     window = (fields.window or (old and old.window) or DEFAULT_WINDOW) if rule.kind == "window" else None
-    if window and _seconds("window", window) > LONGEST_WINDOW:
+    if window and _seconds("window", window) > MAX_WINDOW:
         raise Invalid("window: the longest is 30d")
     # Between digests, "at most once in this long" is the only thing that a window could mean.
     cooldown = fields.cooldown or (fields.window if rule.kind != "window" else None)
@@ -132,9 +132,9 @@ def _subject(context: Context, fields: AlertFields, old: Alert | None) -> tuple[
         return judge, _without_option_names(condition, behavior, judge)
     if judge_id := fields.judge_id or fields.eval_id or (old and old.judge_id):
         return judges.require(context, judge_id), condition
-    everyone = context.store.judges.get_many(context.store.judges.ids(MOST_JUDGES_CONSIDERED))
+    everyone = context.store.judges.get_many(context.store.judges.ids(MAX_JUDGES_CONSIDERED))
     fitting = everyone if len(everyone) == 1 else [judge for judge in everyone if rule_of(condition, judge)]
-    if len(fitting) != 1 or len(everyone) == MOST_JUDGES_CONSIDERED:
+    if len(fitting) != 1 or len(everyone) == MAX_JUDGES_CONSIDERED:
         names = (
             ", ".join(f"{judge.spec.name!r} ({judge.id})" for judge in fitting[:5]) or "none of this workspace's judges"
         )

@@ -5,11 +5,11 @@ from typing import get_args
 
 from judgestack_core.api.common import CostEstimate
 from judgestack_core.api.traces import BackfillRequest, Replayed
-from judgestack_core.domain import matching
 from judgestack_core.domain.base import Record
+from judgestack_core.domain.evaluation import matching
 from judgestack_core.domain.job import Job
-from judgestack_core.domain.judge import Judge
-from judgestack_core.domain.template import Rendered
+from judgestack_core.domain.judges.judge import Judge
+from judgestack_core.domain.judges.template import Rendered
 from judgestack_core.ports import QueueName
 from judgestack_core.services import fanout, jobs, judges, judging, traces
 from judgestack_core.services.context import Context
@@ -18,9 +18,9 @@ from judgestack_core.services.scoring import Scoring
 from judgestack_core.store.timeline import Page, Window
 
 STEP = 200
-MOST_COUNTED = 5_000
+MAX_COUNTED = 5_000
 ESTIMATE_SAMPLE = 500
-MOST_REDRIVEN = 1_000
+MAX_REDRIVEN = 1_000
 
 
 class Plan(Record):
@@ -56,7 +56,7 @@ def start(context: Context, judge_id: str, request: BackfillRequest) -> Job:
 def replay(context: Context, *, dead_letters: bool) -> Replayed:
     """Tries again whatever failed in this workspace and, for the operator, the stack's dead letters."""
     queues = get_args(QueueName) if dead_letters else ()
-    moved = {queue: context.stack.queues.redrive(queue, MOST_REDRIVEN) for queue in queues}
+    moved = {queue: context.stack.queues.redrive(queue, MAX_REDRIVEN) for queue in queues}
     failing = [judge_id for judge_id in context.store.judges.ids() if context.store.tallies.has_failures(judge_id)]
     started = [start(context, judge_id, BackfillRequest(failed_only=True)) for judge_id in failing]
     return Replayed(dead_letters=moved, job_ids=[job.id for job in started])
@@ -108,10 +108,10 @@ def _page(context: Context, judge: Judge, request: BackfillRequest, window: Wind
 
 
 def _survey(context: Context, judge: Judge, request: BackfillRequest) -> tuple[list[str], int]:
-    """The newest candidates, and how many there are in all: counted, or past `MOST_COUNTED` projected by time."""
-    page = _page(context, judge, request, Window(min(MOST_COUNTED, request.limit or MOST_COUNTED)))
+    """The newest candidates, and how many there are in all: counted, or past `MAX_COUNTED` projected by time."""
+    page = _page(context, judge, request, Window(min(MAX_COUNTED, request.limit or MAX_COUNTED)))
     total = len(page.items)
-    if page.next_cursor and total == MOST_COUNTED and not request.failed_only:
+    if page.next_cursor and total == MAX_COUNTED and not request.failed_only:
         newest, reached = (
             context.store.traces.heads([each])[each].timestamp for each in (page.items[0], page.items[-1])
         )

@@ -15,12 +15,12 @@ from judgestack_core.api.behaviors import (
 )
 from judgestack_core.api.common import Paged
 from judgestack_core.api.traces import TraceQuery, TraceSummary
-from judgestack_core.domain import intervals
-from judgestack_core.domain.evaluation import Evaluation
+from judgestack_core.domain.evaluation.evaluation import Evaluation
+from judgestack_core.domain.evaluation.verdict import BadAnswer, Value, class_of, read_value
 from judgestack_core.domain.identifiers import new_id
-from judgestack_core.domain.judge import Judge, JudgeSpec, fold
-from judgestack_core.domain.tally import Totals
-from judgestack_core.domain.verdict import BadAnswer, Value, class_of, read_value
+from judgestack_core.domain.judges.judge import Judge, JudgeSpec, fold
+from judgestack_core.domain.stats import intervals
+from judgestack_core.domain.stats.tally import Totals
 from judgestack_core.errors import Invalid, NotFound
 from judgestack_core.services import editing, idempotency, judges, stats, traces
 from judgestack_core.services.context import Context

@@ -5,15 +5,15 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import TypeVar
 
-from judgestack_core.domain.evaluation import Skip
-from judgestack_core.domain.judge import Judge
-from judgestack_core.providers.question import Outcome, Question
+from judgestack_core.domain.evaluation.evaluation import Skip
+from judgestack_core.domain.judges.judge import Judge
+from judgestack_core.providers.request import ModelRequest, Outcome
 from judgestack_core.services.context import Context
 
 OVER_BUDGET = Skip("over_budget", "the judge's daily budget could not cover it; a backfill can score it later")
 PRICE_UNKNOWN = Skip("price_unknown", "the judge has a daily budget, and its model no longer has a known price")
 NOT_YET = Skip("budget_reserved", "other calls hold what is left of the judge's daily budget")
-LEAST_SECONDS_FOR_A_WAVE = 60
+MIN_SECONDS_FOR_A_WAVE = 60
 
 T = TypeVar("T")
 
@@ -21,7 +21,7 @@ T = TypeVar("T")
 def ask(
     context: Context,
     judge: Judge | None,
-    questions: Mapping[str, Question[T]],
+    questions: Mapping[str, ModelRequest[T]],
     deadline: float,
     is_wanted: Callable[[], bool] = lambda: True,
 ) -> Iterator[dict[str, Outcome[T] | Skip]]:
@@ -36,7 +36,7 @@ def ask(
     allowed, waiting = math.floor(limit * 1_000_000), sorted(worst, key=worst.__getitem__)
     budget = context.store.budget(judge.id, context.now)
     # The worst case is far above the usual cost, so each wave frees most of what it reserved for the next.
-    while waiting and deadline - time.monotonic() > LEAST_SECONDS_FOR_A_WAVE and is_wanted():
+    while waiting and deadline - time.monotonic() > MIN_SECONDS_FOR_A_WAVE and is_wanted():
         budget = context.store.budget(judge.id, context.now)
         wave = waiting[: budget.reserve([worst[name] for name in waiting], allowed)]
         if not wave:
@@ -56,7 +56,7 @@ def ask(
 
 
 def _ask(
-    context: Context, questions: Mapping[str, Question[T]], deadline: float, is_wanted: Callable[[], bool]
+    context: Context, questions: Mapping[str, ModelRequest[T]], deadline: float, is_wanted: Callable[[], bool]
 ) -> Iterator[dict[str, Outcome[T] | Skip]]:
     names = list(questions)
     batch = context.stack.proxy.submit(list(questions.values()), deadline - time.monotonic(), context.call_mark)

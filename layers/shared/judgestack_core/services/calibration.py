@@ -4,15 +4,15 @@ from collections import Counter
 from collections.abc import Sequence
 
 from judgestack_core.api.labels import Alignment, Disagreement
-from judgestack_core.domain import agreement, labels
-from judgestack_core.domain.agreement import Pair
+from judgestack_core.domain.alignment import agreement, labels
+from judgestack_core.domain.alignment.agreement import Pair
+from judgestack_core.domain.alignment.labels import Case, Frames
+from judgestack_core.domain.alignment.summary import AlignmentSummary
 from judgestack_core.domain.base import Record
-from judgestack_core.domain.evaluation import Evaluation
+from judgestack_core.domain.evaluation.evaluation import Evaluation
+from judgestack_core.domain.evaluation.verdict import Value
 from judgestack_core.domain.job import Job
-from judgestack_core.domain.judge import Judge, JudgeSpec
-from judgestack_core.domain.labels import Case, Frames
-from judgestack_core.domain.standing import Standing
-from judgestack_core.domain.verdict import Value
+from judgestack_core.domain.judges.judge import Judge, JudgeSpec
 from judgestack_core.ports import ABSENT
 from judgestack_core.services import jobs, judges, stats, trials
 from judgestack_core.services.budget import NOT_YET, OVER_BUDGET
@@ -21,8 +21,8 @@ from judgestack_core.services.jobs import FINISHED, GO_ON, Next
 from judgestack_core.store.documents import until_written
 from judgestack_core.store.traces import trace_key
 
-MOST_CASES_IN_A_REQUEST = 2_000
-MOST_DISAGREEMENTS = 100
+MAX_CASES_IN_A_REQUEST = 2_000
+MAX_DISAGREEMENTS = 100
 BUDGET_WAIT_SECONDS = 900
 AWAITING = "awaiting_verdict"
 REPORT = "alignment"
@@ -39,7 +39,7 @@ def start(context: Context, judge_id: str) -> None:
 def report(context: Context, judge_id: str) -> Alignment:
     """One read, however many labels there are."""
     judge = judges.require(context, judge_id)
-    standing = context.store.of_judge(Standing, judge_id).get(Standing.NAME)
+    standing = context.store.of_judge(AlignmentSummary, judge_id).get(AlignmentSummary.NAME)
     stored = context.store.of_judge(Alignment, judge_id).get(REPORT)
     if standing is None or stored is None:
         return Alignment(judge_id=judge_id, status="uncalibrated", reason=_NO_LABELS)
@@ -52,32 +52,32 @@ def report(context: Context, judge_id: str) -> Alignment:
     return stored
 
 
-_NO_LABELS = f"it needs {agreement.LEAST_OF_EACH_ANSWER} labels each of two different answers"
+_NO_LABELS = f"it needs {agreement.MIN_OF_EACH_ANSWER} labels each of two different answers"
 _REJUDGING = "the judge has changed, and its labelled traces are being judged again"
 
 
 def refresh_soon(context: Context, judge_id: str) -> None:
     """At once where the labels are few enough for a request; a job does the rest."""
-    fresh = refresh(context, judge_id, MOST_CASES_IN_A_REQUEST)
+    fresh = refresh(context, judge_id, MAX_CASES_IN_A_REQUEST)
     if fresh is None or AWAITING in fresh.left_out:
         start(context, judge_id)
 
 
 def refresh(context: Context, judge_id: str, most: int | None = None) -> Alignment | None:
-    standings, reports = context.store.of_judge(Standing, judge_id), context.store.of_judge(Alignment, judge_id)
+    standings, reports = context.store.of_judge(AlignmentSummary, judge_id), context.store.of_judge(Alignment, judge_id)
 
     def attempt() -> Alignment | None:
         # Read first, so that a slower refresh from older labels cannot overwrite this one.
-        previous = standings.read(Standing.NAME)
+        previous = standings.read(AlignmentSummary.NAME)
         stored = context.store.judges.read(judge_id)
         cases = context.store.cases(judge_id).all(most and most + 1)
         if stored is None or (most and len(cases) > most):
             return None
         spec = stored.value.spec
         measured = measure(stored.value, cases)
-        unproven = AWAITING in measured.left_out or measured.labels < agreement.LEAST_LABELS <= len(
+        unproven = AWAITING in measured.left_out or measured.labels < agreement.MIN_LABELS <= len(cases) - _unlabelled(
             cases
-        ) - _unlabelled(cases)
+        )
         if previous and previous.value.status == "noisy" and measured.status != "noisy" and unproven:
             measured.status, measured.reason = (
                 "noisy",
@@ -86,11 +86,13 @@ def refresh(context: Context, judge_id: str, most: int | None = None) -> Alignme
         frames = context.store.of_judge(Frames, judge_id).get(Frames.NAME) or Frames()
         correction = labels.correct(spec, frames.frames, cases)
         measured.corrected = stats.corrected(spec, correction) if correction else None
-        standing = Standing(
+        standing = AlignmentSummary(
             basis=spec.basis, alignment=measured.alignment, status=measured.status, correction=correction
         )
         revision = previous.revision if previous else ABSENT
-        context.stack.table.transact([standings.put(Standing.NAME, standing, revision), reports.put(REPORT, measured)])
+        context.stack.table.transact(
+            [standings.put(AlignmentSummary.NAME, standing, revision), reports.put(REPORT, measured)]
+        )
         return measured
 
     return until_written(attempt)
@@ -133,7 +135,7 @@ def measure(judge: Judge, cases: Sequence[Case]) -> Alignment:
     wrong.sort(key=lambda each: -max(label.at for label in each[0].labels.values()))
     found.disagreements = [
         Disagreement(trace_id=case.trace_id, label=pair.label, verdict=pair.verdict)
-        for case, pair in wrong[:MOST_DISAGREEMENTS]
+        for case, pair in wrong[:MAX_DISAGREEMENTS]
     ]
     return found
 
@@ -173,7 +175,7 @@ def step(context: Context, job: Job, deadline: float) -> Next:
     """Finds or makes the verdicts that the next labelled traces lack."""
     plan, judge = Plan.model_validate(job.plan), judges.require(context, job.judge_id or "")
     collection, basis = context.store.cases(judge.id), judge.spec.basis
-    cases = collection.all(MOST_CASES_IN_A_REQUEST, after=plan.after)
+    cases = collection.all(MAX_CASES_IN_A_REQUEST, after=plan.after)
     lacking = [
         case.trace_id for case in cases if case.usable(judge.spec) and (case.basis != basis or case.verdict is None)
     ]
@@ -191,7 +193,7 @@ def step(context: Context, job: Job, deadline: float) -> Next:
     job.done += len(found)
     if results.retry:
         return results.retry
-    if len(lacking) > trials.STEP or len(cases) == MOST_CASES_IN_A_REQUEST:
+    if len(lacking) > trials.STEP or len(cases) == MAX_CASES_IN_A_REQUEST:
         job.plan = Plan(after=trace_key(wanted[-1] if len(lacking) > trials.STEP else cases[-1].trace_id)).model_dump()
         return GO_ON
     fresh = refresh(context, judge.id)

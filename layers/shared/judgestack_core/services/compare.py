@@ -9,7 +9,7 @@ from judgestack_core.services.contests import Entry, Example
 from judgestack_core.services.context import Context
 from judgestack_core.services.jobs import FINISHED, GO_ON, Next
 
-MOST_EXAMPLES = 1_000
+MAX_EXAMPLES = 1_000
 
 
 class Plan(Record):
@@ -32,7 +32,7 @@ def start(context: Context, judge_id: str, request: CompareRequest) -> Job:
     for position, each in enumerate(changes):
         if judges.checked_spec(context, judge.spec, each).scale != judge.spec.scale:
             raise Invalid(f"candidates.{position}: the labels would not fit another type or score range")
-    examples = contests.examples_of(context, judge, MOST_EXAMPLES)
+    examples = contests.examples_of(context, judge, MAX_EXAMPLES)
     if not examples:
         raise Invalid("the judge has no labels to compare on; label some traces first", "no_labels")
     plan = Plan(version=judge.version, examples=examples, entries=[Entry(), *(Entry(changes=each) for each in changes)])

@@ -6,20 +6,21 @@ from statistics import fmean
 from typing import Any
 
 from judgestack_core.api.tuning import Comparison, Contender, Flip
-from judgestack_core.domain import agreement, intervals, labels
-from judgestack_core.domain.agreement import Pair
+from judgestack_core.domain.alignment import agreement, labels
+from judgestack_core.domain.alignment.agreement import Pair
 from judgestack_core.domain.base import Record
+from judgestack_core.domain.evaluation.verdict import Value
 from judgestack_core.domain.job import Job
-from judgestack_core.domain.judge import Judge, apply_changes
-from judgestack_core.domain.verdict import Value
+from judgestack_core.domain.judges.judge import Judge, apply_changes
+from judgestack_core.domain.stats import intervals
 from judgestack_core.errors import Conflict, Invalid
 from judgestack_core.services import editing, jobs, judges, trials
 from judgestack_core.services.context import Context
 from judgestack_core.services.jobs import Next
 
 EXAMPLE_BYTES = 150_000
-MOST_FLIPS = 100
-MOST_WITHOUT_VERDICT = 0.05
+MAX_FLIPS = 100
+MAX_WITHOUT_VERDICT = 0.05
 SIGNIFICANT = 0.05
 
 
@@ -97,13 +98,13 @@ def contender(context: Context, base: Judge, current: Entry, entry: Entry, examp
         cost_per_1000_usd=round(1000 * fmean(costs), 6) if costs and len(costs) == len(entry.costs) else None,
         good_enough=share is not None
         and agreement.trust(spec, pairs, share.value, kappa, upper=1)[0] == "trusted"
-        and len(pairs) >= (1 - MOST_WITHOUT_VERDICT) * answerable
+        and len(pairs) >= (1 - MAX_WITHOUT_VERDICT) * answerable
         and not (broken > fixed and p_value < SIGNIFICANT),
         flipped=[
             Flip(trace_id=example.trace_id, label=example.label, before=before, after=after)
             for (example, before, after), then, now in zip(both, was_right, is_right, strict=True)
             if then != now or not agreement.agrees(spec, before, after)
-        ][:MOST_FLIPS],
+        ][:MAX_FLIPS],
     )
 
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from judgestack_core.api.common import Paged
 from judgestack_core.api.datasets import Dataset, DatasetRecord, NewDataset, NewRecord, RecordQuery, RecordsAdded
 from judgestack_core.domain import jsontext, limits
-from judgestack_core.domain.alert import Alert
 from judgestack_core.domain.identifiers import new_id
+from judgestack_core.domain.monitoring.alert import Alert
 from judgestack_core.errors import Conflict, Invalid, NotFound, TooLarge
 from judgestack_core.ports import MAX_TRANSACTION_BYTES, Delete, Write
 from judgestack_core.services import idempotency, traces

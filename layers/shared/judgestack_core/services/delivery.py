@@ -3,10 +3,10 @@
 from judgestack_core.api.alerts import DeliveryView
 from judgestack_core.api.common import Paged, PageQuery
 from judgestack_core.domain import jsontext
-from judgestack_core.domain.alert import Alert, Delivery, Notice
 from judgestack_core.domain.identifiers import new_id
+from judgestack_core.domain.monitoring.alert import Alert, Delivery, Notice
+from judgestack_core.domain.queue_messages import Deliver
 from judgestack_core.domain.times import HOUR, MINUTE
-from judgestack_core.domain.work import Deliver
 from judgestack_core.errors import Invalid, JudgestackError, Unavailable
 from judgestack_core.notify import webhook
 from judgestack_core.notify.content import Content

@@ -5,9 +5,9 @@ from typing import Any
 
 from judgestack_core.api.behaviors import Behavior
 from judgestack_core.api.judges import DeletedJudge, JudgeView
+from judgestack_core.domain.alignment.summary import AlignmentSummary
 from judgestack_core.domain.base import Record
-from judgestack_core.domain.judge import Judge
-from judgestack_core.domain.standing import Standing
+from judgestack_core.domain.judges.judge import Judge
 from judgestack_core.errors import Conflict
 from judgestack_core.services import alerts, calibration, judges, previews
 from judgestack_core.services.context import Context
@@ -16,7 +16,7 @@ from judgestack_core.store.documents import until_written
 
 def update(context: Context, judge_id: str, changes: Mapping[str, Any]) -> Judge:
     before, after = judges.revise(context, judge_id, changes)
-    standing = context.store.of_judge(Standing, judge_id).get(Standing.NAME)
+    standing = context.store.of_judge(AlignmentSummary, judge_id).get(AlignmentSummary.NAME)
     # Also when nothing changed: this may be the retry of a request that died just before this line.
     if standing and (standing.basis != after.spec.basis or before.spec.tolerance != after.spec.tolerance):
         calibration.start(context, judge_id)

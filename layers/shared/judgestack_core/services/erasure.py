@@ -9,12 +9,12 @@ from typing import Literal
 
 from judgestack_core.api.traces import Erased, Quotation
 from judgestack_core.domain.base import Record
-from judgestack_core.domain.evaluation import REDACTED, Evaluation
+from judgestack_core.domain.evaluation.evaluation import REDACTED, Evaluation
 from judgestack_core.domain.job import ErasurePlan, Job
 from judgestack_core.domain.jsontext import as_text
+from judgestack_core.domain.queue_messages import Score
 from judgestack_core.domain.times import DAY
-from judgestack_core.domain.trace import SESSION_PREFIX, Head, Trace
-from judgestack_core.domain.work import Score
+from judgestack_core.domain.traces.trace import SESSION_PREFIX, Head, Trace
 from judgestack_core.errors import Invalid
 from judgestack_core.services import calibration, datasets, fanout, jobs, traces
 from judgestack_core.services.context import Context
@@ -28,7 +28,7 @@ STEP = 100
 SECONDS_IN_A_REQUEST = 12
 QUOTE_CHARACTERS = (20, 60)
 """A message is taken as quoted if its first 60 characters, and at least 20, stand in a prompt."""
-MOST_JUDGES_SEARCHED, MOST_VERSIONS_SEARCHED = 500, 200
+MAX_JUDGES_SEARCHED, MAX_VERSIONS_SEARCHED = 500, 200
 
 
 class RetentionPlan(Record):
@@ -121,7 +121,7 @@ def _remove(context: Context, heads: Sequence[Head], cause: Literal["deleted", "
     relabelled: set[str] = set()
     for head in heads:
         # The marker goes first. It keeps the session's id only until the session has been dealt with.
-        store.traces.bury(head.id, head.removed or cause, head.session_id)
+        store.traces.write_tombstone(head.id, head.removed or cause, head.session_id)
         relabelled |= _clear(context, head.id)
         store.traces.purge(head.id)
         if head.user_id:
@@ -130,7 +130,7 @@ def _remove(context: Context, heads: Sequence[Head], cause: Literal["deleted", "
         relabelled |= _leave_session(context, SESSION_PREFIX + session_id)
     for head in heads:
         if head.session_id:
-            store.traces.bury(head.id, head.removed or cause)
+            store.traces.write_tombstone(head.id, head.removed or cause)
     for judge_id in relabelled:
         calibration.refresh_soon(context, judge_id)
     context.stack.table.scrub()
@@ -207,9 +207,9 @@ def _plain(text: str) -> str:
 def _quotations(context: Context, quotes: set[str]) -> list[Quotation]:
     """Versions are immutable, so one that quotes deleted text can only be named."""
     found = []
-    for latest in context.store.judges.get_many(context.store.judges.ids(MOST_JUDGES_SEARCHED) if quotes else ()):
+    for latest in context.store.judges.get_many(context.store.judges.ids(MAX_JUDGES_SEARCHED) if quotes else ()):
         for judge in (
-            context.store.judges.versions(latest.id, MOST_VERSIONS_SEARCHED) if latest.version > 1 else [latest]
+            context.store.judges.versions(latest.id, MAX_VERSIONS_SEARCHED) if latest.version > 1 else [latest]
         ):
             spec = judge.spec
             text = _plain(

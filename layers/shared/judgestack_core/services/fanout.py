@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from judgestack_core import telemetry
-from judgestack_core.domain import matching
-from judgestack_core.domain.evaluation import Evaluation, Origin, Skip
-from judgestack_core.domain.judge import Judge
-from judgestack_core.domain.template import Rendered
-from judgestack_core.domain.trace import SESSION_PREFIX, Arrival, Head, Piece, Trace
-from judgestack_core.domain.work import Arrived, Score
+from judgestack_core.domain.evaluation import matching
+from judgestack_core.domain.evaluation.evaluation import Evaluation, Origin, Skip
+from judgestack_core.domain.judges.judge import Judge
+from judgestack_core.domain.judges.template import Rendered
+from judgestack_core.domain.queue_messages import Arrived, Score
+from judgestack_core.domain.traces.trace import SESSION_PREFIX, Arrival, Head, Piece, Trace
 from judgestack_core.services import judging
 from judgestack_core.services.context import Context
 from judgestack_core.services.ingest import IDS_PER_MESSAGE, STREAMED

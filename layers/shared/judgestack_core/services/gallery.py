@@ -4,7 +4,7 @@ from importlib.resources import files
 
 from judgestack_core.api.behaviors import GalleryEntry, InstallRequest
 from judgestack_core.domain import jsontext
-from judgestack_core.domain.judge import Judge
+from judgestack_core.domain.judges.judge import Judge
 from judgestack_core.errors import NotFound
 from judgestack_core.services import judges
 from judgestack_core.services.context import Context
@@ -12,7 +12,7 @@ from judgestack_core.services.idempotency import Retry
 
 
 def entries() -> list[GalleryEntry]:
-    listed = jsontext.load(files("judgestack_core.domain").joinpath("gallery.json").read_bytes())
+    listed = jsontext.load(files("judgestack_core.domain.judges").joinpath("gallery.json").read_bytes())
     return [GalleryEntry(id=name, judge=judge) for name, judge in listed.items()]
 
 

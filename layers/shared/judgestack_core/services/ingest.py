@@ -6,10 +6,10 @@ from typing import Any
 from judgestack_core.api.common import Rejection
 from judgestack_core.api.traces import Ingested
 from judgestack_core.domain import limits
-from judgestack_core.domain.arrivals import read_trace
 from judgestack_core.domain.job import ErasurePlan
-from judgestack_core.domain.trace import Arrival, Source
-from judgestack_core.domain.work import Arrived
+from judgestack_core.domain.queue_messages import Arrived
+from judgestack_core.domain.traces.json_format import read_trace
+from judgestack_core.domain.traces.trace import Arrival, Source
 from judgestack_core.errors import Conflict, Invalid, JudgestackError, TooLarge
 from judgestack_core.services import jobs
 from judgestack_core.services.context import Context

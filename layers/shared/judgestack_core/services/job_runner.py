@@ -4,8 +4,8 @@ import time
 from collections.abc import Callable
 
 from judgestack_core.domain.job import Job, JobKind
+from judgestack_core.domain.queue_messages import RunJob
 from judgestack_core.domain.times import DAY
-from judgestack_core.domain.work import RunJob
 from judgestack_core.errors import JudgestackError, Unavailable
 from judgestack_core.services import (
     backfill,

@@ -5,10 +5,10 @@ from typing import NamedTuple, get_args
 from pydantic import BaseModel
 
 from judgestack_core.api.common import JobQuery, JobView
+from judgestack_core.domain.evaluation.verdict import Failure
 from judgestack_core.domain.identifiers import new_id
 from judgestack_core.domain.job import Job, JobKind
-from judgestack_core.domain.verdict import Failure
-from judgestack_core.domain.work import RunJob
+from judgestack_core.domain.queue_messages import RunJob
 from judgestack_core.errors import NotFound
 from judgestack_core.services.context import LEASE_SECONDS, Context
 from judgestack_core.store.documents import Collection

@@ -5,10 +5,11 @@ from typing import Any
 
 from judgestack_core.api.common import Paged
 from judgestack_core.api.judges import JudgeVersionView, JudgeView
-from judgestack_core.domain import jsontext, limits, matching
+from judgestack_core.domain import jsontext, limits
+from judgestack_core.domain.alignment.summary import AlignmentSummary
+from judgestack_core.domain.evaluation import matching
 from judgestack_core.domain.identifiers import new_id
-from judgestack_core.domain.judge import Judge, JudgeSpec, apply_changes
-from judgestack_core.domain.standing import Standing
+from judgestack_core.domain.judges.judge import Judge, JudgeSpec, apply_changes
 from judgestack_core.errors import Invalid, NotFound, TooLarge
 from judgestack_core.ports import ABSENT
 from judgestack_core.services import idempotency
@@ -17,7 +18,7 @@ from judgestack_core.store.documents import Stored, until_written
 
 INLINE_VERSIONS = 100
 INLINE_VERSION_BYTES = limits.MB
-MOST_UNPAGED = 10_000
+MAX_UNPAGED = 10_000
 
 
 def not_found(judge_id: str) -> NotFound:
@@ -101,7 +102,7 @@ def page(context: Context, number: int | None, size: int | None) -> tuple[list[J
     """One page and the total; with neither a number nor a size, every judge."""
     total = context.store.judges.count()
     if number is None and size is None:
-        if total > MOST_UNPAGED:
+        if total > MAX_UNPAGED:
             raise TooLarge(
                 f"{total:,} judges are too many for one response; pass page and page_size", "response_too_large"
             )
@@ -115,10 +116,10 @@ def page(context: Context, number: int | None, size: int | None) -> tuple[list[J
 def views(context: Context, listed: Sequence[Judge]) -> list[JudgeView]:
     ids = [judge.id for judge in listed]
     lifetime = context.store.tallies.lifetime(ids)
-    standings = context.store.of_each_judge(Standing, ids, Standing.NAME)
+    standings = context.store.of_each_judge(AlignmentSummary, ids, AlignmentSummary.NAME)
     views = []
     for judge in listed:
-        standing = standings.get(judge.id, Standing()).for_judge(judge.spec)
+        standing = standings.get(judge.id, AlignmentSummary()).for_judge(judge.spec)
         views.append(
             JudgeView(
                 **_version_fields(context, judge),

@@ -4,22 +4,22 @@ from collections.abc import Sequence
 from functools import partial
 
 from judgestack_core.api.common import CostEstimate
-from judgestack_core.domain.evaluation import Evaluation, Origin
-from judgestack_core.domain.judge import Judge, JudgeSpec
-from judgestack_core.domain.prompts import verdict_form
-from judgestack_core.domain.replies import read_answer
-from judgestack_core.domain.template import Rendered
-from judgestack_core.domain.trace import Trace
-from judgestack_core.domain.verdict import Answer, Usage
-from judgestack_core.providers.question import Outcome, Question
+from judgestack_core.domain.evaluation.evaluation import Evaluation, Origin
+from judgestack_core.domain.evaluation.prompts import verdict_form
+from judgestack_core.domain.evaluation.replies import read_answer
+from judgestack_core.domain.evaluation.verdict import Answer, Usage
+from judgestack_core.domain.judges.judge import Judge, JudgeSpec
+from judgestack_core.domain.judges.template import Rendered
+from judgestack_core.domain.traces.trace import Trace
+from judgestack_core.providers.request import ModelRequest, Outcome
 from judgestack_core.services.context import Context
 from judgestack_core.store.evaluations import new_verdict_id
 
 
-def questions(context: Context, spec: JudgeSpec, prompts: Sequence[Rendered], lane: str) -> list[Question[Answer]]:
+def questions(context: Context, spec: JudgeSpec, prompts: Sequence[Rendered], lane: str) -> list[ModelRequest[Answer]]:
     model, form = context.stack.catalog.resolve(spec.model), verdict_form(spec)
     return [
-        Question(
+        ModelRequest(
             model, form, prompt.text, partial(read_answer, spec, judged_text=prompt.judged_text), lane, spec.temperature
         )
         for prompt in prompts

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 
 from judgestack_core.api.common import Paged, PageQuery, Rejection
 from judgestack_core.api.labels import LabelsSaved, LabelView, NewLabel
-from judgestack_core.domain.judge import JudgeSpec
-from judgestack_core.domain.labels import Case, Label
-from judgestack_core.domain.verdict import BadAnswer, Value, read_label
+from judgestack_core.domain.alignment.labels import Case, Label
+from judgestack_core.domain.evaluation.verdict import BadAnswer, Value, read_label
+from judgestack_core.domain.judges.judge import JudgeSpec
 from judgestack_core.errors import Invalid, NotFound
 from judgestack_core.services import calibration, judges, review, traces, trials
 from judgestack_core.services.context import Context
 from judgestack_core.store.traces import trace_key
 from judgestack_core.store.workspace import Use
 
-MOST_LABELLERS = 50
+MAX_LABELLERS = 50
 
 
 def save(context: Context, judge_id: str, given: Sequence[NewLabel]) -> LabelsSaved:
@@ -37,8 +37,8 @@ def save(context: Context, judge_id: str, given: Sequence[NewLabel]) -> LabelsSa
                 value=value, scale=judge.spec.scale, at=context.now, note=label.note, drawn=case.draw is not None
             )
             case.labels[label.labelled_by or context.actor] = made
-        if len(case.labels) > MOST_LABELLERS:
-            raise Invalid(f"labelled_by: a trace can have labels from {MOST_LABELLERS} people at most")
+        if len(case.labels) > MAX_LABELLERS:
+            raise Invalid(f"labelled_by: a trace can have labels from {MAX_LABELLERS} people at most")
         result = existing.get(case.trace_id)
         return calibration.with_result(case, judge.spec.basis, result) if result else case
 

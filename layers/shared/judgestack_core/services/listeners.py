@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 
-from judgestack_core.domain.alert import Alert
+from judgestack_core.domain.alignment.summary import AlignmentSummary
 from judgestack_core.domain.base import Record
-from judgestack_core.domain.evaluation import Evaluation
-from judgestack_core.domain.standing import Standing
-from judgestack_core.domain.work import Judged
+from judgestack_core.domain.evaluation.evaluation import Evaluation
+from judgestack_core.domain.monitoring.alert import Alert
+from judgestack_core.domain.queue_messages import Judged
 from judgestack_core.services import jobs
 from judgestack_core.services.context import Context
 from judgestack_core.store.traces import trace_key
@@ -26,7 +26,7 @@ def announce(context: Context, judge_id: str, rows: Iterable[Evaluation]) -> Non
 
 def tell_labels(context: Context, judge_id: str, rows: Sequence[Evaluation]) -> None:
     """A trace may have been labelled before it was judged."""
-    if context.store.of_judge(Standing, judge_id).get(Standing.NAME):
+    if context.store.of_judge(AlignmentSummary, judge_id).get(AlignmentSummary.NAME):
         cases = context.store.cases(judge_id).read_many(trace_key(row.trace_id or "") for row in rows)
         if any(case.value.labels and case.value.verdict is None for case in cases.values()):
             jobs.start(context, "calibration", Record(), judge_id, name=judge_id)

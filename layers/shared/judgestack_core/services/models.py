@@ -1,8 +1,8 @@
 """Listing the models, and checking that they work."""
 
 from judgestack_core.api.models import ModelCheck, ModelList, ModelView
-from judgestack_core.domain.judge import JudgeSpec
-from judgestack_core.domain.template import render
+from judgestack_core.domain.judges.judge import JudgeSpec
+from judgestack_core.domain.judges.template import render
 from judgestack_core.providers import known
 from judgestack_core.providers.catalog import Catalog
 from judgestack_core.services import judging

@@ -3,13 +3,13 @@
 from typing import Any
 
 from judgestack_core.api.verdicts import EvaluateRequest, Trial, TryRequest, Verdict
-from judgestack_core.domain import matching
-from judgestack_core.domain.arrivals import read_trace
-from judgestack_core.domain.evaluation import Evaluation, Skip
+from judgestack_core.domain.evaluation import matching
+from judgestack_core.domain.evaluation.evaluation import Evaluation, Skip
 from judgestack_core.domain.identifiers import new_id
-from judgestack_core.domain.judge import Judge, JudgeSpec
-from judgestack_core.domain.template import Rendered, render
-from judgestack_core.domain.trace import Head, Trace, assemble
+from judgestack_core.domain.judges.judge import Judge, JudgeSpec
+from judgestack_core.domain.judges.template import Rendered, render
+from judgestack_core.domain.traces.json_format import read_trace
+from judgestack_core.domain.traces.trace import Head, Trace, assemble
 from judgestack_core.errors import EvaluationFailed, Invalid
 from judgestack_core.services import idempotency, judges, judging, listeners, traces, trials, verdicts
 from judgestack_core.services.context import BATCH_SECONDS, REQUEST_SECONDS, Context

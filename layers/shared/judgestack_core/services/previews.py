@@ -2,19 +2,19 @@
 
 from judgestack_core.api.judges import Projection
 from judgestack_core.api.traces import Preview, PreviewRequest
-from judgestack_core.domain import matching
-from judgestack_core.domain.evaluation import Skip
-from judgestack_core.domain.judge import JudgeSpec
-from judgestack_core.domain.template import Rendered
+from judgestack_core.domain.evaluation import matching
+from judgestack_core.domain.evaluation.evaluation import Skip
+from judgestack_core.domain.judges.judge import JudgeSpec
+from judgestack_core.domain.judges.template import Rendered
 from judgestack_core.domain.times import DAY, HOUR
-from judgestack_core.domain.trace import Trace
+from judgestack_core.domain.traces.trace import Trace
 from judgestack_core.services import judges, judging
 from judgestack_core.services.context import Context
 from judgestack_core.store.timeline import Window
 
 PROMPT_CHARACTERS = 20_000
 PROJECTION_SAMPLE = 100
-MOST_COUNTED = 1_000
+MAX_COUNTED = 1_000
 
 
 def preview(context: Context, judge_id: str, request: PreviewRequest) -> list[Preview]:
@@ -38,7 +38,7 @@ def project(context: Context, spec: JudgeSpec) -> Projection:
     """From the last day's traces or, where there are very many, from how quickly the latest came."""
     now, settings = context.now, spec.evaluation_settings
     page = context.store.traces.page_of_heads(
-        Window(MOST_COUNTED, since=now - DAY), sessions=settings.scope == "session"
+        Window(MAX_COUNTED, since=now - DAY), sessions=settings.scope == "session"
     )
     heads = page.items
     per_day: float = len(heads)

@@ -5,15 +5,16 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from judgestack_core.api.labels import ReviewItem, ReviewQueue, ReviewRequest
-from judgestack_core.domain import labels, matching
+from judgestack_core.domain.alignment import labels
+from judgestack_core.domain.alignment.labels import Case, Draw, Frame, Frames
 from judgestack_core.domain.base import Record
-from judgestack_core.domain.evaluation import Evaluation
+from judgestack_core.domain.evaluation import matching
+from judgestack_core.domain.evaluation.evaluation import Evaluation
+from judgestack_core.domain.evaluation.verdict import class_of
 from judgestack_core.domain.identifiers import new_id
-from judgestack_core.domain.judge import Judge
-from judgestack_core.domain.labels import Case, Draw, Frame, Frames
-from judgestack_core.domain.template import Rendered
+from judgestack_core.domain.judges.judge import Judge
+from judgestack_core.domain.judges.template import Rendered
 from judgestack_core.domain.times import DAY
-from judgestack_core.domain.verdict import class_of
 from judgestack_core.ports import ABSENT
 from judgestack_core.services import judges, traces
 from judgestack_core.services.context import Context
@@ -23,7 +24,7 @@ from judgestack_core.store.timeline import Window
 from judgestack_core.store.traces import trace_key
 
 FRAME_SIZE = 10_000
-MOST_DRAWS = 2_000
+MAX_DRAWS = 2_000
 ORDER_BYTES = 250_000
 FRAMES_KEPT = 10
 NAME = "review"
@@ -96,7 +97,7 @@ def _new_queue(context: Context, judge: Judge, runs: int) -> Queue | None:
     context.store.of_judge(Frames, judge.id).change(
         Frames.NAME, lambda old: Frames(frames=[*(old.frames if old else ()), frame][-FRAMES_KEPT:])
     )
-    order = labels.draw_order(judge.id, strata, MOST_DRAWS)
+    order = labels.draw_order(judge.id, strata, MAX_DRAWS)
     sizes_so_far = accumulate(len(trace_id.encode()) + len(stratum.encode()) for trace_id, stratum in order)
     order = [each for each, size in zip(order, sizes_so_far, strict=True) if size < ORDER_BYTES]
     return Queue(frame=frame, runs=runs, made_at=context.now, order=order)

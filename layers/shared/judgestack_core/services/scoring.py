@@ -4,15 +4,15 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from judgestack_core.domain import matching
-from judgestack_core.domain.evaluation import Evaluation, Skip
-from judgestack_core.domain.judge import Judge
-from judgestack_core.domain.template import Rendered
+from judgestack_core.domain.evaluation import matching
+from judgestack_core.domain.evaluation.evaluation import Evaluation, Skip
+from judgestack_core.domain.evaluation.verdict import Answer, Failure
+from judgestack_core.domain.judges.judge import Judge
+from judgestack_core.domain.judges.template import Rendered
+from judgestack_core.domain.queue_messages import Score
 from judgestack_core.domain.times import DAY
-from judgestack_core.domain.verdict import Answer, Failure
-from judgestack_core.domain.work import Score
 from judgestack_core.errors import Invalid, Unavailable
-from judgestack_core.providers.question import Outcome, Question
+from judgestack_core.providers.request import ModelRequest, Outcome
 from judgestack_core.services import budget, judging, listeners
 from judgestack_core.services.context import BATCH_SECONDS, LEASE_SECONDS, Context
 from judgestack_core.services.fanout import TRACES_PER_MESSAGE, skipped
@@ -21,7 +21,7 @@ from judgestack_core.store.evaluations import Decide, Rows
 
 GIVE_UP_AFTER = DAY
 GIVE_UP_ON_RESERVED_BUDGET_AFTER = 900
-LONGEST_WAIT = 300
+MAX_WAIT = 300
 
 JUDGE_DELETED = Skip("judge_deleted", "the judge was deleted before the trace's turn came")
 JUDGE_STOPPED = Skip("judge_stopped", "continuous mode was turned off before the trace's turn came")
@@ -66,7 +66,7 @@ class Scoring:
         latest = self._latest()
         return latest is not None and bool(latest.continuous_since or not (began_with and began_with.continuous_since))
 
-    def _prepare(self, latest: Judge | None) -> dict[str, Question[Answer]]:
+    def _prepare(self, latest: Judge | None) -> dict[str, ModelRequest[Answer]]:
         """Settles the rows that need no model, and gives the questions for the rest."""
         context = self._context
         traces = context.store.traces.load(self._rows)
@@ -91,7 +91,7 @@ class Scoring:
                 content = matching.content_digest(judge.spec, prompt)
                 self._seen[trace_id] = (judging.begin(judge, row.value.origin, trace, 0, content), prompt)
                 prompts[judge.version][trace_id] = prompt
-        questions: dict[str, Question[Answer]] = {}
+        questions: dict[str, ModelRequest[Answer]] = {}
         for judge in filter(None, versions.values()):
             batch = prompts[judge.version]
             try:
@@ -177,4 +177,4 @@ def _wait_for(row: Evaluation, now: float) -> float:
     if row.failure is None or row.failure.code in ("cancelled", "model_busy"):
         return 0  # The provider is well, and a longer wait would only leave it idle.
     shortest = 10 if row.failure.remedy == "park" else 1
-    return max(row.failure.retry_after or 0, min(max((now - row.changed_at) / 4, shortest), LONGEST_WAIT))
+    return max(row.failure.retry_after or 0, min(max((now - row.changed_at) / 4, shortest), MAX_WAIT))

@@ -4,19 +4,19 @@ from collections import defaultdict
 from typing import Any
 
 from judgestack_core.api.stats import Corrected, JudgeHealth, Point, Rate, Stats, StatsQuery
-from judgestack_core.domain import intervals
-from judgestack_core.domain.intervals import Estimate
-from judgestack_core.domain.judge import Judge, JudgeSpec
-from judgestack_core.domain.standing import Correction, Standing
-from judgestack_core.domain.tally import Totals
+from judgestack_core.domain.alignment.summary import AlignmentSummary, Correction
+from judgestack_core.domain.judges.judge import Judge, JudgeSpec
+from judgestack_core.domain.stats import intervals
+from judgestack_core.domain.stats.intervals import Estimate
+from judgestack_core.domain.stats.tally import Totals
 from judgestack_core.domain.times import DAY, HOUR, MINUTE, parse_duration
 from judgestack_core.errors import Invalid
 from judgestack_core.services import judges
 from judgestack_core.services.context import Context
 
 FAILING_SHARE = 0.2
-LEAST_FAILURES = 3
-LEAST_UNMATCHED = 10
+MIN_FAILURES = 3
+MIN_UNMATCHED = 10
 _NOT_FAULTS = ("model_busy", "budget_reserved", "cancelled", "model_loading")
 
 
@@ -49,8 +49,10 @@ def range_seconds(context: Context, written: str) -> float:
         raise Invalid(f"range: {error}") from None
 
 
-def standing_of(context: Context, judge: Judge) -> Standing:
-    return (context.store.of_judge(Standing, judge.id).get(Standing.NAME) or Standing()).for_judge(judge.spec)
+def standing_of(context: Context, judge: Judge) -> AlignmentSummary:
+    return (
+        context.store.of_judge(AlignmentSummary, judge.id).get(AlignmentSummary.NAME) or AlignmentSummary()
+    ).for_judge(judge.spec)
 
 
 def for_judge(context: Context, judge_id: str, query: StatsQuery) -> Stats:
@@ -134,14 +136,14 @@ def health(context: Context, judge: Judge) -> JudgeHealth:
     faults = totals.by("failed") | {code: n for code, n in totals.by("waiting").items() if code not in _NOT_FAULTS}
     skips = {code: n for code, n in totals.by("skipped").items() if code not in ("sampled_out", "own_call")}
     broken = sum(faults.values())
-    if broken >= LEAST_FAILURES and broken >= FAILING_SHARE * (broken + totals.scored):
+    if broken >= MIN_FAILURES and broken >= FAILING_SHARE * (broken + totals.scored):
         detail = f"{broken} recent traces have no verdict, most because of {max(faults, key=faults.__getitem__)}"
         return JudgeHealth(status="failing", detail=detail)
     if "over_budget" in skips:
         return JudgeHealth(
             status="over_budget", detail=f"the daily budget left {skips['over_budget']} recent traces unscored"
         )
-    if sum(skips.values()) >= LEAST_UNMATCHED and not totals.scored + totals.pending + totals.failed:
+    if sum(skips.values()) >= MIN_UNMATCHED and not totals.scored + totals.pending + totals.failed:
         return JudgeHealth(
             status="matching_nothing", detail=f"every recent trace was skipped, most as {next(iter(skips))}"
         )

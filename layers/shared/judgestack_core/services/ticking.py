@@ -2,13 +2,13 @@
 
 import time
 
+from judgestack_core.domain.queue_messages import CheckAlerts
 from judgestack_core.domain.times import HOUR
-from judgestack_core.domain.work import CheckAlerts
 from judgestack_core.services import alerts, jobs
 from judgestack_core.services.context import Context, Stack
 from judgestack_core.services.erasure import RetentionPlan
 
-MOST_SECONDS = 40
+MAX_SECONDS = 40
 
 
 def tick(stack: Stack) -> None:
@@ -21,5 +21,5 @@ def tick(stack: Stack) -> None:
             if sweep is None or (sweep.is_over and sweep.created_at < context.now - HOUR):
                 jobs.start(context, "retention", RetentionPlan(), name="sweep")
     began = time.monotonic()
-    while stack.outbox.release_due(stack.clock()) and time.monotonic() - began < MOST_SECONDS:
+    while stack.outbox.release_due(stack.clock()) and time.monotonic() - began < MAX_SECONDS:
         pass

@@ -5,17 +5,17 @@ from collections.abc import Iterable
 from judgestack_core.api.common import Paged
 from judgestack_core.api.traces import NoVerdict, TraceQuery, TraceSummary, TraceView
 from judgestack_core.domain import jsontext, limits
-from judgestack_core.domain.evaluation import Evaluation
-from judgestack_core.domain.judge import Judge
+from judgestack_core.domain.evaluation.evaluation import Evaluation
+from judgestack_core.domain.judges.judge import Judge
 from judgestack_core.domain.times import iso
-from judgestack_core.domain.trace import BUILT_IN_VARIABLES, SESSION_PREFIX, Head, Trace
+from judgestack_core.domain.traces.trace import BUILT_IN_VARIABLES, SESSION_PREFIX, Head, Trace
 from judgestack_core.errors import NotFound
 from judgestack_core.services import fanout, verdicts
 from judgestack_core.services.context import Context
 from judgestack_core.store.timeline import Window
 
 EXCERPT_CHARACTERS = 300
-MOST_JUDGES_EXPLAINED = 500
+MAX_JUDGES_EXPLAINED = 500
 SMALL_BYTES = 100_000
 
 
@@ -85,7 +85,7 @@ def page(context: Context, query: TraceQuery) -> Paged[TraceSummary]:
 def detail(context: Context, trace_id: str) -> TraceView:
     trace = require(context, trace_id)
     rows = context.store.evaluations.of_trace(trace_id)
-    ids = dict.fromkeys([*(row.judge_id for row in rows), *context.store.judges.ids(MOST_JUDGES_EXPLAINED)])
+    ids = dict.fromkeys([*(row.judge_id for row in rows), *context.store.judges.ids(MAX_JUDGES_EXPLAINED)])
     known = {judge.id: judge for judge in [*context.store.judges.continuous(), *context.store.judges.get_many(ids)]}
     given = sorted((row for row in rows if row.answer and row.judge_id in known), key=lambda row: -row.changed_at)
     standing = {row.judge_id: row for row in rows if row.origin != "on_demand" and not row.replaced_by}

@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from judgestack_core.domain import matching
-from judgestack_core.domain.evaluation import REDACTED, Evaluation, Skip
+from judgestack_core.domain.evaluation import matching
+from judgestack_core.domain.evaluation.evaluation import REDACTED, Evaluation, Skip
+from judgestack_core.domain.evaluation.verdict import Receipt
 from judgestack_core.domain.job import Job
-from judgestack_core.domain.judge import Judge
-from judgestack_core.domain.template import Rendered
-from judgestack_core.domain.trace import Trace
-from judgestack_core.domain.verdict import Receipt
+from judgestack_core.domain.judges.judge import Judge
+from judgestack_core.domain.judges.template import Rendered
+from judgestack_core.domain.traces.trace import Trace
 from judgestack_core.services import budget, jobs, judging, traces
 from judgestack_core.services.context import Context
 from judgestack_core.services.jobs import Next

@@ -7,10 +7,10 @@ from itertools import count, islice
 from typing import Any
 
 from judgestack_core.domain import jsontext, limits
-from judgestack_core.domain.arrivals import read_trace
 from judgestack_core.domain.base import Record
 from judgestack_core.domain.identifiers import digest, new_id
 from judgestack_core.domain.job import Job
+from judgestack_core.domain.traces.json_format import read_trace
 from judgestack_core.errors import Conflict, Invalid, Malformed, NotFound, TooLarge
 from judgestack_core.files.traces import read_traces
 from judgestack_core.services import ingest, jobs
@@ -21,7 +21,7 @@ from judgestack_core.store.documents import Collection
 STORE_FOR_SECONDS = 12
 """Counted from the start of the request. A job stores whatever is left."""
 BATCH = 1_000
-MOST_PENDING = 20
+MAX_PENDING = 20
 
 
 class Uploads(Record):
@@ -52,7 +52,7 @@ def begin(context: Context, filename: str, size: int) -> str:
         raise TooLarge("size: the file is larger than the limit of 50 MiB", "upload_too_large")
     upload_id = new_id("upl")
     _uploads(context).change(
-        digest(filename), lambda old: Uploads(pending=[*(old.pending if old else ()), upload_id][-MOST_PENDING:])
+        digest(filename), lambda old: Uploads(pending=[*(old.pending if old else ()), upload_id][-MAX_PENDING:])
     )
     return context.stack.blobs.upload_url(f"{_folder(context, upload_id)}/file/data", size)
 

@@ -2,9 +2,9 @@
 
 from judgestack_core.api.common import Paged
 from judgestack_core.api.verdicts import Verdict, VerdictQuery
-from judgestack_core.domain.evaluation import Evaluation
-from judgestack_core.domain.judge import fold
-from judgestack_core.domain.verdict import VALUE_FIELDS
+from judgestack_core.domain.evaluation.evaluation import Evaluation
+from judgestack_core.domain.evaluation.verdict import VALUE_FIELDS
+from judgestack_core.domain.judges.judge import fold
 from judgestack_core.errors import Conflict, NotFound
 from judgestack_core.services import judges
 from judgestack_core.services.context import Context

@@ -4,10 +4,10 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
+from judgestack_core.domain.evaluation.prompts import ResponseFormat
+from judgestack_core.domain.evaluation.verdict import Failure
 from judgestack_core.domain.job import Job
-from judgestack_core.domain.prompts import Form
-from judgestack_core.domain.verdict import Failure
-from judgestack_core.providers.question import Question
+from judgestack_core.providers.request import ModelRequest
 from judgestack_core.services.context import Context
 
 OUTPUT_TOKENS = 1_500
@@ -16,11 +16,11 @@ T = TypeVar("T")
 
 
 def write(
-    context: Context, job: Job, model: str, form: Form, text: str, read: Callable[[str], T], deadline: float
+    context: Context, job: Job, model: str, form: ResponseFormat, text: str, read: Callable[[str], T], deadline: float
 ) -> T | Failure:
     resolved = context.stack.catalog.resolve(model)
     # On a processor, a long allowance would outlast the call's time limit.
-    question = Question(
+    question = ModelRequest(
         resolved, form, text, read, job.id, min_output_tokens=0 if resolved.is_embedded else OUTPUT_TOKENS
     )
     (outcome,) = context.stack.proxy.ask([question], deadline - time.monotonic(), context.call_mark)

@@ -4,8 +4,8 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import count
 
-from judgestack_core.domain.evaluation import Evaluation
-from judgestack_core.domain.verdict import Receipt
+from judgestack_core.domain.evaluation.evaluation import Evaluation
+from judgestack_core.domain.evaluation.verdict import Receipt
 from judgestack_core.ports import ABSENT, MAX_TRANSACTION_WRITES, Delete, Key, Put, Table, WriteConflict, starting_with
 from judgestack_core.store.documents import Stored, decode, pack, to_json, until_written
 from judgestack_core.store.tallies import RESOLUTIONS, TallyChange
@@ -13,7 +13,7 @@ from judgestack_core.store.timeline import Page, Timeline, Window
 from judgestack_core.store.traces import Traces, trace_key
 
 PREFIX = "evaluation#"
-_MOST_WRITES_FOR_ONE = 2 + 3 * len(RESOLUTIONS)
+_MAX_WRITES_FOR_ONE = 2 + 3 * len(RESOLUTIONS)
 """The row and the copy that it leaves, and the buckets of the old row, the copy and the new row."""
 
 Rows = dict[str, Stored[Evaluation]]
@@ -87,7 +87,7 @@ class Evaluations:
         tally = TallyChange(self._workspace_id, judge_id)
         results: dict[str, Evaluation | None] = {}
         for trace_id in trace_ids:
-            if len(puts) + len(tally) + _MOST_WRITES_FOR_ONE > MAX_TRANSACTION_WRITES:
+            if len(puts) + len(tally) + _MAX_WRITES_FOR_ONE > MAX_TRANSACTION_WRITES:
                 break
             stored = rows.get(trace_id)
             old = stored.value if stored else None

@@ -6,7 +6,7 @@ list a workspace's judges and its continuous ones, so that neither list reads a 
 
 from collections.abc import Iterable
 
-from judgestack_core.domain.judge import Judge
+from judgestack_core.domain.judges.judge import Judge
 from judgestack_core.ports import ABSENT, Add, Delete, Key, Put, Table, Write
 from judgestack_core.store.documents import Collection, Stored, decode
 

@@ -10,8 +10,8 @@ import random
 from collections import defaultdict
 from collections.abc import Sequence
 
+from judgestack_core.domain.queue_messages import Envelope, Work
 from judgestack_core.domain.times import sortable
-from judgestack_core.domain.work import Envelope, Work
 from judgestack_core.ports import FIRST, LAST, Delete, KeyRange, Message, Put, QueueName, Queues, Table
 from judgestack_core.store.documents import decode, pack, to_json
 

@@ -4,10 +4,10 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from judgestack_core.domain.evaluation import Evaluation
-from judgestack_core.domain.tally import Series, counts_of, series_of
+from judgestack_core.domain.evaluation.evaluation import Evaluation
+from judgestack_core.domain.evaluation.verdict import Receipt
+from judgestack_core.domain.stats.tally import Series, counts_of, series_of
 from judgestack_core.domain.times import DAY, HOUR, MINUTE
-from judgestack_core.domain.verdict import Receipt
 from judgestack_core.ports import LAST, Add, KeyRange, Table
 
 RESOLUTIONS = (MINUTE, HOUR, DAY)

@@ -13,7 +13,7 @@ from typing import Literal, TypeVar
 
 from judgestack_core.domain import limits
 from judgestack_core.domain.identifiers import digest
-from judgestack_core.domain.trace import Arrival, Head, Piece, Trace, assemble
+from judgestack_core.domain.traces.trace import Arrival, Head, Piece, Trace, assemble
 from judgestack_core.errors import Conflict, JudgestackError, TooLarge
 from judgestack_core.ports import ABSENT, Blobs, Delete, Item, Key, Put, Table, starting_with
 from judgestack_core.store.documents import pack, to_json, transact_groups, unpack, until_written
@@ -156,7 +156,9 @@ class Traces:
     def oldest(self, since: float | None, *, sessions: bool) -> float:
         return (self._sessions if sessions else self._traces).oldest(since)
 
-    def bury(self, trace_id: str, cause: Literal["deleted", "expired"], session_id: str | None = None) -> None:
+    def write_tombstone(
+        self, trace_id: str, cause: Literal["deleted", "expired"], session_id: str | None = None
+    ) -> None:
         """Replaces the head with a marker that holds no text and turns away later pieces."""
         head = Head(
             id=trace_id, source="json", timestamp=0, received_at=0, updated_at=0, session_id=session_id, removed=cause

@@ -5,9 +5,9 @@ from typing import Literal, TypeVar
 
 from pydantic import BaseModel
 
+from judgestack_core.domain.alignment.labels import Case
 from judgestack_core.domain.base import Record
 from judgestack_core.domain.identifiers import digest
-from judgestack_core.domain.labels import Case
 from judgestack_core.ports import Blobs, Table
 from judgestack_core.store.budgets import DailyBudget
 from judgestack_core.store.documents import Collection, decode

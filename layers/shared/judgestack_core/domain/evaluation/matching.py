@@ -1,0 +1,108 @@
+"""Decides whether a judge scores a trace, and what it sees. Live scoring, backfill and previews all ask here."""
+
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+from judgestack_core.domain.evaluation.evaluation import Skip
+from judgestack_core.domain.identifiers import digest, unit_hash
+from judgestack_core.domain.jsontext import is_blank
+from judgestack_core.domain.judges.judge import JudgeSpec, Selection
+from judgestack_core.domain.judges.template import Rendered, render
+from judgestack_core.domain.traces.trace import Trace
+from judgestack_core.errors import Invalid
+
+if TYPE_CHECKING:
+    from jsonpath import CompoundJSONPath, JSONPath
+
+OWN_CALL = Skip("own_call", "the trace is one of Judgestack's own model calls")
+NO_CONTENT = Skip(
+    "no_content",
+    "the trace holds no prompt or response. OpenTelemetry's GenAI instrumentations leave them out unless "
+    "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT is set (to true or span_only, depending on their version)",
+)
+
+
+def match(spec: JudgeSpec, trace: Trace, sampling_rate: float) -> Rendered | Skip:
+    for condition in spec.evaluation_settings.filter:
+        if not condition.holds(trace.metadata, trace.span_names):
+            return Skip("filtered", f"the trace does not meet the filter: {condition}"[:300])
+    # Every judge hashes the same id, so a smaller sample lies inside a larger one.
+    if sampling_rate < 1 and unit_hash(trace.head.id) >= sampling_rate:
+        return Skip("sampled_out", f"the trace is outside the sample of {sampling_rate:.4g}")
+    return prepare(spec, trace)
+
+
+def prepare(spec: JudgeSpec, trace: Trace) -> Rendered | Skip:
+    """The prompt for a trace that has been chosen, unless it lacks what the judge needs."""
+    if trace.head.own_call:
+        return OWN_CALL
+    if not trace.has_content:
+        return NO_CONTENT
+    values = values_for(spec, trace)
+    missing = [name for name in spec.declared_variables if name not in values]
+    if not spec.references and _awaits_answer(trace):
+        missing.append("agent_response")
+    if missing and spec.evaluation_settings.requires_vars:
+        return Skip(f"missing_variable:{missing[0]}", f"the trace has no value for {', '.join(missing)}"[:300])
+    return render(spec.prompt, values)
+
+
+def _awaits_answer(trace: Trace) -> bool:
+    told = trace.transcript
+    only_asks = trace.content_fields.keys() <= {"input", "messages", "user_message"}
+    return only_asks and all(turn.role in ("system", "user") for turn in told.turns)
+
+
+def content_digest(spec: JudgeSpec, prompt: Rendered) -> str:
+    return digest(spec.basis, prompt.text, length=12)
+
+
+def values_for(spec: JudgeSpec, trace: Trace) -> dict[str, Any]:
+    """The judge's variables that the trace has. For a prompt with no references, the trace itself too."""
+    values: dict[str, Any] = dict(spec.constants)
+    wanted = (
+        [*spec.references, *spec.declared_variables]
+        if spec.references
+        else [*spec.declared_variables, *spec.variable_mapping]
+    )
+    for name in wanted:
+        if name not in values:
+            mapping = spec.variable_mapping.get(name)
+            value = trace.variable(name) if mapping is None else _select(mapping, trace)
+            if not is_blank(value):
+                values[name] = value
+    if spec.references:
+        return values
+    if trace.spans or trace.members:
+        return values | {"conversation": trace.transcript.conversation}
+    return values | trace.content_fields | ({"metadata": trace.metadata} if trace.metadata else {})
+
+
+def check_mapping(spec: JudgeSpec) -> None:
+    for name, mapping in spec.variable_mapping.items():
+        try:
+            _compile(mapping if isinstance(mapping, str) else mapping.path)
+        except Invalid as error:
+            raise Invalid(f"variable_mapping.{name}: {error}") from None
+
+
+@lru_cache(maxsize=1024)
+def _compile(path: str) -> "JSONPath | CompoundJSONPath":
+    import jsonpath  # Slow to import, and most judges have no mapping.
+
+    try:
+        return jsonpath.compile(path, strict=True)
+    except (jsonpath.JSONPathError, RecursionError, ValueError, OverflowError) as error:
+        cause = getattr(error, "message", "it cannot be read")
+        raise Invalid(f"{path!r} is not a JSONPath (RFC 9535) such as $.turns[-1].text: {cause}") from None
+
+
+def _select(mapping: str | Selection, trace: Trace) -> Any:
+    path, pick = (mapping, "all") if isinstance(mapping, str) else (mapping.path, mapping.pick)
+    compiled: Any = _compile(path)
+    found = compiled.findall(trace.document)
+    if not found:
+        return None
+    if pick == "all" and not compiled.singular_query():
+        return found
+    return found[-1] if pick == "last" else found[0]

@@ -1,0 +1,189 @@
+"""A judge: what it asks, what it may answer, and when it runs."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, StringConstraints, model_validator
+
+from judgestack_core.domain import jsontext, limits
+from judgestack_core.domain.base import Input, Record, validate
+from judgestack_core.domain.identifiers import digest
+from judgestack_core.domain.judges import template
+from judgestack_core.domain.judges.filters import Filter
+from judgestack_core.errors import Invalid, TooLarge
+
+JudgeType = Literal["binary", "classification", "score"]
+TYPE_ALIASES = {"categorical": "classification", "numeric": "score"}
+TIERS = ("fast", "medium", "max")
+_TIER_ALIASES = {"paragon-fast": "fast", "paragon-md": "medium", "paragon-max": "max"}
+_FIELD_ALIASES = {"evaluation_goal": "prompt", "model_id": "model"}
+
+
+def _refuse_booleans(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("expected a number")
+    return value
+
+
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
+Note = Annotated[str, StringConstraints(max_length=10_000)]
+VariableName = Annotated[str, StringConstraints(pattern=f"^{template.NAME}$", max_length=200)]
+Number = Annotated[float, Field(ge=-1e9, le=1e9), BeforeValidator(_refuse_booleans)]
+Share = Annotated[float, Field(ge=0, le=1), BeforeValidator(_refuse_booleans)]
+
+
+def canonical_model(reference: str) -> str:
+    return _TIER_ALIASES.get(reference.removeprefix("polarity/"), reference)
+
+
+def fold(name: str) -> str:
+    """The form in which category names are compared."""
+    return name.strip().casefold()
+
+
+class Category(Input):
+    name: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100)]
+    description: Annotated[Note, BeforeValidator(lambda value: value or "", json_schema_input_type=str | None)] = ""
+
+
+Categories = list[
+    Annotated[
+        Category,
+        BeforeValidator(
+            lambda value: {"name": value} if isinstance(value, str) else value, json_schema_input_type=Category | str
+        ),
+    ]
+]
+
+
+class Selection(Input):
+    """A JSONPath, and which of its matches to keep."""
+
+    path: str = Field(max_length=1000)
+    pick: Literal["all", "first", "last"] = "all"
+
+
+VariableMapping = dict[VariableName, Annotated[str, StringConstraints(max_length=1000)] | Selection]
+
+
+class EvaluationSettings(Input):
+    mode: Literal["on_demand", "continuous"] = "on_demand"
+    sampling_rate: Share = 1.0
+    requires_vars: bool = True
+    filter: Filter = []
+    daily_budget_usd: Annotated[Number, Field(ge=0)] | None = None
+    scope: Literal["trace", "session"] = "trace"
+
+
+class JudgeSpec(Input):
+    """Everything about a judge that its author decides."""
+
+    name: Name
+    type: JudgeType
+    prompt: str
+    model: str = Field("fast", min_length=1, max_length=300)
+    temperature: Annotated[Number, Field(ge=0, le=2)] | None = None
+    description: Note = ""
+    notes: Note = ""
+    version_label: Name | None = None
+    variables: list[VariableName] | None = Field(None, description="None follows the prompt's references.")
+    variable_mapping: VariableMapping = {}
+    constants: dict[VariableName, str] = {}
+    categories: Categories = Field([], max_length=limits.CATEGORIES)
+    score_min: Number = 0.0
+    score_max: Number = 1.0
+    tolerance: Annotated[Number, Field(ge=0)] | None = None
+    evaluation_settings: EvaluationSettings = Field(default_factory=EvaluationSettings)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not self.prompt.strip():
+            raise ValueError("prompt: must not be empty")
+        if self.score_min >= self.score_max:
+            raise ValueError(f"score_min ({self.score_min:g}) must be less than score_max ({self.score_max:g})")
+        if self.type != "score" and ((self.score_min, self.score_max) != (0, 1) or self.tolerance is not None):
+            raise ValueError(f"score_min, score_max and tolerance are for score judges, and this one is {self.type}")
+        if self.type == "classification" and not self.categories:
+            raise ValueError("categories: a classification judge needs the categories that it may choose from")
+        if self.type != "classification" and self.categories:
+            raise ValueError(f"categories: only a classification judge has them, and this one is {self.type}")
+        seen: dict[str, str] = {}
+        for category in self.categories:
+            if fold(category.name) in seen:
+                raise ValueError(
+                    f"categories: {seen[fold(category.name)]!r} and {category.name!r} are the same, ignoring case"
+                )
+            seen[fold(category.name)] = category.name
+        return self
+
+    @cached_property
+    def references(self) -> list[str]:
+        return template.references(self.prompt)
+
+    @property
+    def declared_variables(self) -> list[str]:
+        return self.references if self.variables is None else self.variables
+
+    @cached_property
+    def basis(self) -> str:
+        """A digest of what decides a verdict. Alignment belongs to it, so a rename does not reset alignment."""
+        deciding = [self.type, self.prompt, canonical_model(self.model), self.temperature, self.categories]
+        seen = [sorted(self.variable_mapping.items()), sorted(self.constants.items()), self.evaluation_settings.scope]
+        return digest(jsontext.dump([deciding, seen, self.score_min, self.score_max]), length=12)
+
+    @cached_property
+    def scale(self) -> str:
+        """Verdicts can be added up only if their scales are the same."""
+        return f"{self.score_min!r}:{self.score_max!r}" if self.type == "score" else self.type
+
+
+class Judge(Record):
+    """One immutable version of a judge."""
+
+    id: str
+    version: int
+    spec: JudgeSpec
+    created_at: float
+    updated_at: float
+    updated_by: str
+    continuous_since: float | None = None
+
+
+def apply_changes(current: JudgeSpec | None, given: Mapping[str, Any]) -> JudgeSpec:
+    """A new spec with only the given fields changed. A null puts a field back to its default."""
+    fields = current.model_dump() if current else {}
+    changes = _resolve_aliases(given, fields)
+    if current is None and not changes.get("type"):
+        changes["type"] = "classification" if changes.get("categories") else "score"
+    if current and changes.get("type", current.type) != current.type:
+        fields |= dict.fromkeys(("categories", "score_min", "score_max", "tolerance"))
+    if changes.get("evaluation_settings") is not None:
+        changes["evaluation_settings"] = fields.get("evaluation_settings", {}) | changes["evaluation_settings"]
+    fields = {name: value for name, value in (fields | changes).items() if value is not None}
+    # Variables that only repeat the prompt's references keep following the prompt.
+    if fields.get("variables") in (template.references(fields.get("prompt", "")), current and current.references):
+        fields.pop("variables", None)
+    if len(fields.get("prompt", "").encode()) > limits.PROMPT_BYTES:
+        raise TooLarge("prompt: longer than the limit of 100 KB", "prompt_too_large")
+    spec = validate(JudgeSpec, fields)
+    if len(jsontext.dump(spec)) > limits.JUDGE_BYTES:
+        raise TooLarge("the judge, with its constants and categories, is larger than the limit of 300 KB")
+    return spec
+
+
+def _resolve_aliases(given: Mapping[str, Any], current: Mapping[str, Any]) -> dict[str, Any]:
+    changes = dict(given)
+    for alias, name in _FIELD_ALIASES.items():
+        # A client that sends back what it read has both names, and has edited at most one.
+        values = {changes.pop(key) for key in (alias, name) if changes.get(key) is not None}
+        changes.pop(alias, None)
+        if len(values) > 1:
+            values.discard(current.get(name))
+        if len(values) > 1:
+            raise Invalid(f"{alias} is another name for {name}, and the two differ; send one of them")
+        if values:
+            changes[name] = values.pop()
+    if changes.get("type"):
+        changes["type"] = TYPE_ALIASES.get(changes["type"], changes["type"])
+    return changes

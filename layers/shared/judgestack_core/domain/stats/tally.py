@@ -1,0 +1,92 @@
+"""What an evaluation adds to its judge's counters, and what those counters say."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from judgestack_core.domain.evaluation.evaluation import Evaluation
+from judgestack_core.domain.evaluation.verdict import Value, class_of, share_of_range
+
+SCORE_UNIT = 1_000_000_000
+"""Counters are integers, so scores are counted in billionths of their range."""
+
+
+class Series(NamedTuple):
+    """Counters are kept apart by whatever a reader may want to select or must not mix."""
+
+    version: int
+    scale: str
+    replaced: bool
+    """Verdicts that a newer version replaced count only when their own version is asked for."""
+
+
+def series_of(evaluation: Evaluation) -> Series:
+    return Series(evaluation.judge_version, evaluation.scale, evaluation.replaced_by == "version")
+
+
+def counts_of(evaluation: Evaluation) -> list[tuple[str, int]]:
+    if evaluation.replaced_by == "content":
+        return []
+    if evaluation.skip:
+        return [(f"skipped:{evaluation.skip.code}", 1)]
+    if evaluation.state == "failed" and evaluation.failure:
+        return [(f"failed:{evaluation.failure.code}", 1)]
+    if not evaluation.answer:
+        waiting = [(f"waiting:{evaluation.failure.code}", 1)] if evaluation.failure else []
+        return [("pending", 1), *waiting]
+    latency = [("latency_ms", evaluation.receipt.latency_ms)] if evaluation.receipt else []
+    return counts_of_value(evaluation.answer.value, evaluation.scale) + latency
+
+
+def counts_of_value(value: Value, scale: str) -> list[tuple[str, int]]:
+    counts = [("scored", 1), (f"class:{class_of(value, scale)}", 1)]
+    if isinstance(value, float):
+        share = share_of_range(value, scale)
+        counts += [("sum", round(share * SCORE_UNIT)), ("squares", round(share * share * SCORE_UNIT))]
+    return counts
+
+
+@dataclass
+class Totals:
+    """Counters added up over time. Values are added only from verdicts on `scale`."""
+
+    scale: str
+    counters: Counter[str] = field(default_factory=Counter)
+
+    def add(self, series: Series, counters: dict[str, int]) -> None:
+        for name, amount in counters.items():
+            if series.scale == self.scale or not name.startswith(("class:", "sum", "squares")):
+                self.counters[name] += amount
+
+    def by(self, kind: str) -> dict[str, int]:
+        """The counts of one kind (`class`, `skipped`, `failed` or `waiting`), largest first."""
+        prefix = f"{kind}:"
+        return {
+            name.removeprefix(prefix): n for name, n in self.counters.most_common() if n and name.startswith(prefix)
+        }
+
+    @property
+    def scored(self) -> int:
+        return self.counters["scored"]
+
+    @property
+    def pending(self) -> int:
+        return self.counters["pending"]
+
+    @property
+    def failed(self) -> int:
+        return sum(self.by("failed").values())
+
+    @property
+    def seen(self) -> int:
+        return self.scored + self.failed + self.pending + sum(self.by("skipped").values())
+
+    @property
+    def rated(self) -> int:
+        """The number of verdicts behind a rate or a mean."""
+        return sum(self.by("class").values())
+
+    @property
+    def score_sums(self) -> tuple[float, float]:
+        """The sum of the scores and of their squares, with the range taken as 0 to 1."""
+        return self.counters["sum"] / SCORE_UNIT, self.counters["squares"] / SCORE_UNIT

@@ -1,0 +1,91 @@
+"""Joins the overlapping, and not quite agreeing, records of a run into one list of messages."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from judgestack_core.domain.jsontext import as_text
+from judgestack_core.domain.traces.messages import Call, Message, final_answer, tool_arguments, tool_result
+from judgestack_core.domain.traces.span import Step
+
+
+def merge(histories: Iterable[Sequence[Message]]) -> list[Message]:
+    """Joins message lists that repeat each other, as each call of an agent repeats the calls before it."""
+    merged: list[Message] = []
+    kept: Counter[object] = Counter()
+    seen: Counter[object] = Counter()
+
+    def is_new(signature: object) -> bool:
+        seen[signature] += 1
+        if seen[signature] <= kept[signature]:
+            return False
+        kept[signature] += 1
+        return True
+
+    for history in histories:
+        seen.clear()
+        for turn in history:
+            # Calls made together may be repeated one by one, so each is counted alone.
+            if calls := [call for call in turn.calls if is_new(call.id or (call.name, as_text(call.arguments)))]:
+                merged.append(replace(turn, calls=calls))
+            elif not turn.calls and is_new((turn.role, turn.answers and turn.answers.id, as_text(turn.content))):
+                merged.append(turn)
+    return merged
+
+
+def align_ids(turns: Sequence[Message]) -> None:
+    """Pairs calls with the results that follow them, by order, where their ids disagree or a result has none.
+
+    A call in the Responses API has two ids, and OpenLLMetry records the one that results do not use."""
+    rounds: list[tuple[list[Call], list[Call]]] = []
+    for turn in turns:
+        if turn.answers and rounds:
+            rounds[-1][1].append(turn.answers)
+        elif turn.role != "system":
+            rounds.append((turn.calls, []))
+    renamed: dict[str | None, str] = {}
+    for calls, results in rounds:
+        shared = {call.id for call in calls} & {result.id for result in results} - {None}
+        calls_left, results_left = ([each for each in side if each.id not in shared] for side in (calls, results))
+        if len(calls_left) != len(results_left):
+            continue
+        for call, result in zip(calls_left, results_left, strict=True):
+            if call.id and result.id and result.name in (None, call.name):
+                renamed[call.id] = result.id
+            elif not (result.id or result.name):
+                result.id, result.name = call.id, call.name
+    for turn in turns:
+        for call in turn.calls:
+            call.id = renamed.get(call.id, call.id)
+
+
+def add_tool_steps(turns: list[Message], tools: Sequence[Step]) -> None:
+    """Adds the calls and results that only the tools' own spans record, ahead of the final answer."""
+    requested: dict[str | None, list[Call]] = defaultdict(list)
+    for call in (call for turn in turns for call in turn.calls):
+        requested[call.name].append(call)
+    answered = {turn.answers.id or turn.answers.name for turn in turns if turn.answers}
+    added: list[Message] = []
+    # Latest first, because the earliest calls may be history from before this trace.
+    for step in reversed(tools):
+        ran = Call(step.call_id, step.tool_name, tool_arguments(step.input))
+        known = _take(requested[step.tool_name], ran)
+        call = known or ran
+        if step.output is not None and not (known and answered & {call.id or call.name, call.name}):
+            added.append(Message("tool", tool_result(step.output), answers=call))
+        if not known:
+            added.append(Message("assistant", calls=[call]))
+    position = len(turns) - bool(final_answer(turns))
+    turns[position:position] = reversed(added)
+
+
+def _take(requested: list[Call], ran: Call) -> Call | None:
+    """Tools that run at once start in any order, and many of their spans have no call id."""
+
+    def fit(position: int) -> tuple[bool, bool, int]:
+        call = requested[position]
+        return bool(ran.id) and call.id == ran.id, call.arguments == ran.arguments, position
+
+    # Looking no further back keeps a trace with thousands of calls from taking quadratic time.
+    recent = range(len(requested))[-100:]
+    return requested.pop(max(recent, key=fit)) if requested else None

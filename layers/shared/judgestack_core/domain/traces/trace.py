@@ -1,0 +1,192 @@
+"""A trace as it arrives, in pieces, and as judges see it once the pieces are put together."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+from pydantic import Field
+
+from judgestack_core.domain import jsontext, limits
+from judgestack_core.domain.base import Record
+from judgestack_core.domain.judges.filters import look_up
+from judgestack_core.domain.traces import transcript
+from judgestack_core.domain.traces.span import Event, Span
+
+SESSION_PREFIX = "session:"
+USER_KEYS = (
+    *("user_id", "user.id", "enduser.id", "userId"),
+    *("langfuse.user.id", "ai.telemetry.metadata.userId", "traceloop.association.properties.user_id"),
+)
+SESSION_KEYS = (
+    *("session_id", "session.id", "gen_ai.conversation.id", "sessionId"),
+    *("langfuse.session.id", "ai.telemetry.metadata.sessionId", "traceloop.association.properties.session_id"),
+)
+BUILT_IN_VARIABLES = (
+    *("user_message", "agent_response", "system_prompt", "conversation", "tool_calls"),
+    *("trace_json", "input", "output"),
+)
+_DESCRIPTIVE_FIELDS = frozenset({"metadata", "name", "tags", "trace_id", *USER_KEYS, *SESSION_KEYS})
+
+Source = Literal["json", "otlp", "polarity", "upload", "session"]
+
+
+class Piece(Record):
+    """What one delivery says about one trace."""
+
+    fields: dict[str, Any] = Field(default_factory=dict)
+    spans: list[Span] | None = None
+    events: list[Event] | None = None
+    members: list[tuple[str, int]] | None = None
+    """For a session: its traces, each with a revision."""
+    timestamp: float | None = Field(None, allow_inf_nan=False)
+    ends: bool = False
+    """Whether this piece says that the trace has ended."""
+
+    @property
+    def user_id(self) -> str | None:
+        return self._first_of(USER_KEYS)
+
+    @property
+    def session_id(self) -> str | None:
+        return self._first_of(SESSION_KEYS)
+
+    def _first_of(self, keys: Sequence[str]) -> str | None:
+        places = [self.fields, self.fields.get("metadata")]
+        places += [each.attributes for each in self.spans or ()] + [each.attributes for each in self.events or ()]
+        for place in places:
+            if place and isinstance(place, dict):
+                for key in keys:
+                    value = place.get(key)
+                    if value is not None and isinstance(value, str | int) and value != "":
+                        return str(value)[: limits.ID_LENGTH]
+        # `user.id` may also be written as an object, {"user": {"id": ...}}.
+        owner = keys[1].partition(".")[0]
+        for place in places[:2]:
+            if isinstance(place, dict) and owner in place and isinstance(value := look_up(place, keys[1]), str | int):
+                return str(value)[: limits.ID_LENGTH]
+        return None
+
+
+@dataclass(slots=True)
+class Arrival:
+    trace_id: str
+    source: Source
+    piece: Piece
+    filename: str | None = None
+    weight: int = 0
+    """The size of what the piece refers to, which counts towards the trace's limit."""
+
+
+class Head(Record):
+    """What is known of a trace without reading its text."""
+
+    id: str
+    source: Source
+    timestamp: float
+    received_at: float
+    updated_at: float
+    revision: int = 1
+    """How many different pieces have arrived."""
+    size: int = 0
+    ended: bool = False
+    own_call: bool | None = None
+    user_id: str | None = None
+    session_id: str | None = None
+    filename: str | None = None
+    removed: Literal["deleted", "expired"] | None = None
+
+    @property
+    def is_session(self) -> bool:
+        return self.source == "session"
+
+
+@dataclass
+class Trace:
+    head: Head
+    fields: dict[str, Any]
+    spans: list[Span] = field(default_factory=list)
+    members: list["Trace"] = field(default_factory=list)
+
+    @cached_property
+    def transcript(self) -> transcript.Transcript:
+        if self.members:
+            return transcript.of_session([member.transcript for member in self.members])
+        return transcript.of_trace(self.fields, self.spans)
+
+    @cached_property
+    def metadata(self) -> dict[str, Any]:
+        merged: dict[str, Any] = {}
+        for member in self.members:
+            merged |= member.metadata
+        for root in (span for span in self.spans if span.is_root):
+            merged |= transcript.metadata_of(root)
+        own = self.fields.get("metadata")
+        return merged | own if isinstance(own, dict) else merged
+
+    @cached_property
+    def span_names(self) -> list[str]:
+        names = [span.name for span in self.spans] + [name for member in self.members for name in member.span_names]
+        return [*names, self.fields["name"]] if isinstance(self.fields.get("name"), str) else names
+
+    @cached_property
+    def content_fields(self) -> dict[str, Any]:
+        """The top-level fields that hold what was said or done, rather than describe the trace."""
+        return {
+            name: value
+            for name, value in self.fields.items()
+            if name not in _DESCRIPTIVE_FIELDS and not jsontext.is_blank(value) and value not in ([], {})
+        }
+
+    @property
+    def has_content(self) -> bool:
+        return bool(self.content_fields) or self.transcript.has_content
+
+    @cached_property
+    def document(self) -> dict[str, Any]:
+        """The whole trace as JSON. JSONPath mappings read this."""
+        document = {"id": self.head.id, **self.fields, "metadata": self.metadata}
+        if self.spans or self.members:
+            document = {"input": self.transcript.input, "output": self.transcript.output} | document
+        if self.spans:
+            document["spans"] = [transcript.describe(span) for span in self.spans]
+        if self.members:
+            document["traces"] = [member.document for member in self.members]
+        return document
+
+    def variable(self, name: str) -> Any:
+        """A top-level field, a built-in variable or a metadata field, in that order. None if it is missing or blank."""
+        value = self.fields.get(name)
+        if jsontext.is_blank(value) and name in BUILT_IN_VARIABLES:
+            value = jsontext.as_text(self.document) if name == "trace_json" else getattr(self.transcript, name)
+        if jsontext.is_blank(value):
+            value = look_up(self.metadata, name)
+        if jsontext.is_blank(value):
+            value = look_up({**self.fields, "id": self.head.id, "metadata": self.metadata}, name)
+        return None if jsontext.is_blank(value) else value
+
+
+def assemble(head: Head, pieces: Iterable[Piece]) -> Trace:
+    """Joins pieces in their order of arrival. A later field replaces an earlier one, and metadata is merged."""
+    fields: dict[str, Any] = {}
+    spans: dict[str, Span] = {}
+    events: list[Event] = []
+    for piece in pieces:
+        earlier, later = fields.get("metadata"), piece.fields.get("metadata")
+        fields |= {name: value for name, value in piece.fields.items() if value is not None or name not in fields}
+        if isinstance(earlier, dict) and isinstance(later, dict):
+            fields["metadata"] = earlier | later
+        for span in piece.spans or ():
+            if span.id not in spans or span.end is not None:
+                spans[span.id] = span
+        events += piece.events or ()
+    _attach(events, spans)
+    return Trace(head, fields, sorted(spans.values(), key=lambda span: (span.start, span.end or 0)))
+
+
+def _attach(events: list[Event], spans: dict[str, Span]) -> None:
+    """Gives each log record to its span, once, however the records were batched."""
+    unique = {jsontext.dump(event): event for event in events}
+    for event in sorted(unique.values(), key=lambda event: event.time):
+        span = spans.setdefault(event.span_id, Span(id=event.span_id, name="", start=event.time, parent_id="unknown"))
+        span.events = [*(span.events or ()), event]
