@@ -14,7 +14,7 @@ REASON = (
 
 def reply_to(request):
     passed = b"BAD" not in request
-    message = {"role": "assistant", "content": json.dumps({"reason": REASON, "passed": passed})}
+    message = {"role": "assistant", "content": json.dumps({"reason": REASON, "answer": "yes" if passed else "no"})}
     for tool, arguments in (
         ("select_choice", {"reasons": REASON, "choice": "Y" if passed else "N"}),
         ("final_result", {"reason": REASON, "pass": passed, "score": float(passed)}),

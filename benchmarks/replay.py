@@ -44,7 +44,7 @@ def nq301(*service):
     for judge, share, kappa in (("gpt-4", 84.8, 0.696), ("text-davinci-003", 83.7, 0.674)):
         said = {str(each["id"]): (each["recorded"][judge], each["human_label"]) for each in items}
         cases = {
-            case: ({"reason": text or "-", "passed": text.lower().startswith("yes")}, label)
+            case: ({"reason": text or "-", "answer": text.lower().startswith("yes")}, label)
             for case, (text, label) in said.items()
         }
         found = align(*service, judge, cases, type="binary")
@@ -71,7 +71,7 @@ def llmbar(*service):
     }.items():
         cases = {
             f"{each['id']}-{each['swapped']}": (
-                {"reason": "recorded", "category": each["completion"]},
+                {"reason": "recorded", "answer": each["completion"]},
                 "Output (a)" if (items[each["id"]]["human_label"] == 1) != each["swapped"] else "Output (b)",
             )
             for each in recorded
@@ -89,7 +89,7 @@ def llm_rubric(*service):
         return sum(n * chance for n, chance in enumerate(item["recorded_probs"]["Q0"], 1))
 
     cases = {
-        str(n): ({"reason": "recorded", "score": expected_value(each)}, each["human"]["Q0"])
+        str(n): ({"reason": "recorded", "answer": expected_value(each)}, each["human"]["Q0"])
         for n, each in enumerate(rows("llm_rubric/items.jsonl"))
     }
     found = align(*service, "rubric", cases, type="score", score_min=1, score_max=4)

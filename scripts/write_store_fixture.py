@@ -14,7 +14,7 @@ from unittest.mock import patch
 from judgestack_core.errors import Invalid, Unavailable
 from judgestack_core.notify import webhook
 from judgestack_core.services import erasure, job_runner, uploads
-from tests.support.model import Refused, ScriptedModel, by_keyword
+from tests.support.model import DRAFTED, Refused, ScriptedModel, by_keyword
 from tests.support.service import PROMPT, on_sqlite
 from tests.support.template import ROOT
 
@@ -25,7 +25,7 @@ TRACES = ("t0", "t20", "large", "spans", "session:s", "session:shared", "t1", "o
 
 def script(call):
     if "You design a judge" in call.system:
-        return {"name": "Drafted", "question": "Is it kind?", "type": "binary", "categories": []}
+        return {"name": "Drafted", "question": "Is it kind?", **DRAFTED}
     if "You improve the prompt" in call.system:
         return {"lesson": "It is too strict.", "prompt": f"Take care. {PROMPT}"}
     if "OUTAGE" in call.prompt:

@@ -6,7 +6,7 @@ from judgestack_core.services import calibration
 from tests.support.data import needs_data
 from tests.support.model import Refused, by_keyword
 
-ALWAYS_PASS = {"reason": "r", "passed": True}
+ALWAYS_PASS = {"reason": "r", "answer": True}
 
 
 def label(service, judge, ids, value, **more):
@@ -226,7 +226,7 @@ def test_improving_reports_a_gain_on_labels_that_it_never_saw(service, model):
     )
     reflections = "".join(call.prompt for call in model.calls if "You improve" in call.system)
     assert not [flip for flip in best["flipped"] if f'question {flip["trace_id"]}"' in reflections]
-    assert "People said false" in reflections
+    assert "People said no" in reflections
     assert 0 < len(model.calls) - 30 <= estimate.calls
     assert service.client.judges.get(judge.id).version == 1
     assert service.client.jobs.promote(job.id).variables == ["user_message", "agent_response"]

@@ -80,7 +80,7 @@ def test_bombs_are_refused_within_little_memory(served):
 
 
 def test_exported_csv_cannot_run_a_formula(local, model):
-    model.says({"reason": "=HYPERLINK(1)", "score": -2})
+    model.says({"reason": "=HYPERLINK(1)", "answer": -2})
     judge = local.judge(continuous=True, type="score", score_min=-5, score_max=5)
     local.client.traces.send([{"id": "@SUM(1)", "input": "q", "output": "a"}])
     local.drain()

@@ -43,7 +43,7 @@ def press(page, name):
 def test_a_user_makes_tries_labels_and_alerts(page, served, inbox):
     sign_in(page, served.url)
     assert_accessible(page)
-    for kind, shown in (("score", "1"), ("classification", "positive"), ("binary", "passed")):
+    for kind, shown in (("score", "1"), ("classification", "positive"), ("binary", "passed (yes)")):
         page.goto(f"{served.url}/app/judges/new")
         page.get_by_label("Name").fill(MARKUP)
         page.get_by_label("Type", exact=True).select_option(kind)

@@ -7,7 +7,7 @@ import pytest
 from judgestack_core.services import judges
 from judgestack_core.services.context import Context
 from judgestack_functions.dashboard.editor import _as_form
-from tests.support.model import by_keyword
+from tests.support.model import DRAFTED, by_keyword
 from tests.support.template import ADMIN_KEY
 from tests.test_access import signed_in
 from tests.test_alignment import labelled_judge, reflecting
@@ -24,7 +24,7 @@ def browser(service):
 
 
 def test_every_linked_page_renders_and_shows_markup_as_text(service, browser, model, inbox):
-    model.script = lambda call: by_keyword(call) | {"reason": MARKUP, "category": MARKUP}
+    model.script = lambda call: by_keyword(call) | {"reason": MARKUP, "answer": MARKUP}
     made = [
         service.judge(MARKUP, continuous=True, prompt=MARKUP + "{{input}}", **fields)
         for fields in ({}, {"type": "score"}, {"type": "classification", "categories": [MARKUP]})
@@ -113,7 +113,7 @@ def test_jobs_show_an_estimate_then_progress_then_a_result_to_promote(service, b
 
 
 def test_a_sentence_leads_to_a_filled_form(service, browser, model):
-    model.says({"name": "Rudeness", "question": "Was it rude?", "type": "binary", "categories": []})
+    model.says({"name": "Rudeness", "question": "Was it rude?", **DRAFTED})
     job = browser.submit("/app/drafts", goal="rude replies").url
     service.drain()
     assert "Was it rude?" in browser.get(re.search(r'href="([^"]+draft=[^"]+)"', browser.get(job).text)[1]).text

@@ -5,7 +5,7 @@ import pytest
 
 from judgestack import NotFoundError
 from judgestack_core.services import erasure
-from tests.support.model import by_keyword
+from tests.support.model import DRAFTED, by_keyword
 
 SECRET = "my passport number is X7731-private"
 
@@ -21,7 +21,7 @@ def holds(service, text):
 def quoting(call):
     quote = SECRET if SECRET in call.prompt else "nothing"
     if "You design a judge" in call.system:
-        return {"name": "Draft", "question": f"Is it like {quote}?", "type": "binary", "categories": []}
+        return {"name": "Draft", "question": f"Is it like {quote}?", **DRAFTED}
     return f"I saw {quote}" if "Broken" in call.prompt else by_keyword(call) | {"reason": f"It says {quote}"}
 
 

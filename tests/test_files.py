@@ -100,7 +100,9 @@ def test_what_cannot_be_read_for_sure_says_why(text, named):
 
 def test_labels_take_a_decimal_comma_and_other_column_names():
     spec = apply_changes(None, {"name": "n", "prompt": "p", "score_max": 5000})
-    rows = list(read_labels(io.BytesIO(b"Trace ID;Score;Labeled by\n007;4,5;ada\nb;1,234;\nc;4.5E+02;\n"), spec))
+    rows = list(
+        read_labels(io.BytesIO(b"Trace ID;Score;Labeled by\n007;4,5;ada\nb;1,234;\nc;4.5E+02;\n"), spec.verdict_type)
+    )
     assert rows[0].fields == {"trace_id": "007", "value": 4.5, "labelled_by": "ada"}
     assert "1,234" in rows[1].problem
     assert rows[2].fields["value"] == 450

@@ -101,7 +101,7 @@ plr.record_llm_call(provider="openai", model="m", input_tokens=1, output_tokens=
 
 
 def test_a_traced_application_is_scored_even_where_its_input_was_cut(served, model):
-    model.script = lambda call: {"reason": "r", "passed": True} if "judge" in call.system else "the answer"
+    model.script = lambda call: {"reason": "r", "answer": True} if "judge" in call.system else "the answer"
     judge = served.client.judges.create(
         "Good", type="binary", prompt=PROMPT, evaluation_settings={"mode": "continuous"}
     )

@@ -4,7 +4,18 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from judgestack_core.ports import ABSENT, EVERYTHING, Add, Delete, KeyRange, Message, Put, WriteConflict, starting_with
+from judgestack_core.ports import (
+    ABSENT,
+    EVERYTHING,
+    FORMAT,
+    Add,
+    Delete,
+    KeyRange,
+    Message,
+    Put,
+    WriteConflict,
+    starting_with,
+)
 from judgestack_core.store.documents import until_written
 
 A, B = ("p", "a"), ("p", "b")
@@ -18,7 +29,7 @@ def table(service):
 def test_items_come_back_as_written_and_missing_ones_are_left_out(table):
     table.transact([Put(A, b"\x00\xff", ABSENT)])
     found = table.get_many([A, B, A])
-    assert (list(found), found[A].body, found[A].revision, found[A].format) == ([A], b"\x00\xff", 1, 1)
+    assert (list(found), found[A].body, found[A].revision, found[A].format) == ([A], b"\x00\xff", 1, FORMAT)
 
 
 @pytest.mark.parametrize("stale", [Put(A, b"new", ABSENT), Put(A, b"new", 7), Delete(A, 7), Put(("p", "none"), b"", 1)])

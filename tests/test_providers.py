@@ -57,7 +57,7 @@ def check_against_the_vendors_types(call):
 )
 def test_requests_fit_the_vendors_own_types(local, model, reference, mode):
     configure(local, model, models={reference: {"output_mode": mode}})
-    model.says({"reason": "r", "category": "safe"})
+    model.says({"reason": "r", "answer": "safe"})
     evaluate(local, reference, "label")
     (call,) = model.calls
     check_against_the_vendors_types(call)
@@ -77,7 +77,11 @@ def test_each_provider_gets_its_own_credentials(service, model):
     )
     assert third.path == "/model/us.amazon.nova-micro-v1%3A0/converse"
     assert "/us-east-1/bedrock/aws4_request" in third.headers["authorization"]
-    assert list(first.body["response_format"]["json_schema"]["schema"]["properties"]) == ["reason", "passed"]
+    assert list(first.body["response_format"]["json_schema"]["schema"]["properties"]) == [
+        "reason",
+        "question",
+        "answer",
+    ]
 
 
 @pytest.mark.parametrize("reference", MODELS)

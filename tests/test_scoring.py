@@ -342,7 +342,7 @@ def test_our_own_calls_are_never_judged(local, model, logged_as):
 
 def test_a_session_is_judged_when_idle_and_again_if_it_resumes(service, model):
     judge = service.judge(continuous=True, prompt="{{conversation}}", settings={"scope": "session"})
-    model.script = lambda call: {"reason": "r", "passed": "fixed, thanks" in call.prompt}
+    model.script = lambda call: {"reason": "r", "answer": "fixed, thanks" in call.prompt}
     for turn, said in enumerate(["help", "still broken", "still broken"]):
         post(service, {"id": f"t{turn}", "input": said, "output": "try this", "metadata": {"session.id": "s"}})
         service.advance(600)

@@ -12,13 +12,12 @@ from sklearn import metrics
 
 from judgestack_core.domain.alignment import agreement, labels
 from judgestack_core.domain.alignment.agreement import Pair
-from judgestack_core.domain.judges.judge import apply_changes
-from judgestack_core.domain.monitoring.conditions import Sample, parse_condition
+from judgestack_core.domain.judges.verdict_types import Binary, Classification, Score
+from judgestack_core.domain.monitoring.conditions import parse_condition
 from judgestack_core.domain.stats import intervals
+from judgestack_core.domain.stats.tally import Sample
 
-BINARY = apply_changes(None, {"name": "n", "prompt": "p", "type": "binary"})
-CLASSES = apply_changes(None, {"name": "n", "prompt": "p", "categories": list("abc")})
-SCORE = apply_changes(None, {"name": "n", "prompt": "p", "score_min": 1, "score_max": 5})
+BINARY, CLASSES, SCORE = Binary(), Classification(dict.fromkeys("abc", "")), Score(1, 5)
 WEIGHTS = st.floats(0.1, 10)
 
 
@@ -76,7 +75,7 @@ def test_score_statistics_match_scipy_and_scikit_learn(given_pairs):
 
 def status(pairs):
     share, point = agreement.agreement(BINARY, pairs).value, agreement.kappa(BINARY, pairs)
-    return agreement.trust(BINARY, pairs, share, point, agreement.kappa_interval(BINARY, pairs)[1])[0]
+    return agreement.status(BINARY, pairs, share, point, agreement.kappa_interval(BINARY, pairs)[1])[0]
 
 
 @pytest.mark.parametrize(
@@ -152,8 +151,8 @@ def fires(generator, minutes):
     for rate in minutes:
         history.append(sum(generator.random() < rate for _ in range(4)))
         spans = (list(history)[-5:], history)
-        if sum(spans[0]) < 0.8 * 4 * len(spans[0]) and rule.is_surely_broken(
-            BINARY, [Sample(4 * len(each), sum(each), 4 * len(each)) for each in spans]
+        if sum(spans[0]) < 0.8 * 4 * len(spans[0]) and rule.surely_holds(
+            [Sample(4 * len(each), sum(each), 4 * len(each)) for each in spans]
         ):
             return True
     return False

@@ -1,7 +1,7 @@
 """Judges, their verdicts and their statistics."""
 
-from judgestack_core.api.behaviors import GalleryEntry, InstallRequest
 from judgestack_core.api.common import Paged
+from judgestack_core.api.gallery import GalleryEntry, InstallRequest
 from judgestack_core.api.judges import (
     ForceQuery,
     JudgeFields,
@@ -44,7 +44,7 @@ def get_judge(context: Context, judge_id: str) -> JudgeView:
 @routes.add("PUT PATCH", "/judges/{judge_id}", "write")
 def update_judge(context: Context, judge_id: str, body: JudgeFields) -> JudgeView:
     """Changes only the fields sent, and makes a new version if anything changed."""
-    return editing.saved_view(context, editing.update(context, judge_id, body.changes()))
+    return editing.revised_view(context, editing.update(context, judge_id, body.changes()))
 
 
 @routes.add("DELETE", "/judges/{judge_id}", "write", 204)
@@ -61,7 +61,7 @@ def list_versions(context: Context, judge_id: str, query: VersionsQuery) -> Page
 @routes.add("POST", "/judges/{judge_id}/restore", "write")
 def restore_version(context: Context, judge_id: str, body: RestoreRequest) -> JudgeView:
     """Makes a new version that asks what an old one asked."""
-    return judges.view(context, editing.restore(context, judge_id, body.version))
+    return editing.revised_view(context, editing.restore(context, judge_id, body.version))
 
 
 @routes.add("GET", "/judges/{judge_id}/verdicts", "read")

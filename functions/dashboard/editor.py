@@ -18,7 +18,9 @@ from judgestack_core.http.request import Request
 from judgestack_core.http.responses import Reply
 from judgestack_core.services import drafting, editing, gallery, jobs, judges, models, on_demand, traces
 from judgestack_core.services.context import Context
+from judgestack_core.services.judges import Revision
 
+from .judges import after_revision
 from .pages import attempt, filled, page, redirect
 
 routes = Routes("/app")
@@ -34,21 +36,24 @@ _AS_JSON = ("variable_mapping", "constants")
 def _as_form(spec: JudgeSpec) -> dict[str, str]:
     settings = spec.evaluation_settings
     values = spec.model_dump(
-        include={"name", "type", "prompt", "model", "description", "score_min", "score_max", "temperature"}
+        include={"name", "type", "prompt", "model", "description", "pass_on", "score_min", "score_max", "temperature"}
     )
     values |= settings.model_dump(exclude={"filter", "requires_vars"}) | {
         "categories": "\n".join(
             " | ".join(filter(None, [each.name, " ".join(each.description.split())])) for each in spec.categories
         ),
+        "outcome_yes": spec.outcomes and spec.outcomes.yes,
+        "outcome_no": spec.outcomes and spec.outcomes.no,
         "variables": ", ".join(spec.variables or ()),
         "filter": "\n".join(map(str, settings.filter)),
         "requires_vars": "on" if settings.requires_vars else "",
     }
     values |= {name: jsontext.dump(value).decode() if (value := getattr(spec, name)) else "" for name in _AS_JSON}
-    return {
-        name: "" if value is None else repr(value).removesuffix(".0") if isinstance(value, float) else value
-        for name, value in values.items()
-    }
+    return {name: _as_field(value) for name, value in values.items()}
+
+
+def _as_field(value: str | float | None) -> str:
+    return repr(value).removesuffix(".0") if isinstance(value, float) else str(value or "")
 
 
 def _lines(text: str) -> list[str]:
@@ -62,6 +67,9 @@ def _from_form(form: Mapping[str, str]) -> dict[str, Any]:
         "prompt": form.get("prompt", ""),
         "variables": form.get("variables", "").replace(",", " ").split() or None,
     }
+    if given.get("type") == "binary":
+        outcomes = {answer: name for answer in ("yes", "no") if (name := given.get(f"outcome_{answer}"))}
+        fields |= {"pass_on": given.get("pass_on"), "outcomes": outcomes or None}
     if given.get("type") == "score":
         fields |= {name: given.get(name) for name in ("score_min", "score_max")}
     if given.get("type") == "classification":
@@ -119,14 +127,13 @@ def edit_judge(context: Context, request: Request, judge_id: str) -> Reply[str]:
 def save_judge(context: Context, request: Request) -> Reply[str]:
     def save() -> Reply[str]:
         changes, judge_id = _from_form(request.form), request.form.get("judge_id")
-        if judge_id:
-            # A field that was not touched is not sent, so nothing is lost in being written into the form and read back.
-            before = _from_form(_as_form(judges.require(context, judge_id).spec))
-            changes = {name: value for name, value in changes.items() if name not in before or value != before[name]}
-        judge = editing.update(context, judge_id, changes) if judge_id else judges.create(context, changes)
-        return redirect(
-            f"/app/judges/{judge.id}" + ("?started=1" if judge.continuous_since == judge.updated_at else "")
-        )
+        if not judge_id:
+            judge = judges.create(context, changes)
+            return after_revision(context, Revision(judge, judge))
+        # A field that was not touched is not sent, so nothing is lost in being written into the form and read back.
+        before = _from_form(_as_form(judges.require(context, judge_id).spec))
+        changes = {name: value for name, value in changes.items() if name not in before or value != before[name]}
+        return after_revision(context, editing.update(context, judge_id, changes))
 
     return attempt(save, lambda problem: _editor(context, request, request.form, problem))
 

@@ -2,6 +2,7 @@
 
 import difflib
 from typing import Any
+from urllib.parse import urlencode
 
 import pydantic_core
 
@@ -9,15 +10,15 @@ from judgestack_core.api.judges import JudgeVersionView, RestoreRequest, Version
 from judgestack_core.api.stats import StatsQuery
 from judgestack_core.api.verdicts import VerdictQuery
 from judgestack_core.domain.judges.judge import Judge
-from judgestack_core.domain.stats import intervals
-from judgestack_core.domain.stats.tally import Totals
+from judgestack_core.domain.judges.verdict_types import Metric
 from judgestack_core.domain.times import DAY
 from judgestack_core.errors import JudgestackError
 from judgestack_core.http.api import Routes
 from judgestack_core.http.request import Request
 from judgestack_core.http.responses import Reply
-from judgestack_core.services import editing, judges, previews, stats, verdicts
+from judgestack_core.services import alerts, editing, judges, previews, stats, verdicts
 from judgestack_core.services.context import Context
+from judgestack_core.services.judges import Revision
 
 from . import charts
 from .pages import filled, page, redirect
@@ -46,7 +47,28 @@ def judge_page(
     problem: JudgestackError | None = None,
     **values: Any,
 ) -> Reply[str]:
-    return page(context, request, template, problem, judge=judges.views(context, [judge])[0], **values)
+    turned = request.query.get("turned", "").split(",")
+    return page(
+        context,
+        request,
+        template,
+        problem,
+        judge=judges.views(context, [judge])[0],
+        verdict_type=judge.spec.verdict_type,
+        turned_alerts=[each for each in alerts.of_judge(context, judge.id) if each.id in turned] if any(turned) else [],
+        **values,
+    )
+
+
+def after_revision(context: Context, revision: Revision, tab: str = "") -> Reply[str]:
+    """Leads to the judge's page, which then says what the change set off."""
+    judge = revision.after
+    notices = {
+        "turned": ",".join(alert.id for alert in editing.turned_alerts(context, revision)),
+        "started": "1" if judge.continuous_since == judge.updated_at else "",
+    }
+    query = urlencode({name: value for name, value in notices.items() if value})
+    return redirect(f"/app/judges/{judge.id}{tab}?{query}".removesuffix("?"))
 
 
 @routes.add("GET", "", "read")
@@ -73,19 +95,13 @@ def _glance(context: Context, judge: Judge) -> dict[str, Any]:
     """The last 30 days. A classification judge is shown by its commonest category."""
     _, buckets = stats.totals_since(context, judge, 30 * DAY, None)
     whole = stats.overall(judge, buckets)
-    leader = next(iter(whole.by("class")), None) if judge.spec.type == "classification" else None
-
-    def share(totals: Totals) -> float:
-        return (
-            totals.score_sums[0] if judge.spec.type == "score" else totals.counters[f"class:{leader or 'true'}"]
-        ) / totals.rated
-
-    shares = [share(totals) for totals in buckets.values() if totals.rated]
+    verdict_type, leader = judge.spec.verdict_type, next(iter(whole.by("class")), "")
+    metric = verdict_type.headline or Metric("rate", verdict_type.scale, leader)
+    samples = [totals.sample(metric) for totals in buckets.values() if totals.rated]
+    shares = [sample.successes / sample.trials for sample in samples]
     return {
-        "figure": intervals.proportion(whole.counters[f"class:{leader}"], whole.rated)
-        if leader
-        else stats.headline(judge.spec, whole),
-        "leader": leader,
+        "figure": whole.estimate(metric),
+        "leader": None if verdict_type.headline else leader,
         "trend": charts.sparkline(shares) if len(shares) > 1 else None,
         "health": stats.health(context, judge),
     }
@@ -146,5 +162,5 @@ def _diff(old: JudgeVersionView | None, new: JudgeVersionView) -> list[str]:
 
 @routes.add("POST", "/{judge_id}/restore", "write")
 def restore(context: Context, request: Request, judge_id: str) -> Reply[str]:
-    editing.restore(context, judge_id, filled(RestoreRequest, request.form).version)
-    return redirect(f"/app/judges/{judge_id}/versions")
+    revision = editing.restore(context, judge_id, filled(RestoreRequest, request.form).version)
+    return after_revision(context, revision, "/versions")

@@ -5,7 +5,7 @@ from urllib.parse import urlencode
 
 from judgestack_core.api.labels import NewLabel, ReviewRequest
 from judgestack_core.domain.base import validate
-from judgestack_core.domain.judges.judge import JudgeSpec
+from judgestack_core.domain.judges.verdict_types import Binary, VerdictType, yes_or_no
 from judgestack_core.errors import JudgestackError
 from judgestack_core.http.api import Routes
 from judgestack_core.http.request import Request
@@ -28,16 +28,20 @@ class Choice(NamedTuple):
     text: str
 
 
-def choices(spec: JudgeSpec) -> list[Choice]:
-    if spec.type == "binary":
-        return [Choice("y", "true", "Yes, passed"), Choice("n", "false", "No, not passed")]
-    values = [category.name for category in spec.categories]
-    if spec.type == "score":
-        low, high = spec.score_min, spec.score_max
-        if low.is_integer() and high.is_integer() and low >= 0 and low + 1 < high <= 9:
-            return [Choice(str(n), str(n), str(n)) for n in range(int(low), int(high) + 1)]
-        values = [f"{low + (high - low) * n / 4:g}" for n in range(5)]
-    return [Choice(_KEYS[n : n + 1], value, value) for n, value in enumerate(values)]
+def choices(verdict_type: VerdictType) -> list[Choice]:
+    if isinstance(verdict_type, Binary):
+        return [_yes_or_no(verdict_type, value) for value in verdict_type.values]
+    low, high = verdict_type.scale.low, verdict_type.scale.high
+    if low.is_integer() and high.is_integer() and low >= 0 and low + 1 < high <= 9:
+        return [Choice(str(n), str(n), str(n)) for n in range(int(low), int(high) + 1)]
+    names = map(verdict_type.describe, verdict_type.values or [low + (high - low) * n / 4 for n in range(5)])
+    return [Choice(_KEYS[n : n + 1], name, name) for n, name in enumerate(names)]
+
+
+def _yes_or_no(verdict_type: Binary, value: bool) -> Choice:
+    word, name = yes_or_no(value), verdict_type.describe(value)
+    passes = "passed" if verdict_type.passed(value) else "not passed"
+    return Choice(word[0], str(value).lower(), f"{word.capitalize()}, {passes if name == word else name}")
 
 
 def _page(context: Context, request: Request, judge_id: str, problem: JudgestackError | None = None) -> Reply[str]:
@@ -51,7 +55,7 @@ def _page(context: Context, request: Request, judge_id: str, problem: Judgestack
         "label.html",
         problem,
         item=items[0] if items else None,
-        choices=choices(judge.spec),
+        choices=choices(judge.spec.verdict_type),
         report=calibration.report(context, judge_id),
         last=last if last and context.actor in last.labels else None,
     )

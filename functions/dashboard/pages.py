@@ -36,20 +36,11 @@ def csrf_token(request: Request) -> str:
 
 def as_words(value: Any) -> str:
     """Any value as a person would read it, cut short where a page could not hold it."""
-    if isinstance(value, bool):
-        return "passed" if value else "not passed"
-    text = (
-        f"{value:.3g}"
-        if isinstance(value, float)
-        else value
-        if isinstance(value, str)
-        else json.dumps(value, ensure_ascii=False, indent=2)
-    )
-    return (
-        text
-        if len(text) <= MAX_TEXT_CHARACTERS
-        else f"{text[:MAX_TEXT_CHARACTERS]}… ({len(text) - MAX_TEXT_CHARACTERS:,} more characters)"
-    )
+    if isinstance(value, float):
+        return f"{value:.3g}"
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2)
+    left_out = len(text) - MAX_TEXT_CHARACTERS
+    return f"{text[:MAX_TEXT_CHARACTERS]}… ({left_out:,} more characters)" if left_out > 0 else text
 
 
 def _money(usd: float | None) -> str:

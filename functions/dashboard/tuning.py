@@ -8,6 +8,8 @@ from judgestack_core.api.traces import BackfillRequest
 from judgestack_core.api.tuning import CompareRequest, ImproveRequest, PromoteRequest
 from judgestack_core.domain.base import validate
 from judgestack_core.domain.job import Job
+from judgestack_core.domain.judges.judge import apply_changes
+from judgestack_core.domain.judges.verdict_types import VerdictType
 from judgestack_core.errors import JudgestackError
 from judgestack_core.http.api import Routes
 from judgestack_core.http.request import Request
@@ -15,7 +17,7 @@ from judgestack_core.http.responses import Reply
 from judgestack_core.services import backfill, calibration, compare, contests, improve, jobs, judges, stats
 from judgestack_core.services.context import Context
 
-from .judges import judge_page
+from .judges import after_revision, judge_page
 from .pages import attempt, filled, page, redirect
 
 routes = Routes("/app")
@@ -26,9 +28,10 @@ RECENT_JOBS = 30
 def alignment(context: Context, request: Request, judge_id: str) -> Reply[str]:
     report = calibration.report(context, judge_id)
     answers = sorted({*report.confusion, *(verdict for row in report.confusion.values() for verdict in row)})
-    return judge_page(
-        context, request, judges.require(context, judge_id), "alignment.html", report=report, answers=answers
-    )
+    judge = judges.require(context, judge_id)
+    verdict_type = judge.spec.verdict_type
+    names = {verdict_type.scale.class_of(value): verdict_type.describe(value) for value in verdict_type.values}
+    return judge_page(context, request, judge, "alignment.html", report=report, answers=answers, class_names=names)
 
 
 def _jobs_page(
@@ -95,7 +98,23 @@ def start_comparison(context: Context, request: Request, judge_id: str) -> Reply
 
 @routes.add("GET", "/jobs/{job_id}", "read")
 def show_job(context: Context, request: Request, job_id: str) -> Reply[str]:
-    return page(context, request, "job.html", job=jobs.require(context, job_id))
+    return _job_page(context, request, job_id)
+
+
+def _job_page(context: Context, request: Request, job_id: str, problem: JudgestackError | None = None) -> Reply[str]:
+    job = jobs.require(context, job_id)
+    return page(context, request, "job.html", problem, job=job, verdict_type=_verdict_type_of(context, job))
+
+
+def _verdict_type_of(context: Context, job: Job) -> VerdictType | None:
+    """The type of the values in the job's result."""
+    result = job.result or {}
+    if "judge" in result:
+        return apply_changes(None, result["judge"]).verdict_type
+    if "version" in result:
+        compared = judges.require(context, job.judge_id or "", result["version"])
+        return compared.spec.verdict_type_under(judges.require(context, compared.id).spec)
+    return None
 
 
 @routes.add("POST", "/jobs/{job_id}/cancel", "write")
@@ -107,6 +126,6 @@ def cancel_job(context: Context, job_id: str) -> Reply[str]:
 def promote(context: Context, request: Request, job_id: str) -> Reply[str]:
     candidate = filled(PromoteRequest, request.form).candidate
     return attempt(
-        lambda: redirect(f"/app/judges/{contests.promote(context, job_id, candidate).id}/versions"),
-        lambda problem: page(context, request, "job.html", problem, job=jobs.require(context, job_id)),
+        lambda: after_revision(context, contests.promote(context, job_id, candidate), "/versions"),
+        lambda problem: _job_page(context, request, job_id, problem),
     )

@@ -7,9 +7,9 @@ from pydantic import Field
 
 from judgestack_core.api.common import Limit
 from judgestack_core.domain.base import Input
-from judgestack_core.domain.evaluation.verdict import Value
 from judgestack_core.domain.job import Job
-from judgestack_core.domain.judges.judge import Judge, JudgeSpec
+from judgestack_core.domain.judges.judge import Judge
+from judgestack_core.domain.judges.scale import Value
 from judgestack_core.domain.times import iso
 from judgestack_core.services import judges, stats
 from judgestack_core.services.context import Context
@@ -53,25 +53,28 @@ def owner(context: Context) -> dict[str, str]:
     return {"organization_id": context.stack.accounts.organization.id, "project_id": context.workspace_id}
 
 
-def score_and_passed(spec: JudgeSpec, value: Value) -> tuple[float, bool]:
-    """Every result needs both. A score passes from the middle of its range, and a category if it is the first."""
-    if isinstance(value, float):
-        return value, value >= (spec.score_min + spec.score_max) / 2
-    passed = value if isinstance(value, bool) else value == spec.categories[0].name
-    return float(passed), passed
-
-
 class Versions:
     """Reads each judge's version once in a request."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
         self._read: dict[tuple[str, int], Judge | None] = {}
+        self._latest: dict[str, Judge] = {}
 
     def get(self, judge_id: str, version: int) -> Judge | None:
         if (judge_id, version) not in self._read:
             self._read[judge_id, version] = self._context.store.judges.version(judge_id, version)
         return self._read[judge_id, version]
+
+    def score_and_passed(self, judge: Judge, value: Value) -> tuple[float, bool]:
+        """Every result needs both. A score passes from the middle of its range, and a category if it is the first."""
+        if isinstance(value, float):
+            return value, judge.spec.scale.share_of(value) >= 0.5
+        if judge.id not in self._latest:
+            self._latest[judge.id] = self._context.store.judges.get(judge.id) or judge
+        verdict_type = judge.spec.verdict_type_under(self._latest[judge.id].spec)
+        passed = verdict_type.passed(value) if isinstance(value, bool) else value == verdict_type.values[0]
+        return float(bool(passed)), bool(passed)
 
     def of_job(self, job: Job) -> Judge | None:
         return self.get(job.judge_id or "", job.plan.get("version", 0))

@@ -15,7 +15,7 @@ from judgestack_core.http.api import Routes
 from judgestack_core.services import jobs, judges, judging, queued_evaluations, traces
 from judgestack_core.services.context import Context
 
-from .common import PROJECT, WINDOW, Searching, Versions, score_and_passed
+from .common import PROJECT, WINDOW, Searching, Versions
 
 routes = Routes(f"{PROJECT}/trace-evaluations")
 ESTIMATE_SAMPLE = 200
@@ -71,7 +71,7 @@ def list_evaluations(context: Context, query: EvaluationFilter) -> dict[str, Any
     def outcome(job: Job) -> str | None:
         judge = versions.of_job(job)
         return (
-            ("pass" if score_and_passed(judge.spec, job.result["value"])[1] else "fail")
+            ("pass" if versions.score_and_passed(judge, job.result["value"])[1] else "fail")
             if judge and job.result
             else None
         )
@@ -100,12 +100,13 @@ def get_evaluation(context: Context, evaluation_id: str) -> dict[str, Any]:
 @routes.add("GET", "/{evaluation_id}/results", "read")
 def get_result(context: Context, evaluation_id: str) -> dict[str, Any]:
     job = jobs.require(context, evaluation_id, "evaluation")
-    judge = Versions(context).of_job(job)
+    versions = Versions(context)
+    judge = versions.of_job(job)
     row = context.store.evaluations.by_id(job.plan["verdict_id"])
     if not (judge and row and row.answer and row.receipt):
         raise NotFound(job.error or "there is no result yet, or its trace or judge has been deleted", "no_result")
     value, receipt = row.answer.value, row.receipt
-    score, passed = score_and_passed(judge.spec, value)
+    score, passed = versions.score_and_passed(judge, value)
     return {
         "id": row.id,
         "trace_evaluation_id": job.id,

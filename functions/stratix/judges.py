@@ -30,7 +30,7 @@ def get_judge(context: Context, judge_id: str) -> JudgeView:
 
 @routes.add("PATCH", "/{judge_id}", "write")
 def update_judge(context: Context, judge_id: str, body: JudgeFields) -> JudgeView:
-    return judges.view(context, editing.update(context, judge_id, body.changes()))
+    return editing.revised_view(context, editing.update(context, judge_id, body.changes()))
 
 
 @routes.add("DELETE", "/{judge_id}", "write")

@@ -87,5 +87,5 @@ def apply_optimization(context: Context, run_id: str) -> dict[str, Any]:
             "No better prompt was found, so the judge is unchanged.",
         )
     else:
-        judge, message = contests.promote(context, run_id, 0), "The optimized prompt is now the judge's."
+        judge, message = contests.promote(context, run_id, 0).after, "The optimized prompt is now the judge's."
     return {"judge_id": judge.id, "new_version": judge.version, "message": message}

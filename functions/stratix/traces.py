@@ -16,7 +16,7 @@ from judgestack_core.services import erasure, traces, uploads
 from judgestack_core.services.context import Context
 from judgestack_core.store.timeline import Window
 
-from .common import PROJECT, WINDOW, Searching, Versions, owner, score_and_passed
+from .common import PROJECT, WINDOW, Searching, Versions, owner
 
 routes = Routes(f"{PROJECT}/traces")
 
@@ -99,7 +99,7 @@ def _evaluations(context: Context, versions: Versions, trace_id: str) -> dict[st
             "judge_name": judge.spec.name,
             "judge_version": judge.version,
             "created_at": iso(row.changed_at),
-            "passed": score_and_passed(judge.spec, row.answer.value)[1],
+            "passed": versions.score_and_passed(judge, row.answer.value)[1],
         }
         for row in rows
         if row.answer and (judge := versions.get(row.judge_id, row.judge_version))

@@ -24,7 +24,7 @@ def run(model: str | None, models_file: Path | None) -> None:
         say(f"Judgestack is running at {server.url}, judging with {judging_model.reference}.")
         if judging_model.is_embedded:
             say(
-                "This small model is for trying the product. For verdicts to rely on, pass --model (or MODEL= to make)."
+                "This small model takes some seconds for a verdict. To use a hosted one, pass --model (MODEL= to make)."
             )
             server.local.embedded.start(judging_model.name).result()
         client = Judgestack(server.admin_key, server.url, workspace="default")
@@ -43,8 +43,7 @@ def _judge_on_demand(client: Judgestack, judges: list[manifest.Applied], asked: 
     say(f"\nUser:  {asked}\nAgent: {answered}")
     for judge in judges:
         verdict = client.judges.evaluate(judge.id, {"user_message": asked, "agent_response": answered})
-        value = {True: "passed", False: "not passed", None: text_of(verdict.value)}[verdict.passed]
-        say(f"  {judge.name + ' (' + verdict.type + ')':<32}{value:<12}{verdict.reason}")
+        say(f"  {judge.name:<23}{verdict.summary:<23}{verdict.reason}")
 
 
 def _judge_continuously(client: Judgestack, judge: manifest.Applied, traces: list[dict[str, object]]) -> None:

@@ -56,6 +56,7 @@ class EmbeddedModels:
         parameters.hostnames, parameters.port, parameters.api_keys, parameters.ui = ["127.0.0.1"], 0, [key], False
         parameters.n_parallel, parameters.n_ctx = SLOTS, SLOTS * CONTEXT_TOKENS
         parameters.cache_ram_mib, parameters.verbosity, parameters.warmup = 0, 0, False
+        parameters.default_template_kwargs = {"enable_thinking": "false"}  # Thinking would take minutes.
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 2
         parameters.cpuparams.n_threads = parameters.cpuparams_batch.n_threads = min(cores, 8)
         server = xllamacpp.Server(parameters)

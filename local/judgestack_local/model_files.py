@@ -13,8 +13,8 @@ from judgestack_core.errors import NotFound
 from judgestack_core.providers.known import EMBEDDED_MODEL
 from judgestack_local.conversion import convert
 
-_SIZES = {EMBEDDED_MODEL: "3.4 GB to download, and 1.8 GB on disk afterwards"}
-_SOURCE_FILES = ["config.json", "tokenizer.json", "tokenizer_config.json", "model*.safetensors"]
+_SIZES = {EMBEDDED_MODEL: "6.2 GB to download, and 1.9 GB on disk afterwards"}
+_SOURCE_FILES = ["config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja", "model*.safetensors"]
 _PREFERRED_QUANTIZATIONS = ("q8_0", "q4_k_m", "")
 
 
@@ -45,6 +45,5 @@ def _fetch(repository: str, filename: str, scratch: Path) -> Path:
     if filename:
         return Path(huggingface_hub.hf_hub_download(repository, filename, local_dir=scratch))
     huggingface_hub.snapshot_download(repository, allow_patterns=_SOURCE_FILES, local_dir=scratch)
-    print("Converting it to 8-bit GGUF.", file=sys.stderr)
     convert(scratch, scratch / "converted.gguf")
     return scratch / "converted.gguf"

@@ -10,46 +10,32 @@ from judgestack.client import Judgestack
 from judgestack.errors import EvaluationError, InvalidRequestError
 from judgestack_core.api.judges import JudgeView
 from judgestack_core.api.verdicts import Verdict
-from judgestack_core.domain.judges.judge import JudgeSpec, apply_changes
-from judgestack_core.domain.monitoring.conditions import VerdictCondition, parse_condition
+from judgestack_core.domain.monitoring.conditions import WindowCondition, parse_condition
 from judgestack_core.domain.stats.intervals import Estimate
 from judgestack_core.domain.stats.tally import Totals, counts_of_value
 from judgestack_core.errors import Invalid
-
-_DECIDING = {
-    "type",
-    "prompt",
-    "model",
-    "temperature",
-    "categories",
-    "score_min",
-    "score_max",
-    "variable_mapping",
-    "constants",
-}
 
 
 @dataclass
 class Check:
     judge: JudgeView
     version: int
-    spec: JudgeSpec
-    condition: str
-    rule: VerdictCondition
+    written: str
+    condition: WindowCondition
     verdicts: dict[str, Verdict] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
-        return f"{self.judge.name} v{self.version}: {self.condition}"
+        return f"{self.judge.name} v{self.version}: {self.written}"
 
     @property
     def estimate(self) -> Estimate | None:
-        totals = Totals(self.spec.scale)
+        totals = Totals(self.condition.metric.scale)
         for verdict in self.verdicts.values():
             if verdict.value is not None:
-                totals.counters.update(dict(counts_of_value(verdict.value, self.spec.scale)))
-        return self.rule.estimate(self.spec, self.rule.sample(totals)) if totals.rated else None
+                totals.counters.update(dict(counts_of_value(verdict.value, totals.scale)))
+        return totals.estimate(self.condition.metric)
 
     def problem(self, max_failed: float) -> str | None:
         total, estimate = len(self.verdicts) + len(self.failures), self.estimate
@@ -57,10 +43,10 @@ class Check:
             return (
                 f"{len(self.failures)} of {total} evaluations failed; the first: {next(iter(self.failures.values()))}"
             )
-        return None if self.rule.holds(estimate.value) else f"{estimate.value:.4g} misses {self.condition}"
+        return None if self.condition.holds(estimate.value) else f"{estimate.value:.4g} misses {self.written}"
 
 
-def prepare(client: Judgestack, judge: JudgeView, version: int | None, condition: str, *, allow_noisy: bool) -> Check:
+def prepare(client: Judgestack, judge: JudgeView, version: int | None, written: str, *, allow_noisy: bool) -> Check:
     pinned = version or judge.version
     found = client.judges.versions(judge.id, limit=1, cursor=str(pinned + 1)).items
     if not found or found[0].version != pinned:
@@ -68,11 +54,10 @@ def prepare(client: Judgestack, judge: JudgeView, version: int | None, condition
     if judge.alignment_status == "noisy" and not allow_noisy:
         reason = client.judges.alignment(judge.id).reason
         raise Invalid(f"{judge.name!r} is noisy: {reason}. Improve it, or pass --allow-noisy", "noisy_judge")
-    spec = apply_changes(None, found[0].model_dump(include={"name", *_DECIDING}))
-    rule = parse_condition(spec, condition)
-    if rule.kind != "window":
-        raise Invalid(f"a gate needs a rate or a mean, such as pass_rate >= 0.9, not {condition!r}")
-    return Check(judge, pinned, spec, condition, rule)
+    condition = parse_condition(found[0].as_spec().verdict_type_under(judge.as_spec()), written)
+    if not isinstance(condition, WindowCondition):
+        raise Invalid(f"a gate needs a rate or a mean, such as pass_rate >= 0.9, not {written!r}")
+    return Check(judge, pinned, written, condition)
 
 
 def join(client: Judgestack, dataset_id: str, answers: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
@@ -134,7 +119,7 @@ def junit(checks: Sequence[Check], max_failed: float) -> bytes:
         case = ElementTree.SubElement(suite, "testcase", classname="judgestack.gate", name=_for_xml(check.name))
         if problem:
             ElementTree.SubElement(case, "failure", message=_for_xml(problem))
-        lines = [f"{row_id}: {verdict.value}: {verdict.reason}" for row_id, verdict in sorted(check.verdicts.items())]
+        lines = [f"{row_id}: {verdict.summary}: {verdict.reason}" for row_id, verdict in sorted(check.verdicts.items())]
         ElementTree.SubElement(case, "system-out").text = "\n".join(
             map(_for_xml, [*lines, *sorted(check.failures.values())])
         )

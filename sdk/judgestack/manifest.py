@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from judgestack.client import Judgestack
-from judgestack_core.api.alerts import AlertFields
+from judgestack_core.api.alerts import AlertFields, AlertView
 from judgestack_core.api.behaviors import BehaviorFields
 from judgestack_core.api.datasets import NewDataset
-from judgestack_core.api.judges import JudgeFields
+from judgestack_core.api.judges import JudgeFields, JudgeView
 from judgestack_core.domain.base import Input, validate
 from judgestack_core.domain.judges.judge import apply_changes
 from judgestack_core.errors import Invalid, JudgestackError
@@ -145,6 +145,7 @@ def _apply_one(client: Judgestack, kind: str, fields: dict[str, Any], old: Any) 
     volatile = {
         "versions",
         "projected_daily",
+        "turned_alerts",
         "run_count",
         "total_cost_usd",
         "alignment",
@@ -152,16 +153,18 @@ def _apply_one(client: Judgestack, kind: str, fields: dict[str, Any], old: Any) 
         "status",
         "last_notified_at",
     }
-    action = (
-        "created"
-        if old is None
-        else "unchanged"
-        if new.model_dump(exclude=volatile) == old.model_dump(exclude=volatile)
-        else "updated"
-    )
-    secret = getattr(new, "webhook_secret", None)
-    note = f"version {new.version}" if kind == "judge" else f"webhook secret, shown once: {secret}" if secret else ""
-    return Applied(kind, new.name, new.id, action, note)
+    if old is None:
+        return Applied(kind, new.name, new.id, "created", _note(new))
+    is_same = new.model_dump(exclude=volatile) == old.model_dump(exclude=volatile)
+    return Applied(kind, new.name, new.id, "unchanged" if is_same else "updated", _note(new))
+
+
+def _note(saved: Named) -> str:
+    if isinstance(saved, JudgeView):
+        return "; ".join([f"version {saved.version}", *(alert.notice for alert in saved.turned_alerts)])
+    if isinstance(saved, AlertView) and saved.webhook_secret:
+        return f"webhook secret, shown once: {saved.webhook_secret}"
+    return ""
 
 
 def _whole_judge(fields: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """A scripted model on loopback that speaks OpenAI's, Anthropic's and Bedrock's wire formats."""
 
 import json
+import re
 import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -10,6 +11,8 @@ STOPS = {
     "anthropic": {"done": "end_turn", "length": "max_tokens", "refusal": "refusal"},
     "bedrock": {"done": "end_turn", "length": "max_tokens", "refusal": "content_filtered"},
 }
+DRAFTED = {"type": "binary", "categories": [], "yes_means": "is so", "no_means": "is not", "a_yes_is": "a problem"}
+"""The rest of a drafted judge, after its name and question."""
 
 
 @dataclass
@@ -60,14 +63,16 @@ class Call:
 
 
 def by_keyword(call):
-    """Text that says BAD fails, is negative and scores lowest."""
+    """Text that says BAD is answered no, is negative and scores lowest."""
     bad = "BAD" in call.prompt
-    if '"category"' in call.system:
-        return {"reason": "by keyword", "category": "negative" if bad else "positive"}
-    if '"score"' in call.system:
-        low, high = call.system.split("a number from ")[1].split(">")[0].split(" to ")
-        return {"reason": "by keyword", "score": float(low if bad else high)}
-    return {"reason": "by keyword", "passed": not bad}
+    wanted = call.prompt.rpartition('"answer": ')[2]
+    if "category" in wanted:
+        answer = "negative" if bad else "positive"
+    elif bounds := re.search(r"a number from (\S+) to (\S+)>", wanted):
+        answer = float(bounds[1 if bad else 2])
+    else:
+        answer = "no" if bad else "yes"
+    return {"reason": "by keyword", "answer": answer}
 
 
 def _wire_reply(api, said):
@@ -93,7 +98,7 @@ def _wire_reply(api, said):
             else {"type": "text", "text": said.text}
         )
         usage = {"input_tokens": 60, "cache_read_input_tokens": 40, "output_tokens": 20}
-        thinking = {"type": "thinking", "thinking": '{"passed": "draft"}'}
+        thinking = {"type": "thinking", "thinking": '{"answer": "draft"}'}
         return {"model": "snapshot", "content": [thinking, block], "stop_reason": stop, "usage": usage}
     block = {"toolUse": {"input": json.loads(said.text)}} if said.as_tool else {"text": said.text}
     usage = {"inputTokens": 60, "cacheReadInputTokens": 40, "outputTokens": 20}

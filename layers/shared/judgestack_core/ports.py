@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 if TYPE_CHECKING:
     from email.message import EmailMessage
 
-FORMAT = 1
+FORMAT = 2
 """The version of the stored format that this release writes, and the newest that it reads."""
 
 # AWS's limits, which the local adapters enforce too.

@@ -98,6 +98,8 @@ def draft(
     """Propose a judge, and show its verdicts on a few of your traces."""
     import yaml
 
+    from judgestack_core.domain.judges.judge import apply_changes
+
     client = connect()
     result = follow(client, client.judges.draft(goal, writer_model=writer_model)).result or {}
     if save:
@@ -109,10 +111,10 @@ def draft(
         if save
         else yaml.safe_dump({"judges": [result["judge"]]}, sort_keys=False, allow_unicode=True)
     )
+    verdict_type = apply_changes(None, result["judge"]).verdict_type
     for verdict in result["verdicts"]:
-        output.say(
-            " ".join(f"# {verdict['trace_id']}: {output.text_of(verdict['value'])}. {verdict['reason']}".split())
-        )
+        said = "no verdict" if verdict["value"] is None else verdict_type.describe(verdict["value"])
+        output.say(" ".join(f"# {verdict['trace_id']}: {said}. {verdict['reason']}".split()))
     return None
 
 

@@ -29,18 +29,27 @@ if TYPE_CHECKING:
 
 app = group("Create, change, watch and improve judges.")
 verdicts = group("List and export verdicts.")
-gallery = group("Ready judges.")
 
 Type = Annotated[str | None, typer.Option("--type", help="binary, classification or score.")]
 Prompt = Annotated[str | None, typer.Option(help="The question, with {{variables}}.")]
 Categories = Annotated[list[str] | None, typer.Option("--category", help="NAME or NAME=DESCRIPTION; repeat it.")]
+PassOn = Annotated[str | None, typer.Option(help="The good answer to a binary judge's question: yes or no.")]
+Outcomes = Annotated[list[str] | None, typer.Option("--outcome", help="yes=NAME, and again for no=NAME.")]
 Mode = Annotated[str | None, typer.Option(help="on_demand or continuous.")]
 Filters = Annotated[list[str] | None, typer.Option("--filter", help="Such as 'metadata.plan equals pro'; repeat it.")]
 Budget = Annotated[float | None, typer.Option(help="In US dollars.")]
 Passed = Annotated[bool | None, typer.Option("--passed/--not-passed")]
 Status = Annotated[str, typer.Option(help="scored, failed or all.")]
 _SETTINGS = ("mode", "sampling_rate", "filter", "daily_budget_usd", "scope")
-_REPEATED = ("versions", "evaluation_goal", "model_id", "organization_id", "project_id", "projected_daily")
+_REPEATED = (
+    "versions",
+    "evaluation_goal",
+    "model_id",
+    "organization_id",
+    "project_id",
+    "projected_daily",
+    "turned_alerts",
+)
 
 
 def _fields(**options: Any) -> dict[str, Any]:
@@ -49,12 +58,16 @@ def _fields(**options: Any) -> dict[str, Any]:
         fields["categories"] = [
             dict(zip(("name", "description"), each.split("=", 1), strict=False)) for each in fields["categories"]
         ]
+    if "outcomes" in fields:
+        fields["outcomes"] = pairs(fields["outcomes"], "--outcome")
     settings = {name: fields.pop(name) for name in _SETTINGS if name in fields}
     return fields | given(evaluation_settings=settings or None)
 
 
 def show_judge(judge: "JudgeView", as_json: bool) -> None:
     output.record(judge, as_json, leave_out=_REPEATED)
+    for alert in judge.turned_alerts:
+        output.warn(f"Note: {alert.notice}.")
     if (day := judge.projected_daily) and not as_json:
         spend = (
             f"{day.calls:,} calls a day, costing {output.money(day.cost_usd)}"
@@ -70,6 +83,8 @@ def create(
     prompt: Prompt = None,
     judge_type: Type = None,
     model: str | None = None,
+    pass_on: PassOn = None,
+    outcome: Outcomes = None,
     category: Categories = None,
     score_min: float | None = None,
     score_max: float | None = None,
@@ -84,6 +99,8 @@ def create(
         "prompt": prompt,
         "type": judge_type,
         "model": model,
+        "pass_on": pass_on,
+        "outcomes": outcome,
         "categories": category,
         "score_min": score_min,
         "score_max": score_max,
@@ -98,6 +115,8 @@ def update(
     name: str | None = None,
     prompt: Prompt = None,
     model: str | None = None,
+    pass_on: PassOn = None,
+    outcome: Outcomes = None,
     category: Categories = None,
     mode: Mode = None,
     sampling_rate: float | None = None,
@@ -107,7 +126,14 @@ def update(
 ) -> None:
     """Change the fields given, as a new version."""
     client = connect()
-    asks = {"name": name, "prompt": prompt, "model": model, "categories": category}
+    asks = {
+        "name": name,
+        "prompt": prompt,
+        "model": model,
+        "pass_on": pass_on,
+        "outcomes": outcome,
+        "categories": category,
+    }
     fields = _fields(**asks, mode=mode, sampling_rate=sampling_rate, filter=filters, daily_budget_usd=daily_budget)
     show_judge(client.judges.update(judge_id(client, judge), **fields), as_json)
 
@@ -249,7 +275,7 @@ def list_verdicts(
         )
     )
     shown = [
-        output.plain(each) | {"verdict": each.value, "reason": each.error.message if each.error else each.reason}
+        output.plain(each) | {"verdict": each.summary, "reason": each.error.message if each.error else each.reason}
         for each in found
     ]
     output.table(found if as_json else shown, ("created_at", "trace_id", "judge_version", "verdict", "reason"), as_json)
@@ -275,22 +301,3 @@ def export(
     parts = client.all_pages(client.verdicts.export, judge_id(client, judge), file_format, **filters)
     with file.open("wb") if file else sys.stdout.buffer as stream:
         stream.writelines(part.encode() for part in parts)
-
-
-@gallery.command("list")
-def list_gallery(as_json: Json = False) -> None:
-    """List the ready judges."""
-    output.table(
-        [{"id": entry.id} | entry.judge for entry in connect().gallery.list()], ("id", "type", "description"), as_json
-    )
-
-
-@gallery.command()
-def install(
-    entry: str,
-    model: str | None = None,
-    continuous: Annotated[bool, typer.Option("--continuous", help="Start scoring live traces.")] = False,
-    as_json: Json = False,
-) -> None:
-    """Create a judge from the gallery."""
-    show_judge(connect().gallery.install(entry, model=model, continuous=continuous), as_json)

@@ -35,14 +35,11 @@ def add(
 def import_labels(judge: JudgeName, file: ExistingFile, by: By = None, as_json: Json = False) -> None:
     """Import CSV or JSON Lines with the columns trace_id and value, and optionally labelled_by and note."""
     from judgestack.cli.importing import import_file
-    from judgestack_core.domain.judges.judge import apply_changes
     from judgestack_core.files.labels import read_labels
 
     client = connect()
     found = judge_of(client, judge)
-    spec = apply_changes(
-        None, found.model_dump(include={"name", "type", "prompt", "categories", "score_min", "score_max"})
-    )
+    verdict_type = found.as_spec().verdict_type
 
     def send(rows: "list[Row]", report: "Report") -> None:
         saved = client.labels.add(found.id, (given(labelled_by=by) | row.fields for row in rows))
@@ -50,7 +47,7 @@ def import_labels(judge: JudgeName, file: ExistingFile, by: By = None, as_json: 
         for rejection in saved.rejected:
             report.reject(rows[rejection.index], rejection.error)
 
-    import_file(file, "labels", partial(read_labels, spec=spec), send, LABELS_PER_REQUEST, as_json)
+    import_file(file, "labels", partial(read_labels, verdict_type=verdict_type), send, LABELS_PER_REQUEST, as_json)
 
 
 @app.command("list")
@@ -85,17 +82,17 @@ def review(judge: JudgeName, by: By = None) -> None:
     """Label drawn traces one at a time. An empty answer stops."""
     client = connect()
     found = judge_of(client, judge)
-    choices = {"binary": "yes or no", "classification": ", ".join(each.name for each in found.categories)}
+    verdict_type = found.as_spec().verdict_type
+    choices = " or ".join(map(verdict_type.describe, verdict_type.values)) or f"{found.score_min} to {found.score_max}"
     while items := client.labels.draw(found.id, 1):
         output.say(f"\n--- {items[0].trace_id}\n{items[0].prompt or items[0].conversation}\n")
-        answer = typer.prompt(
-            choices.get(found.type, f"{found.score_min} to {found.score_max}"), "", show_default=False
-        )
+        answer = typer.prompt(choices, "", show_default=False)
         if not answer:
             break
         try:
             saved = client.labels.add(found.id, [given(trace_id=items[0].trace_id, value=answer, labelled_by=by)])
-            output.say(f"The judge said {output.text_of(saved.labels[0].verdict)}.")
+            if (verdict := saved.labels[0].verdict) is not None:
+                output.say(f"The judge said {verdict_type.describe(verdict)}.")
         except InvalidRequestError as error:
             output.warn(error.message)
     alignment = client.judges.alignment(found.id)

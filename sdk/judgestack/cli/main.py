@@ -3,7 +3,7 @@
 import os
 import sys
 
-from judgestack.cli import acting, admin, alignment, judges, labels, release, server, traces
+from judgestack.cli import acting, admin, alignment, gallery, judges, labels, release, server, traces
 from judgestack.cli.common import group
 from judgestack.errors import JudgestackError
 
@@ -17,7 +17,7 @@ judges.app.add_typer(alignment.tuning)
 for name, commands in {
     "judges": judges.app,
     "verdicts": judges.verdicts,
-    "gallery": judges.gallery,
+    "gallery": gallery.app,
     "traces": traces.app,
     "labels": labels.app,
     "jobs": alignment.jobs,

@@ -78,7 +78,7 @@ def get(trace_id: str, as_json: Json = False) -> None:
         | shown
     )
     rows = [
-        {"judge": each.judge_id, "verdict": each.value, "reason": each.reason}
+        {"judge": each.judge_id, "verdict": each.summary, "reason": each.reason}
         for each in trace.verdicts
         if not each.superseded
     ]

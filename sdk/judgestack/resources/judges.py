@@ -7,8 +7,8 @@ from datetime import datetime
 from typing import Any, Literal, TypedDict, Unpack
 
 from judgestack.calls import Call, Mode, Resource, Steps, Timeout, fetch, find, operation, parse, path, send
-from judgestack_core.api.behaviors import GalleryEntry
 from judgestack_core.api.common import CostEstimate, JobView, Paged
+from judgestack_core.api.gallery import GalleryEntry
 from judgestack_core.api.judges import JudgeVersionView, JudgeView
 from judgestack_core.api.labels import Alignment
 from judgestack_core.api.stats import Stats
@@ -31,6 +31,8 @@ class JudgeOptions(TypedDict, total=False):
     variables: Sequence[str] | None
     variable_mapping: Mapping[str, Any]
     constants: Mapping[str, str]
+    pass_on: Literal["yes", "no"]
+    outcomes: Mapping[str, str] | None
     categories: Sequence[str | Mapping[str, str]]
     score_min: float
     score_max: float
@@ -153,11 +155,15 @@ class Judges(Resource[Mode]):
 
     @operation
     def try_draft(
-        self, judge: Mapping[str, Any], inputs: Mapping[str, Any] | None = None, *, trace_id: str | None = None
+        self,
+        judge: Mapping[str, Any],
+        inputs: Mapping[str, Any] | None = None,
+        *,
+        trace_id: str | None = None,
+        trace: Mapping[str, Any] | None = None,
     ) -> Steps[Trial]:
-        return fetch(
-            Trial, Call("POST", "/v1/try", _given(judge=judge, inputs=inputs, trace_id=trace_id), repeatable=False)
-        )
+        body = _given(judge=judge, inputs=inputs, trace_id=trace_id, trace=trace)
+        return fetch(Trial, Call("POST", "/v1/try", body, repeatable=False))
 
     @operation
     def versions(self, id: str, *, limit: int = 100, cursor: str | None = None) -> Steps[Paged[JudgeVersionView]]:

@@ -1,6 +1,6 @@
 """Behaviors, and the gallery of ready judges."""
 
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import Field
 
@@ -13,7 +13,7 @@ from judgestack_core.domain.times import Moment
 
 class Option(Input):
     name: Name
-    value: bool | str | None = Field(None, description="The verdict that it stands for. By default, its name.")
+    value: bool | str | None = Field(None, description="A category, or true for yes. By default, its name.")
     description: Note = ""
     detected: bool | None = Field(None, description="Whether it counts in the detection rate.")
 
@@ -91,13 +91,3 @@ class BehaviorStats(Record):
     alignment_status: AlignmentStatus
     options: list[OptionStats]
     activity: list[Activity]
-
-
-class GalleryEntry(Record):
-    id: str
-    judge: dict[str, Any]
-
-
-class InstallRequest(Input):
-    model: str | None = Field(None, max_length=300)
-    continuous: bool = False

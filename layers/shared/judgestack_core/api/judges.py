@@ -11,13 +11,18 @@ from judgestack_core.domain.judges.judge import (
     Categories,
     Category,
     EvaluationSettings,
-    JudgeType,
+    JudgeSpec,
     Name,
     Note,
     Number,
+    Outcomes,
+    PassOn,
     VariableMapping,
     VariableName,
+    apply_changes,
 )
+from judgestack_core.domain.judges.scale import JudgeType
+from judgestack_core.domain.judges.verdict_types import YesOrNo
 from judgestack_core.domain.times import Moment
 
 
@@ -38,6 +43,8 @@ class JudgeFields(Input):
     variables: list[VariableName] | None = None
     variable_mapping: VariableMapping | None = None
     constants: dict[VariableName, str] | None = None
+    pass_on: PassOn | None = Field(None, description="For a binary judge, the answer that passes: yes by default.")
+    outcomes: Outcomes | None = None
     categories: Categories | None = None
     score_min: Number | None = None
     score_max: Number | None = None
@@ -78,6 +85,8 @@ class JudgeVersionView(Record):
     variables: list[str]
     variable_mapping: VariableMapping
     constants: dict[str, str]
+    pass_on: YesOrNo | None
+    outcomes: Outcomes | None
     categories: list[Category]
     score_min: float | None
     score_max: float | None
@@ -85,6 +94,20 @@ class JudgeVersionView(Record):
     evaluation_settings: EvaluationSettings
     updated_at: Moment
     updated_by: str
+
+    def as_spec(self) -> JudgeSpec:
+        """What the version asks, for a client that reads labels or conditions as the server would."""
+        return apply_changes(None, self.model_dump(include=set(JudgeSpec.model_fields)))
+
+
+class TurnedAlert(Record):
+    id: str
+    name: str
+    condition: str
+
+    @property
+    def notice(self) -> str:
+        return f"the alert {self.name!r} ({self.condition}) now watches for the opposite answer"
 
 
 class Projection(CostEstimate):
@@ -104,6 +127,9 @@ class JudgeView(JudgeVersionView):
     alignment_status: AlignmentStatus
     versions: list[JudgeVersionView] = Field([], description="The latest, oldest first. Lists leave them out.")
     projected_daily: Projection | None = Field(None, description="Given when a change turns continuous mode on.")
+    turned_alerts: list[TurnedAlert] = Field(
+        [], description="Given when a change to `pass_on` makes these alerts watch for the opposite answer."
+    )
 
 
 class DeletedJudge(Record):

@@ -8,8 +8,8 @@ from judgestack_core.api.common import Interval, Rejection, TraceId
 from judgestack_core.api.stats import Corrected
 from judgestack_core.domain.alignment.summary import AlignmentStatus
 from judgestack_core.domain.base import Input, Record
-from judgestack_core.domain.evaluation.verdict import Value
 from judgestack_core.domain.judges.judge import Name
+from judgestack_core.domain.judges.scale import Value
 from judgestack_core.domain.times import Moment
 
 LABELS_PER_REQUEST = 5_000
@@ -17,7 +17,7 @@ LABELS_PER_REQUEST = 5_000
 
 class NewLabel(Input):
     trace_id: TraceId
-    value: bool | int | float | str
+    value: bool | int | float | str = Field(description="For a binary judge, true means yes, whichever answer passes.")
     labelled_by: Name | None = Field(None, description="By default the key's name. One label is kept for each person.")
     note: str | None = Field(None, max_length=1000)
 

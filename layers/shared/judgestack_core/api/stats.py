@@ -7,7 +7,7 @@ from pydantic import Field
 from judgestack_core.api.common import Interval, Version
 from judgestack_core.domain.alignment.summary import AlignmentStatus
 from judgestack_core.domain.base import Input, Record
-from judgestack_core.domain.judges.judge import JudgeType
+from judgestack_core.domain.judges.scale import JudgeType
 from judgestack_core.domain.times import Moment
 
 

@@ -7,7 +7,7 @@ from pydantic import Field
 from judgestack_core.api.common import CostEstimate, Interval
 from judgestack_core.api.judges import JudgeFields
 from judgestack_core.domain.base import Input, Record
-from judgestack_core.domain.evaluation.verdict import Value
+from judgestack_core.domain.judges.scale import Value
 
 Effort = Literal["light", "medium", "heavy"]
 
@@ -80,7 +80,7 @@ class DraftRequest(Input):
 
 class DraftVerdict(Record):
     trace_id: str
-    value: Value | None
+    value: Value | None = Field(description="True means yes.")
     reason: str
 
 

@@ -8,8 +8,9 @@ from judgestack_core.api.common import Limit, TimeQuery, TraceId, Version
 from judgestack_core.api.judges import JudgeFields
 from judgestack_core.domain.base import Input, Record
 from judgestack_core.domain.evaluation.evaluation import Origin
-from judgestack_core.domain.evaluation.verdict import Usage, Value
-from judgestack_core.domain.judges.judge import JudgeType
+from judgestack_core.domain.evaluation.verdict import Usage
+from judgestack_core.domain.judges.scale import JudgeType, Value
+from judgestack_core.domain.judges.verdict_types import YesOrNo
 from judgestack_core.domain.times import Moment
 
 
@@ -26,6 +27,7 @@ class TryRequest(Input):
     judge: JudgeFields
     inputs: dict[str, Any] | None = None
     trace_id: TraceId | None = None
+    trace: dict[str, Any] | None = Field(None, description="A trace in our own JSON, judged without being stored.")
 
 
 class VerdictError(Record):
@@ -40,7 +42,9 @@ class Verdict(Record):
     judge_version: int
     type: JudgeType
     status: Literal["scored", "failed"]
-    passed: bool | None = None
+    passed: bool | None = Field(None, description="Whether `answer` is the judge's current `pass_on`.")
+    answer: YesOrNo | None = None
+    outcome: str | None = Field(None, description="The judge's name for `answer`, if it has `outcomes`.")
     category: str | None = None
     score: float | None = None
     reason: str | None = None
@@ -62,8 +66,17 @@ class Verdict(Record):
 
     @property
     def value(self) -> Value | None:
-        """Whichever of `passed`, `category` and `score` this judge gives."""
-        return next((value for value in (self.passed, self.category, self.score) if value is not None), None)
+        """The answer as a label would give it: true for yes and false for no, the category, or the score."""
+        if self.answer:
+            return self.answer == "yes"
+        return self.score if self.category is None else self.category
+
+    @property
+    def summary(self) -> str:
+        """The verdict in a few words, such as `not passed (refused)`."""
+        if self.answer:
+            return f"{'passed' if self.passed else 'not passed'} ({self.outcome or self.answer})"
+        return self.category or ("" if self.score is None else f"{self.score:g}")
 
 
 class Trial(Record):

@@ -2,33 +2,32 @@
 
 import re
 from collections.abc import Iterator
-from typing import IO
+from typing import IO, Any
 
-from judgestack_core.domain.evaluation.verdict import BadAnswer, read_label
-from judgestack_core.domain.judges.judge import JudgeSpec
+from judgestack_core.domain.judges.scale import Value
+from judgestack_core.domain.judges.verdict_types import BadAnswer, VerdictType
 from judgestack_core.domain.traces.messages import first_of
 from judgestack_core.files.rows import Row, column_name, read_rows
 
 _TRACE = ("trace_id", "traceid", "id")
-_VALUE = ("value", "label", "passed", "category", "score")
+_VALUE = ("value", "label", "passed", "category", "score", "answer", "outcome")
 _LABELLER = ("labelled_by", "labeled_by", "labeller", "labeler")
+# Three digits after the comma could be thousands, so that is refused.
+_DECIMAL_COMMA = re.compile(r"-?\d+,(\d{1,2}|\d{4,})|-?0,\d+")
 
 
-def read_labels(file: IO[bytes], spec: JudgeSpec) -> Iterator[Row]:
+def read_labels(file: IO[bytes], verdict_type: VerdictType) -> Iterator[Row]:
     for row in read_rows(file, {*_TRACE, *_VALUE, *_LABELLER, "note"}, required=_TRACE):
         given = {
             column_name(name): value.strip() if isinstance(value, str) else value for name, value in row.fields.items()
         }
-        trace_id, value = first_of(given, *_TRACE), first_of(given, *_VALUE)
-        if row.problem or trace_id is None or value is None:
+        trace_id, column = first_of(given, *_TRACE), next((name for name in _VALUE if _has(given, name)), None)
+        if row.problem or trace_id is None or column is None:
             problem = f"it has no {'trace_id' if trace_id is None else 'value (or label)'}"
             yield Row(row.place, {}, row.problem or problem)
             continue
-        # A decimal comma. Three digits after it could be thousands, so that is refused.
-        if spec.type == "score" and isinstance(value, str) and re.fullmatch(r"-?\d+,(\d{1,2}|\d{4,})|-?0,\d+", value):
-            value = value.replace(",", ".")
         try:
-            value = read_label(spec, value)
+            value = _value(verdict_type, given, column)
         except BadAnswer as error:
             yield Row(row.place, {}, str(error))
             continue
@@ -39,3 +38,21 @@ def read_labels(file: IO[bytes], spec: JudgeSpec) -> Iterator[Row]:
             "note": given.get("note"),
         }
         yield Row(row.place, {name: each for name, each in label.items() if each is not None})
+
+
+def _has(given: dict[str, Any], column: str) -> bool:
+    return first_of(given, column) is not None
+
+
+def _value(verdict_type: VerdictType, given: dict[str, Any], column: str) -> Value:
+    raw = given[column]
+    if not verdict_type.values and isinstance(raw, str) and _DECIMAL_COMMA.fullmatch(raw):
+        raw = raw.replace(",", ".")
+    value = verdict_type.read_field(column, raw)
+    if value is None:
+        return verdict_type.read_label(raw)
+    # An export of verdicts has both columns, and someone may have corrected only one.
+    answer = str(given.get("answer")).lower()
+    if column == "passed" and answer in ("yes", "no") and value != (answer == "yes"):
+        raise BadAnswer("invalid_label", f"passed is {raw} but answer is {answer}; correct both, or remove one column")
+    return value

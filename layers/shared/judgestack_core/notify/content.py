@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from judgestack_core.domain.evaluation.evaluation import Evaluation
+from judgestack_core.api.verdicts import Verdict
 from judgestack_core.domain.monitoring.alert import Alert, Notice
 from judgestack_core.domain.times import iso
 
@@ -24,7 +24,7 @@ class Content(NamedTuple):
     alert: Alert
     judge_name: str
     notice: Notice
-    examples: Sequence[Evaluation]
+    examples: Sequence[Verdict]
     link: str
 
     @property
@@ -57,7 +57,7 @@ class Content(NamedTuple):
     @property
     def paragraphs(self) -> list[str]:
         note = [] if self.notice.event == "held" else [_TRUST_NOTES[self.notice.trust]]
-        return [self.summary, *note, *(f"Trace {row.trace_id}: {_reason(row)}" for row in self.examples)]
+        return [self.summary, *note, *map(_example, self.examples)]
 
     def webhook_body(self) -> dict[str, Any]:
         notice = self.notice
@@ -76,12 +76,13 @@ class Content(NamedTuple):
             "verdicts": notice.verdicts,
             "examples": [
                 {
-                    "trace_id": row.trace_id,
-                    "verdict_id": row.id,
-                    "value": row.answer and row.answer.value,
-                    "reason": _reason(row),
+                    "trace_id": verdict.trace_id,
+                    "verdict_id": verdict.id,
+                    "value": verdict.value,
+                    "passed": verdict.passed,
+                    "reason": _reason(verdict),
                 }
-                for row in self.examples
+                for verdict in self.examples
             ],
             "link": self.link,
         }
@@ -109,8 +110,12 @@ class Content(NamedTuple):
         return message
 
 
-def _reason(row: Evaluation) -> str:
-    return (row.answer.reason if row.answer else row.failure.message if row.failure else "")[:REASON_CHARACTERS]
+def _example(verdict: Verdict) -> str:
+    return f"Trace {verdict.trace_id}, {verdict.summary or 'no verdict'}: {_reason(verdict)}"
+
+
+def _reason(verdict: Verdict) -> str:
+    return (verdict.error.message if verdict.error else verdict.reason or "")[:REASON_CHARACTERS]
 
 
 def _for_slack(text: str) -> str:

@@ -28,7 +28,7 @@ def _body(_: str, profile: Profile, chat: Chat) -> dict[str, Any]:
     }
     output: dict[str, Any] = {}
     if profile.output_mode == "schema":
-        structure = {"jsonSchema": {"name": "answer", "schema": json.dumps(_without_enums(chat.schema))}}
+        structure = {"jsonSchema": {"name": "answer", "schema": json.dumps(chat.schema)}}
         output["textFormat"] = {"type": "json_schema", "structure": structure}
     elif profile.output_mode == "tool":
         tool = {"name": TOOL_NAME, "description": TOOL_DESCRIPTION, "inputSchema": {"json": chat.schema}}
@@ -41,15 +41,6 @@ def _body(_: str, profile: Profile, chat: Chat) -> dict[str, Any]:
     if profile.temperature is not None:
         body["inferenceConfig"]["temperature"] = profile.temperature
     return body | {"outputConfig": output} if output else body
-
-
-def _without_enums(schema: dict[str, Any]) -> dict[str, Any]:
-    """Bedrock can take minutes to compile a new schema. Without enums, all judges of one type share one."""
-    properties = {
-        name: {key: value for key, value in field.items() if key != "enum"}
-        for name, field in schema["properties"].items()
-    }
-    return schema | {"properties": properties}
 
 
 def _reply(body: dict[str, Any]) -> Reply:

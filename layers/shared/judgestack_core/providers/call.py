@@ -6,7 +6,8 @@ import time
 from collections.abc import Sequence
 from typing import Any, Generic, TypeVar
 
-from judgestack_core.domain.evaluation.verdict import BadAnswer, Failure, Receipt, Usage
+from judgestack_core.domain.evaluation.verdict import Failure, Receipt, Usage
+from judgestack_core.domain.judges.verdict_types import BadAnswer
 from judgestack_core.providers.config import Profile
 from judgestack_core.providers.connection import Address, Connections
 from judgestack_core.providers.failures import REJECTED
@@ -33,11 +34,13 @@ class ModelCall(Generic[T]):
     ) -> None:
         self._request, self._connections, self._limiters, self._deadline = request, connections, limiters, deadline
         self._model = model = request.model
-        examples = request.response_format.examples if model.profile.worked_examples else ()
+        response_format = request.response_format
+        examples = response_format.examples if model.profile.worked_examples else ()
         turns: list[Any] = [turn for asked, said in examples for turn in (("user", asked), ("assistant", said))]
-        # Said last as well as first, so that the judged text never has the last word.
-        turns.append(("user", f"{request.text}\n\n[{mark}] Reply with the JSON object only."))
-        self._chat = Chat(f"{request.response_format.instructions}\n[{mark}]", turns, request.response_format.schema)
+        # No gateway stands before the embedded model, and a random mark would sway so small a model's verdicts.
+        signature = "" if model.is_embedded else f"\n[{mark}]"
+        turns.append(("user", f"{request.text}\n{signature}\n{response_format.closing}"))
+        self._chat = Chat(response_format.instructions + signature, turns, response_format.schema)
         self._overrides: dict[str, Any] = {} if request.temperature is None else {"temperature": request.temperature}
         if request.min_output_tokens > model.profile.max_output_tokens:
             self._overrides["max_output_tokens"] = request.min_output_tokens

@@ -7,7 +7,7 @@ from typing import Any
 from judgestack_core.domain.evaluation.verdict import Usage
 from judgestack_core.providers.config import Prices
 
-EMBEDDED_MODEL = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct"
+EMBEDDED_MODEL = "local/HuggingFaceTB/SmolLM3-3B"
 
 
 def _prices(fresh: float, output: float, cached: float, **more: Any) -> dict[str, Any]:

@@ -29,7 +29,9 @@ class ModelRequest(Generic[T]):
 
     @property
     def size(self) -> int:
-        return len(self.response_format.instructions.encode()) + len(self.text.encode())
+        return sum(
+            len(part.encode()) for part in (self.response_format.instructions, self.text, self.response_format.closing)
+        )
 
     def worst_cost(self) -> float | None:
         """Two paid calls, a token for every byte, and the whole allowance used up both times."""

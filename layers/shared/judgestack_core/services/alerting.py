@@ -8,7 +8,14 @@ from judgestack_core.domain.base import Record
 from judgestack_core.domain.evaluation.evaluation import Evaluation
 from judgestack_core.domain.judges.judge import Judge
 from judgestack_core.domain.monitoring.alert import MAX_EXAMPLES, Alert, AlertEvent, AlertState, Notice
-from judgestack_core.domain.monitoring.conditions import VerdictCondition
+from judgestack_core.domain.monitoring.conditions import (
+    Condition,
+    FailureCondition,
+    HealthCondition,
+    ValueCondition,
+    WindowCondition,
+    fitting_condition,
+)
 from judgestack_core.domain.times import parse_duration
 from judgestack_core.ports import ABSENT, Put
 from judgestack_core.services import alerts, calibration, datasets, delivery, stats
@@ -32,29 +39,39 @@ def check_all(context: Context) -> None:
     listed = alerts.stored(context).all()
     watched = {judge.id: judge for judge in context.store.judges.get_many({alert.judge_id for alert in listed})}
     for alert in listed:
-        if (judge := watched.get(alert.judge_id)) and (rule := alerts.rule_of(alert.condition, judge)):
-            Watch(context, alert, judge, rule).check()
+        if (judge := watched.get(alert.judge_id)) and (
+            condition := fitting_condition(judge.spec.verdict_type, alert.condition)
+        ):
+            Watch(context, alert, judge, condition).check()
 
 
 def on_verdicts(context: Context, judge_id: str, trace_ids: Sequence[str]) -> None:
     rows = [row.value for row in context.store.evaluations.read(judge_id, trace_ids).values()]
     for judge in context.store.judges.get_many([judge_id]):
         for alert in alerts.of_judge(context, judge_id):
-            if (rule := alerts.rule_of(alert.condition, judge)) and rule.kind == "verdict":
+            condition = fitting_condition(judge.spec.verdict_type, alert.condition)
+            if isinstance(condition, ValueCondition | FailureCondition):
                 fresh = [row for row in rows if row.origin == "live" and row.changed_at >= alert.created_at]
-                Watch(context, alert, judge, rule).take([row for row in fresh if rule.matches(judge.spec, row)])
+                Watch(context, alert, judge, condition).take(list(filter(condition.matches, fresh)))
 
 
 class Watch:
-    def __init__(self, context: Context, alert: Alert, judge: Judge, rule: VerdictCondition) -> None:
-        self._context, self._alert, self._judge, self._rule = context, alert, judge, rule
+    def __init__(self, context: Context, alert: Alert, judge: Judge, condition: Condition) -> None:
+        self._context, self._alert, self._judge, self._condition = context, alert, judge, condition
         self._trust = stats.standing_of(context, judge).status
         # Failures and health are facts, whatever the judge's opinions are worth.
-        self._is_held = self._trust == "noisy" and not alert.allow_noisy and rule.metric not in ("status", "health")
+        is_opinion = isinstance(condition, ValueCondition | WindowCondition)
+        self._is_held = is_opinion and self._trust == "noisy" and not alert.allow_noisy
 
     def check(self) -> None:
-        decide = {"window": self._check_window, "health": self._check_health, "verdict": self._digest}[self._rule.kind]
-        self._commit(lambda state: (self._hold(state) if self._is_held else decide(state), []))
+        self._commit(lambda state: (self._decide(state), []))
+
+    def _decide(self, state: AlertState) -> Notice | None:
+        if self._is_held:
+            return self._hold(state)
+        if isinstance(self._condition, WindowCondition):
+            return self._check_window(state, self._condition)
+        return self._check_health(state) if isinstance(self._condition, HealthCondition) else self._digest(state)
 
     def take(self, matching: Sequence[Evaluation]) -> None:
         if self._is_held or not matching:
@@ -141,8 +158,8 @@ class Watch:
         event = self._transition(state, is_broken=health.status != "ok", is_mended=health.status == "ok")
         return event and self._notice(event, detail=f"its health is {health.status}: {health.detail}")
 
-    def _check_window(self, state: AlertState) -> Notice | None:
-        context, judge, rule = self._context, self._judge, self._rule
+    def _check_window(self, state: AlertState, condition: WindowCondition) -> Notice | None:
+        context, judge = self._context, self._judge
         seconds = parse_duration(self._alert.window or "")
         resolution = stats.resolution_for(2 * seconds)
         _, buckets = stats.totals_since(context, judge, 2 * seconds, judge.version)
@@ -150,20 +167,20 @@ class Watch:
         # A trace dated in the future is not in any window yet. A minute's grace allows for senders' clocks.
         longer = {start: totals for start, totals in buckets.items() if start <= context.now + 60}
         window = {start: totals for start, totals in longer.items() if start >= since}
-        samples = [rule.sample(stats.overall(judge, each)) for each in (window, longer)]
+        samples = [stats.overall(judge, each).sample(condition.metric) for each in (window, longer)]
         if not samples[0].verdicts:
             state.status = "no_data"
             return None
-        figure = rule.estimate(judge.spec, samples[0])
-        is_mended = samples[0].verdicts >= MIN_TO_RECOVER and not rule.holds(figure.value)
-        event = self._transition(state, is_broken=rule.is_surely_broken(judge.spec, samples), is_mended=is_mended)
-        examples = self._examples(since) if event == "fired" else []
+        figure = samples[0].estimate(condition.metric)
+        is_mended = samples[0].verdicts >= MIN_TO_RECOVER and not condition.holds(figure.value)
+        event = self._transition(state, is_broken=condition.surely_holds(samples), is_mended=is_mended)
+        examples = self._examples(condition, since) if event == "fired" else []
         return event and self._notice(event, figure=figure, verdicts=samples[0].verdicts, trace_ids=examples)
 
-    def _examples(self, since: float) -> list[str]:
+    def _examples(self, condition: WindowCondition, since: float) -> list[str]:
         def shows_it(row: Evaluation) -> bool:
             is_counted = row.judge_version == self._judge.version and row.origin != "on_demand" and not row.replaced_by
-            return is_counted and row.answer is not None and self._rule.is_example(row.answer.value)
+            return is_counted and row.answer is not None and condition.is_example(row.answer.value)
 
         rows = self._context.store.evaluations.page(self._judge.id, Window(MAX_EXAMPLES, since=since), shows_it).items
         return [row.trace_id or "" for row in rows]

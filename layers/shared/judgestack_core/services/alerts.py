@@ -8,9 +8,10 @@ from judgestack_core.api.alerts import AlertFields, AlertView
 from judgestack_core.api.behaviors import Behavior
 from judgestack_core.api.datasets import Dataset
 from judgestack_core.domain.identifiers import new_id
-from judgestack_core.domain.judges.judge import Judge, fold
+from judgestack_core.domain.judges.judge import Judge
+from judgestack_core.domain.judges.verdict_types import fold, yes_or_no
 from judgestack_core.domain.monitoring.alert import Alert, AlertState, Channel, Delivery
-from judgestack_core.domain.monitoring.conditions import VerdictCondition, parse_condition
+from judgestack_core.domain.monitoring.conditions import fitting_condition, parse_condition
 from judgestack_core.domain.times import DAY, MINUTE, parse_duration
 from judgestack_core.errors import Conflict, Invalid, NotFound
 from judgestack_core.notify import webhook
@@ -54,14 +55,6 @@ def of_judge(context: Context, judge_id: str) -> list[Alert]:
     return [alert for alert in stored(context).all() if alert.judge_id == judge_id]
 
 
-def rule_of(condition: str, judge: Judge) -> VerdictCondition | None:
-    """None once the judge has been edited so that the condition no longer fits it."""
-    try:
-        return parse_condition(judge.spec, condition)
-    except Invalid:
-        return None
-
-
 def create(context: Context, fields: AlertFields, retry: idempotency.Retry | None = None) -> AlertView:
     if not fields.name or not fields.condition:
         raise Invalid(f"{'condition' if fields.name else 'name'}: an alert needs a name and a condition")
@@ -96,7 +89,7 @@ def delete(context: Context, alert_id: str) -> None:
 
 def _build(context: Context, fields: AlertFields, old: Alert | None) -> Alert:
     judge, condition = _subject(context, fields, old)
-    rule = parse_condition(judge.spec, condition)
+    rule = parse_condition(judge.spec.verdict_type, condition)
     window = (fields.window or (old and old.window) or DEFAULT_WINDOW) if rule.kind == "window" else None
     if window and _seconds("window", window) > MAX_WINDOW:
         raise Invalid("window: the longest is 30d")
@@ -133,7 +126,11 @@ def _subject(context: Context, fields: AlertFields, old: Alert | None) -> tuple[
     if judge_id := fields.judge_id or fields.eval_id or (old and old.judge_id):
         return judges.require(context, judge_id), condition
     everyone = context.store.judges.get_many(context.store.judges.ids(MAX_JUDGES_CONSIDERED))
-    fitting = everyone if len(everyone) == 1 else [judge for judge in everyone if rule_of(condition, judge)]
+    fitting = (
+        everyone
+        if len(everyone) == 1
+        else [judge for judge in everyone if fitting_condition(judge.spec.verdict_type, condition)]
+    )
     if len(fitting) != 1 or len(everyone) == MAX_JUDGES_CONSIDERED:
         names = (
             ", ".join(f"{judge.spec.name!r} ({judge.id})" for judge in fitting[:5]) or "none of this workspace's judges"
@@ -147,21 +144,17 @@ def _subject(context: Context, fields: AlertFields, old: Alert | None) -> tuple[
 
 
 def _without_option_names(condition: str, behavior: Behavior, judge: Judge) -> str:
-    """Turns `option == upset` and `rate(upset) > 0.1` into conditions on the verdict that the option stands for."""
+    """Turns `option == upset` and `rate(upset) > 0.1` into conditions on the answer that the option stands for."""
     values = {fold(option.name): option.value for option in behavior.options}
 
     def value_of(name: str) -> str:
         found = values.get(fold(name.strip("\"' ")), name)
-        return str(found).lower() if isinstance(found, bool) else str(found)
+        return yes_or_no(found) if isinstance(found, bool) else str(found)
 
-    is_binary = judge.spec.type == "binary"
     if written := re.fullmatch(r"\s*option\s*(==|!=)\s*(.+)", condition):
-        return f"{'passed' if is_binary else 'category'} {written[1]} {value_of(written[2])}"
+        return f"{'answer' if judge.spec.type == 'binary' else 'category'} {written[1]} {value_of(written[2])}"
     if written := re.fullmatch(r"\s*rate\((.+)\)(.+)", condition):
-        value = value_of(written[1])
-        return (
-            {"true": "pass_rate", "false": "fail_rate"}.get(value, "") if is_binary else f"rate({value})"
-        ) + written[2]
+        return f"rate({value_of(written[1])}){written[2]}"
     return condition
 
 
@@ -206,7 +199,11 @@ def views(context: Context, listed: list[Alert]) -> list[AlertView]:
     watched = {judge.id: judge for judge in context.store.judges.get_many({alert.judge_id for alert in listed})}
     found = []
     for alert in listed:
-        rule = rule_of(alert.condition, watched[alert.judge_id]) if alert.judge_id in watched else None
+        rule = (
+            fitting_condition(watched[alert.judge_id].spec.verdict_type, alert.condition)
+            if alert.judge_id in watched
+            else None
+        )
         state = (
             current[alert.id].value if alert.id in current else AlertState(status="no_data" if alert.window else "ok")
         )

@@ -16,9 +16,10 @@ from judgestack_core.api.behaviors import (
 from judgestack_core.api.common import Paged
 from judgestack_core.api.traces import TraceQuery, TraceSummary
 from judgestack_core.domain.evaluation.evaluation import Evaluation
-from judgestack_core.domain.evaluation.verdict import BadAnswer, Value, class_of, read_value
 from judgestack_core.domain.identifiers import new_id
-from judgestack_core.domain.judges.judge import Judge, JudgeSpec, fold
+from judgestack_core.domain.judges.judge import Judge, JudgeSpec
+from judgestack_core.domain.judges.scale import Value
+from judgestack_core.domain.judges.verdict_types import BadAnswer, fold
 from judgestack_core.domain.stats import intervals
 from judgestack_core.domain.stats.tally import Totals
 from judgestack_core.errors import Invalid, NotFound
@@ -82,7 +83,7 @@ def _save(context: Context, behavior: Behavior, fields: BehaviorFields) -> Behav
     scope = fields.session_scoring and {"enabled": "session", "disabled": "trace"}[fields.session_scoring]
     settings = {"mode": fields.evaluation_mode, "sampling_rate": fields.sampling_rate, "scope": scope}
     changes = {"evaluation_settings": {name: value for name, value in settings.items() if value is not None}}
-    judge = editing.update(context, behavior.judge_id, changes)
+    judge = editing.update(context, behavior.judge_id, changes).after
     _stored(context).save(behavior.id, behavior)
     return view(behavior, judge)
 
@@ -93,7 +94,7 @@ def _flavor(spec: JudgeSpec) -> Any:
 
 def _value(spec: JudgeSpec, written: Any, field: str) -> Value:
     try:
-        return read_value(spec, written)
+        return spec.verdict_type.read_label(written)
     except BadAnswer as problem:
         raise Invalid(f"{field}: {problem}") from None
 
@@ -114,7 +115,8 @@ def options_of(behavior: Behavior, spec: JudgeSpec) -> list[Option]:
     """One for each verdict that the judge can give today, under the behavior's name for it if it has one."""
     plain = [Option(name=each.name, value=each.name, description=each.description) for each in spec.categories]
     if spec.type == "binary":
-        plain = [Option(name="true", value=True), Option(name="false", value=False)]
+        names = (spec.outcomes.yes, spec.outcomes.no) if spec.outcomes else ("true", "false")
+        plain = [Option(name=name, value=value) for name, value in zip(names, (True, False), strict=True)]
     named = {option.value: option for option in behavior.options}
     options = [named.get(option.value, option) for option in plain]
     if any(option.detected for option in options):
@@ -167,9 +169,7 @@ def statistics(context: Context, behavior_id: str, written_range: str) -> Behavi
     recent = context.store.evaluations.page(judge.id, Window(EXAMPLES_FROM, since=since), _is_current).items
 
     def activity(start: float, totals: Totals) -> Activity:
-        counts = {
-            each.name: totals.counters[f"class:{class_of(each.value or False, judge.spec.scale)}"] for each in options
-        }
+        counts = {each.name: totals.count_of(each.value or False) for each in options}
         return Activity(
             start=start,
             scored=totals.rated,

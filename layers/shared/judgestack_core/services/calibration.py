@@ -10,9 +10,9 @@ from judgestack_core.domain.alignment.labels import Case, Frames
 from judgestack_core.domain.alignment.summary import AlignmentSummary
 from judgestack_core.domain.base import Record
 from judgestack_core.domain.evaluation.evaluation import Evaluation
-from judgestack_core.domain.evaluation.verdict import Value
 from judgestack_core.domain.job import Job
 from judgestack_core.domain.judges.judge import Judge, JudgeSpec
+from judgestack_core.domain.judges.scale import Value
 from judgestack_core.ports import ABSENT
 from judgestack_core.services import jobs, judges, stats, trials
 from judgestack_core.services.budget import NOT_YET, OVER_BUDGET
@@ -48,6 +48,8 @@ def report(context: Context, judge_id: str) -> Alignment:
             judge_id=judge_id, status=standing.for_judge(judge.spec).status, reason=_REJUDGING, updating=True
         )
     job = jobs.collection(context).get(f"calibration_{judge_id}")
+    correction = standing.for_judge(judge.spec).correction
+    stored.corrected = stats.corrected(judge.spec.verdict_type, correction) if correction else None
     stored.updating |= job is not None and not job.is_over
     return stored
 
@@ -85,7 +87,6 @@ def refresh(context: Context, judge_id: str, most: int | None = None) -> Alignme
             )
         frames = context.store.of_judge(Frames, judge_id).get(Frames.NAME) or Frames()
         correction = labels.correct(spec, frames.frames, cases)
-        measured.corrected = stats.corrected(spec, correction) if correction else None
         standing = AlignmentSummary(
             basis=spec.basis, alignment=measured.alignment, status=measured.status, correction=correction
         )
@@ -103,7 +104,7 @@ def _unlabelled(cases: Sequence[Case]) -> int:
 
 
 def measure(judge: Judge, cases: Sequence[Case]) -> Alignment:
-    spec = judge.spec
+    spec, verdict_type = judge.spec, judge.spec.verdict_type
     used, pairs, left_out = _pair_up(spec, cases)
     people = [values for case in cases if len(case.labels) > 1 and len(values := case.usable(spec)) > 1]
     found = Alignment(
@@ -113,24 +114,27 @@ def measure(judge: Judge, cases: Sequence[Case]) -> Alignment:
         labels=len(pairs),
         drawn_labels=sum(case.is_reviewed for case in used),
         left_out=left_out,
-        tolerance=agreement.tolerance_of(spec) if spec.type == "score" else None,
-        people_agreement=agreement.between_people(spec, people),
+        tolerance=verdict_type.tolerance,
+        people_agreement=agreement.between_people(verdict_type, people),
         labelled_by_several=len(people),
         updating=AWAITING in left_out,
     )
     if not pairs:
         return found
-    share = agreement.agreement(spec, pairs)
+    share = agreement.agreement(verdict_type, pairs)
     found.alignment, found.interval = share.value, (share.low, share.high)
-    found.kappa, found.kappa_interval = agreement.kappa(spec, pairs), agreement.kappa_interval(spec, pairs)
-    found.status, found.reason = agreement.trust(spec, pairs, share.value, found.kappa, found.kappa_interval[1])
-    found.confusion, found.recall = agreement.confusion(spec, pairs), agreement.recall(spec, pairs)
-    if spec.type == "score":
+    found.kappa, found.kappa_interval = (
+        agreement.kappa(verdict_type, pairs),
+        agreement.kappa_interval(verdict_type, pairs),
+    )
+    found.status, found.reason = agreement.status(
+        verdict_type, pairs, share.value, found.kappa, found.kappa_interval[1]
+    )
+    found.confusion, found.recall = agreement.confusion(verdict_type, pairs), agreement.recall(verdict_type, pairs)
+    if verdict_type.tolerance is not None:
         found.pearson, found.spearman, found.rmse = agreement.score_fit(pairs)
     wrong = [
-        (case, pair)
-        for case, pair in zip(used, pairs, strict=True)
-        if not agreement.agrees(spec, pair.label, pair.verdict)
+        (case, pair) for case, pair in zip(used, pairs, strict=True) if not verdict_type.agree(pair.label, pair.verdict)
     ]
     wrong.sort(key=lambda each: -max(label.at for label in each[0].labels.values()))
     found.disagreements = [

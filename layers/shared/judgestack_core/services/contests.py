@@ -9,14 +9,15 @@ from judgestack_core.api.tuning import Comparison, Contender, Flip
 from judgestack_core.domain.alignment import agreement, labels
 from judgestack_core.domain.alignment.agreement import Pair
 from judgestack_core.domain.base import Record
-from judgestack_core.domain.evaluation.verdict import Value
 from judgestack_core.domain.job import Job
 from judgestack_core.domain.judges.judge import Judge, apply_changes
+from judgestack_core.domain.judges.scale import Value
 from judgestack_core.domain.stats import intervals
 from judgestack_core.errors import Conflict, Invalid
 from judgestack_core.services import editing, jobs, judges, trials
 from judgestack_core.services.context import Context
 from judgestack_core.services.jobs import Next
+from judgestack_core.services.judges import Revision
 
 EXAMPLE_BYTES = 150_000
 MAX_FLIPS = 100
@@ -72,15 +73,16 @@ def advance(
 
 def contender(context: Context, base: Judge, current: Entry, entry: Entry, examples: Sequence[Example]) -> Contender:
     spec = entry.as_judge(base).spec
+    verdict_type = spec.verdict_type
     rows = zip(examples, current.verdicts, entry.verdicts, strict=True)
     both = [(example, before, after) for example, before, after in rows if before is not None and after is not None]
     pairs = [Pair(example.label, after, example.weight) for example, _, after in both]
-    share = agreement.agreement(spec, pairs) if pairs else None
-    was_right = [agreement.agrees(spec, example.label, before) for example, before, _ in both]
-    is_right = [agreement.agrees(spec, example.label, after) for example, _, after in both]
+    share = agreement.agreement(verdict_type, pairs) if pairs else None
+    was_right = [verdict_type.agree(example.label, before) for example, before, _ in both]
+    is_right = [verdict_type.agree(example.label, after) for example, _, after in both]
     fixed = sum(now and not then for then, now in zip(was_right, is_right, strict=True))
     broken = sum(then and not now for then, now in zip(was_right, is_right, strict=True))
-    p_value, kappa = intervals.paired_p_value(fixed, broken), agreement.kappa(spec, pairs) if pairs else None
+    p_value, kappa = intervals.paired_p_value(fixed, broken), agreement.kappa(verdict_type, pairs) if pairs else None
     answerable = sum(verdict is not None for verdict in current.verdicts)
     costs = [cost for cost in entry.costs if cost is not None]
     return Contender(
@@ -97,18 +99,18 @@ def contender(context: Context, base: Judge, current: Entry, entry: Entry, examp
         p_value=p_value,
         cost_per_1000_usd=round(1000 * fmean(costs), 6) if costs and len(costs) == len(entry.costs) else None,
         good_enough=share is not None
-        and agreement.trust(spec, pairs, share.value, kappa, upper=1)[0] == "trusted"
+        and agreement.status(verdict_type, pairs, share.value, kappa, upper=1)[0] == "trusted"
         and len(pairs) >= (1 - MAX_WITHOUT_VERDICT) * answerable
         and not (broken > fixed and p_value < SIGNIFICANT),
         flipped=[
             Flip(trace_id=example.trace_id, label=example.label, before=before, after=after)
             for (example, before, after), then, now in zip(both, was_right, is_right, strict=True)
-            if then != now or not agreement.agrees(spec, before, after)
+            if then != now or not verdict_type.agree(before, after)
         ][:MAX_FLIPS],
     )
 
 
-def promote(context: Context, job_id: str, candidate: int) -> Judge:
+def promote(context: Context, job_id: str, candidate: int) -> Revision:
     """Makes a contender the judge's new version. Its verdicts on the labelled traces are already known."""
     job = jobs.require(context, job_id)
     if job.kind not in ("compare", "improve") or job.status != "succeeded" or job.result is None:
@@ -124,7 +126,7 @@ def promote(context: Context, job_id: str, candidate: int) -> Judge:
             f"the judge has been edited since version {result.version} was compared; compare again", "judge_changed"
         )
     promoted = editing.update(context, judge.id, changes)
-    note = {"promoted_version": promoted.version, "promoted_at": context.now}
+    note = {"promoted_version": promoted.after.version, "promoted_at": context.now}
     jobs.collection(context).change(
         job_id, lambda old: old and old.model_copy(update={"result": (old.result or {}) | note})
     )

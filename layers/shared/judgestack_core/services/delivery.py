@@ -13,6 +13,7 @@ from judgestack_core.notify.content import Content
 from judgestack_core.ports import Put
 from judgestack_core.services import alerts, datasets, judges, stats
 from judgestack_core.services.context import LEASE_SECONDS, Context
+from judgestack_core.services.verdicts import VerdictReader
 
 RETRY_AFTER = (2, 10, 30, 2 * MINUTE, 10 * MINUTE, HOUR, 5 * HOUR, 18 * HOUR)
 
@@ -100,11 +101,13 @@ def _send(context: Context, alert: Alert, delivery: Delivery) -> None:
         datasets.add_traces(context, alert.dataset_id or "", notice.trace_ids)
         return
     rows = context.store.evaluations.read(alert.judge_id, notice.trace_ids)
+    judge = judges.require(context, alert.judge_id)
+    reader = VerdictReader(context, [judge])
     content = Content(
         alert,
-        judges.require(context, alert.judge_id).spec.name,
+        judge.spec.name,
         notice,
-        [rows[trace_id].value for trace_id in notice.trace_ids if trace_id in rows and rows[trace_id].value.id],
+        [reader.view(rows[each].value) for each in notice.trace_ids if each in rows and rows[each].value.id],
         f"{settings.public_url.rstrip('/')}/app/judges/{alert.judge_id}?workspace={context.workspace_id}",
     )
     if delivery.channel == "email":

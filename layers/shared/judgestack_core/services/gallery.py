@@ -1,9 +1,7 @@
 """Ready judges that work on the built-in variables."""
 
-from importlib.resources import files
-
-from judgestack_core.api.behaviors import GalleryEntry, InstallRequest
-from judgestack_core.domain import jsontext
+from judgestack_core.api.gallery import GalleryEntry, InstallRequest
+from judgestack_core.domain.judges import gallery
 from judgestack_core.domain.judges.judge import Judge
 from judgestack_core.errors import NotFound
 from judgestack_core.services import judges
@@ -12,8 +10,10 @@ from judgestack_core.services.idempotency import Retry
 
 
 def entries() -> list[GalleryEntry]:
-    listed = jsontext.load(files("judgestack_core.domain.judges").joinpath("gallery.json").read_bytes())
-    return [GalleryEntry(id=name, judge=judge) for name, judge in listed.items()]
+    return [
+        GalleryEntry.model_validate({"id": name, "judge": judge, "examples": gallery.examples_of(name)})
+        for name, judge in gallery.judges().items()
+    ]
 
 
 def require(entry_id: str) -> GalleryEntry:

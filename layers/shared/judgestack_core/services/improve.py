@@ -8,10 +8,9 @@ from functools import partial
 from typing import NamedTuple
 
 from judgestack_core.api.tuning import Effort, ImproveEstimate, Improvement, ImproveRequest
-from judgestack_core.domain.alignment import agreement
 from judgestack_core.domain.base import Record
 from judgestack_core.domain.evaluation import matching
-from judgestack_core.domain.evaluation.prompts import ResponseFormat, object_schema, verdict_form
+from judgestack_core.domain.evaluation.prompts import ResponseFormat, object_schema, verdict_format
 from judgestack_core.domain.evaluation.replies import read_object
 from judgestack_core.domain.evaluation.verdict import Failure, Usage
 from judgestack_core.domain.identifiers import unit_hash
@@ -149,7 +148,7 @@ def _right(base: Judge, plan: Plan, entry: Entry) -> set[int]:
     return {
         n
         for n, (example, verdict) in rows
-        if verdict is not None and agreement.agrees(base.spec, example.label, verdict)
+        if verdict is not None and base.spec.verdict_type.agree(example.label, verdict)
     }
 
 
@@ -192,8 +191,9 @@ def _reflection(context: Context, judge: Judge, shown: list[Example]) -> str:
     trace_ids = [example.trace_id for example in shown]
     traces, said = context.store.traces.load(trace_ids), trials.known(context, judge, trace_ids)
     cases = context.store.cases(judge.id).read_many(map(trace_key, trace_ids))
+    describe = judge.spec.verdict_type.describe
     sections = [
-        f"The judge's standing instructions:\n{verdict_form(judge.spec).instructions}",
+        f"How the judge is told to reply:\n{verdict_format(judge.spec).closing}",
         f"Its prompt:\n{judge.spec.prompt}",
     ]
     for number, example in enumerate(shown, 1):
@@ -206,8 +206,8 @@ def _reflection(context: Context, judge: Judge, shown: list[Example]) -> str:
             notes = " ".join(label.note for label in case.value.labels.values() if label.note)
             seen = writing.excerpt(as_text(matching.values_for(judge.spec, trace)), MISTAKE_CHARACTERS)
             sections.append(
-                f"Case {number}: {seen}\nThe judge said {as_text(row.answer.value)}: {row.answer.reason[:400]}\n"
-                f"People said {as_text(example.label)}. {notes[:1000]}".rstrip()
+                f"Case {number}: {seen}\nThe judge said {describe(row.answer.value)}: {row.answer.reason[:400]}\n"
+                f"People said {describe(example.label)}. {notes[:1000]}".rstrip()
             )
     return "\n\n".join(sections)
 

@@ -1,7 +1,7 @@
 """Creating, reading and changing judges."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from judgestack_core.api.common import Paged
 from judgestack_core.api.judges import JudgeVersionView, JudgeView
@@ -69,17 +69,22 @@ def create(context: Context, changes: Mapping[str, Any], retry: idempotency.Retr
     )
 
 
-def revise(context: Context, judge_id: str, changes: Mapping[str, Any]) -> tuple[Judge, Judge]:
-    """The judge before and after. They are the same version if nothing changed."""
+class Revision(NamedTuple):
+    """A judge before and after a change. They are the same version if nothing changed."""
 
-    def attempt() -> tuple[Judge, Judge]:
+    before: Judge
+    after: Judge
+
+
+def revise(context: Context, judge_id: str, changes: Mapping[str, Any]) -> Revision:
+    def attempt() -> Revision:
         stored = read(context, judge_id)
         spec = checked_spec(context, stored.value.spec, changes)
         if spec.model_dump() == stored.value.spec.model_dump():
-            return stored.value, stored.value
+            return Revision(stored.value, stored.value)
         judge = _next_version(context, judge_id, stored.value, spec)
         context.store.judges.save(judge, stored.revision)
-        return stored.value, judge
+        return Revision(stored.value, judge)
 
     return until_written(attempt)
 
@@ -174,15 +179,17 @@ def _version_fields(context: Context, judge: Judge) -> dict[str, Any]:
         model_name, company = model.name, model.profile.company
     except Invalid:
         model_name = company = None
+    is_binary, is_score = spec.type == "binary", spec.type == "score"
     return spec.__dict__ | {
+        "pass_on": spec.pass_on if is_binary else None,
         "version": judge.version,
         "evaluation_goal": spec.prompt,
         "model_id": spec.model,
         "model_name": model_name,
         "model_company": company,
         "variables": spec.declared_variables,
-        "score_min": spec.score_min if spec.type == "score" else None,
-        "score_max": spec.score_max if spec.type == "score" else None,
+        "score_min": spec.score_min if is_score else None,
+        "score_max": spec.score_max if is_score else None,
         "updated_at": judge.updated_at,
         "updated_by": judge.updated_by,
     }

@@ -5,7 +5,7 @@ from functools import partial
 
 from judgestack_core.api.common import CostEstimate
 from judgestack_core.domain.evaluation.evaluation import Evaluation, Origin
-from judgestack_core.domain.evaluation.prompts import verdict_form
+from judgestack_core.domain.evaluation.prompts import verdict_format
 from judgestack_core.domain.evaluation.replies import read_answer
 from judgestack_core.domain.evaluation.verdict import Answer, Usage
 from judgestack_core.domain.judges.judge import Judge, JudgeSpec
@@ -17,10 +17,16 @@ from judgestack_core.store.evaluations import new_verdict_id
 
 
 def questions(context: Context, spec: JudgeSpec, prompts: Sequence[Rendered], lane: str) -> list[ModelRequest[Answer]]:
-    model, form = context.stack.catalog.resolve(spec.model), verdict_form(spec)
+    model = context.stack.catalog.resolve(spec.model)
+    form = verdict_format(spec, own_schema=model.is_embedded)
     return [
         ModelRequest(
-            model, form, prompt.text, partial(read_answer, spec, judged_text=prompt.judged_text), lane, spec.temperature
+            model,
+            form,
+            prompt.text,
+            partial(read_answer, spec.verdict_type, judged_text=prompt.judged_text),
+            lane,
+            spec.temperature,
         )
         for prompt in prompts
     ]

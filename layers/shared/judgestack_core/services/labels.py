@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from judgestack_core.api.common import Paged, PageQuery, Rejection
 from judgestack_core.api.labels import LabelsSaved, LabelView, NewLabel
 from judgestack_core.domain.alignment.labels import Case, Label
-from judgestack_core.domain.evaluation.verdict import BadAnswer, Value, read_label
 from judgestack_core.domain.judges.judge import JudgeSpec
+from judgestack_core.domain.judges.scale import Value
+from judgestack_core.domain.judges.verdict_types import BadAnswer
 from judgestack_core.errors import Invalid, NotFound
 from judgestack_core.services import calibration, judges, review, traces, trials
 from judgestack_core.services.context import Context
@@ -62,7 +63,7 @@ def save(context: Context, judge_id: str, given: Sequence[NewLabel]) -> LabelsSa
 
 def _value(spec: JudgeSpec, position: int, label: NewLabel) -> Value:
     try:
-        return read_label(spec, label.value)
+        return spec.verdict_type.read_label(label.value)
     except BadAnswer as problem:
         raise Invalid(f"labels.{position}.value, for trace {label.trace_id!r}: {problem}", "invalid_label") from None
 

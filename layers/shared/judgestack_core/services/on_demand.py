@@ -1,5 +1,7 @@
 """Evaluating while the caller waits."""
 
+from collections.abc import Mapping
+from itertools import islice
 from typing import Any
 
 from judgestack_core.api.verdicts import EvaluateRequest, Trial, TryRequest, Verdict
@@ -7,7 +9,7 @@ from judgestack_core.domain.evaluation import matching
 from judgestack_core.domain.evaluation.evaluation import Evaluation, Skip
 from judgestack_core.domain.identifiers import new_id
 from judgestack_core.domain.judges.judge import Judge, JudgeSpec
-from judgestack_core.domain.judges.template import Rendered, render
+from judgestack_core.domain.judges.template import Rendered, near_miss, render
 from judgestack_core.domain.traces.json_format import read_trace
 from judgestack_core.domain.traces.trace import Head, Trace, assemble
 from judgestack_core.errors import EvaluationFailed, Invalid
@@ -15,17 +17,15 @@ from judgestack_core.services import idempotency, judges, judging, listeners, tr
 from judgestack_core.services.context import BATCH_SECONDS, REQUEST_SECONDS, Context
 from judgestack_core.store.evaluations import new_verdict_id
 
+MAX_NAMES_COMPARED = 100
+
 
 def evaluate(
     context: Context, judge_id: str, request: EvaluateRequest, retry: idempotency.Retry | None = None
 ) -> Verdict:
-    judge = judges.require(context, judge_id, request.version)
-    trace = traces.require(context, request.trace_id) if request.trace_id else None
-    prompt = (
-        prompt_for(judge.spec, request.inputs, trace)
-        if request.trace is None
-        else _prompt_for_unstored(judge.spec, request)
-    )
+    latest = judges.require(context, judge_id)
+    judge = judges.require(context, judge_id, request.version) if request.version else latest
+    prompt, trace = _subject(context, judge.spec, request)
 
     def make(verdict_id: str) -> Evaluation:
         evaluation = run(context, judge, prompt, trace)
@@ -40,7 +40,8 @@ def evaluate(
         found = context.store.evaluations.by_id(verdict_id)
         return found if found and found.answer else None
 
-    return verdicts.view(idempotency.once(context, retry, new_verdict_id(_home(context, request)), find, make))
+    evaluation = idempotency.once(context, retry, new_verdict_id(_home(context, request)), find, make)
+    return verdicts.view(evaluation, judge.spec.verdict_type_under(latest.spec))
 
 
 def _home(context: Context, request: EvaluateRequest) -> str | None:
@@ -53,7 +54,15 @@ def _home(context: Context, request: EvaluateRequest) -> str | None:
     return trace_id
 
 
-def _prompt_for_unstored(spec: JudgeSpec, request: EvaluateRequest) -> Rendered:
+def _subject(context: Context, spec: JudgeSpec, request: EvaluateRequest | TryRequest) -> tuple[Rendered, Trace | None]:
+    """The prompt, and the stored trace that it is about, if any."""
+    if request.trace is not None:
+        return _prompt_for_unstored(spec, request), None
+    trace = traces.require(context, request.trace_id) if request.trace_id else None
+    return prompt_for(spec, request.inputs, trace), trace
+
+
+def _prompt_for_unstored(spec: JudgeSpec, request: EvaluateRequest | TryRequest) -> Rendered:
     """What live scoring would skip is refused, so that a gate cannot pass on an answer that is not there."""
     if request.trace_id or request.inputs:
         raise Invalid("trace: give it alone, without inputs or a trace_id")
@@ -62,16 +71,18 @@ def _prompt_for_unstored(spec: JudgeSpec, request: EvaluateRequest) -> Rendered:
     prompt = matching.prepare(spec, assemble(head, [arrival.piece]))
     if isinstance(prompt, Skip):
         raise Invalid(prompt.message, prompt.code.partition(":")[0])
+    _check_resolved(spec, prompt, {})
     return prompt
 
 
 def try_draft(context: Context, request: TryRequest) -> Trial:
     spec = judges.checked_spec(context, None, {"name": "draft"} | request.judge.changes())
-    trace = traces.require(context, request.trace_id) if request.trace_id else None
-    prompt = prompt_for(spec, request.inputs, trace)
+    prompt, trace = _subject(context, spec, request)
     draft = Judge(id="draft", version=0, spec=spec, created_at=0, updated_at=0, updated_by=context.actor)
     return Trial(
-        prompt=prompt.text, unresolved=prompt.unresolved, verdict=verdicts.view(run(context, draft, prompt, trace))
+        prompt=prompt.text,
+        unresolved=prompt.unresolved,
+        verdict=verdicts.view(run(context, draft, prompt, trace), spec.verdict_type),
     )
 
 
@@ -81,7 +92,28 @@ def prompt_for(spec: JudgeSpec, inputs: dict[str, Any] | None, trace: Trace | No
     if trace and not inputs and not trace.has_content:
         raise Invalid(matching.NO_CONTENT.message, matching.NO_CONTENT.code)
     values = (matching.values_for(spec, trace) if trace else spec.constants) | (inputs or {})
-    return render(spec.prompt, values)
+    prompt = render(spec.prompt, values)
+    _check_resolved(spec, prompt, inputs or {})
+    return prompt
+
+
+def _check_resolved(spec: JudgeSpec, prompt: Rendered, inputs: Mapping[str, Any]) -> None:
+    """Refuses a prompt whose placeholders would be judged in place of what the caller meant to send."""
+    unused = [name for name in islice(inputs, MAX_NAMES_COMPARED) if name not in spec.references]
+    for reference in prompt.unresolved[:MAX_NAMES_COMPARED]:
+        if slip := near_miss(reference, unused):
+            raise Invalid(
+                f"inputs: the prompt does not use {slip!r}, and nothing fills {{{{{reference}}}}}; "
+                f"did you mean {reference!r}?",
+                "misspelled_input",
+            )
+    # A constant is part of the prompt, so it gives the judge nothing to judge.
+    variables = [name for name in spec.references if name not in spec.constants]
+    if variables and set(variables) == set(prompt.unresolved) and inputs.keys().isdisjoint(spec.references):
+        given = f"; the inputs have {', '.join(name[:80] for name in unused[:10])}" if unused else ""
+        raise Invalid(
+            f"nothing fills any of the prompt's references ({', '.join(variables[:10])}){given}", "nothing_to_judge"
+        )
 
 
 def run(

@@ -10,7 +10,6 @@ from judgestack_core.domain.alignment.labels import Case, Draw, Frame, Frames
 from judgestack_core.domain.base import Record
 from judgestack_core.domain.evaluation import matching
 from judgestack_core.domain.evaluation.evaluation import Evaluation
-from judgestack_core.domain.evaluation.verdict import class_of
 from judgestack_core.domain.identifiers import new_id
 from judgestack_core.domain.judges.judge import Judge
 from judgestack_core.domain.judges.template import Rendered
@@ -88,7 +87,7 @@ def _new_queue(context: Context, judge: Judge, runs: int) -> Queue | None:
     strata: dict[str, list[str]] = defaultdict(list)
     for row in rows:
         if row.answer and row.trace_id:
-            strata[class_of(row.answer.value, row.scale)].append(row.trace_id)
+            strata[row.scale.class_of(row.answer.value)].append(row.trace_id)
     if not strata:
         return None
     times = [row.trace_time or 0 for row in rows]

@@ -1,11 +1,13 @@
 """A judge's live statistics and health, from its tallies."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
 from judgestack_core.api.stats import Corrected, JudgeHealth, Point, Rate, Stats, StatsQuery
 from judgestack_core.domain.alignment.summary import AlignmentSummary, Correction
-from judgestack_core.domain.judges.judge import Judge, JudgeSpec
+from judgestack_core.domain.judges.judge import Judge
+from judgestack_core.domain.judges.verdict_types import Metric, VerdictType
 from judgestack_core.domain.stats import intervals
 from judgestack_core.domain.stats.intervals import Estimate
 from judgestack_core.domain.stats.tally import Totals
@@ -56,14 +58,14 @@ def standing_of(context: Context, judge: Judge) -> AlignmentSummary:
 
 
 def for_judge(context: Context, judge_id: str, query: StatsQuery) -> Stats:
-    judge = judges.require(context, judge_id, query.version)
+    latest = judges.require(context, judge_id)
+    judge = judges.require(context, judge_id, query.version) if query.version else latest
+    verdict_type = judge.spec.verdict_type_under(latest.spec)
     seconds = range_seconds(context, query.range)
     since, buckets = totals_since(context, judge, seconds, query.version)
     whole, standing = overall(judge, buckets), standing_of(context, judge)
-    figures = _figures(judge.spec, whole)
-    counts = figures.get("categories") if whole.rated else None
     return Stats(
-        **figures,
+        **_figures(verdict_type, whole),
         judge_id=judge.id,
         type=judge.spec.type,
         version=query.version,
@@ -71,58 +73,62 @@ def for_judge(context: Context, judge_id: str, query: StatsQuery) -> Stats:
         bucket_seconds=resolution_for(seconds),
         failures=whole.by("failed"),
         waiting=whole.by("waiting"),
-        category_rates=counts and {name: _rate(intervals.proportion(n, whole.rated)) for name, n in counts.items()},
+        category_rates=_category_rates(verdict_type, whole),
         mean_latency_ms=round(whole.counters["latency_ms"] / whole.scored, 1) if whole.scored else None,
         alignment=standing.alignment,
         alignment_status=standing.status,
-        corrected=standing.correction and corrected(judge.spec, standing.correction),
-        health=health(context, judges.require(context, judge_id) if query.version else judge),
-        series=[Point(start=start, **_figures(judge.spec, each)) for start, each in buckets.items() if each.seen],
+        corrected=standing.correction and corrected(verdict_type, standing.correction),
+        health=health(context, latest),
+        series=[Point(start=start, **_figures(verdict_type, each)) for start, each in buckets.items() if each.seen],
     )
 
 
-def headline(spec: JudgeSpec, totals: Totals) -> Estimate | None:
-    """The pass rate or the mean score."""
-    if not totals.rated or spec.type == "classification":
-        return None
-    if spec.type == "binary":
-        return intervals.proportion(totals.counters["class:true"], totals.rated)
-    return intervals.mean(totals.rated, *totals.score_sums).scaled(spec.score_min, spec.score_max)
-
-
-def _figures(spec: JudgeSpec, totals: Totals) -> dict[str, Any]:
-    figures: dict[str, Any] = {
+def _figures(verdict_type: VerdictType, totals: Totals) -> dict[str, Any]:
+    return {
         "seen": totals.seen,
         "scored": totals.scored,
         "failed": totals.failed,
         "pending": totals.pending,
         "skipped": totals.by("skipped"),
         "cost_usd": None if totals.counters["unpriced"] else totals.counters["cost"] / 1_000_000,
+        "categories": _category_counts(verdict_type, totals),
+        **_headline(verdict_type, totals.estimate),
     }
-    if spec.type == "classification":
-        figures["categories"] = {category.name: 0 for category in spec.categories} | totals.by("class")
-    return figures | _headline_fields(spec, headline(spec, totals))
 
 
-def _headline_fields(spec: JudgeSpec, estimate: Estimate | None) -> dict[str, Any]:
-    if estimate is None:
-        return {}
-    # Scores are counted in billionths, so further digits would be noise.
-    value = estimate.value if spec.type == "binary" else round(estimate.value, 7)
-    return {"pass_rate" if spec.type == "binary" else "mean": value, "interval": (estimate.low, estimate.high)}
+def _category_counts(verdict_type: VerdictType, totals: Totals) -> dict[str, int] | None:
+    """Includes the categories that only earlier versions had."""
+    return dict.fromkeys(verdict_type.breakdown, 0) | totals.by("class") if verdict_type.breakdown else None
+
+
+def _category_rates(verdict_type: VerdictType, totals: Totals) -> dict[str, Rate] | None:
+    counts = _category_counts(verdict_type, totals)
+    if not counts or not totals.rated:
+        return None
+    return {name: _rate(intervals.proportion(count, totals.rated)) for name, count in counts.items()}
+
+
+def _headline(verdict_type: VerdictType, estimate_of: Callable[[Metric], Estimate | None]) -> dict[str, Any]:
+    """The pass rate or the mean score, with its interval."""
+    metric = verdict_type.headline
+    estimate = metric and estimate_of(metric)
+    return {metric.name: estimate.value, "interval": (estimate.low, estimate.high)} if metric and estimate else {}
 
 
 def _rate(estimate: Estimate) -> Rate:
     return Rate(value=estimate.value, interval=(estimate.low, estimate.high))
 
 
-def corrected(spec: JudgeSpec, correction: Correction) -> Corrected:
-    estimates = correction.estimates
-    if spec.type == "classification":
-        figures: dict[str, Any] = {"categories": {name: _rate(each) for name, each in estimates.items()}}
-    else:
-        figures = _headline_fields(spec, estimates["true" if spec.type == "binary" else "mean"])
-    return Corrected(**figures, **correction.model_dump(include={"labels", "traces", "since", "until"}))
+def corrected(verdict_type: VerdictType, correction: Correction) -> Corrected:
+    rates = {name: _rate(estimate) for name, estimate in correction.estimates.items()}
+    return Corrected(
+        **_headline(verdict_type, correction.estimate),
+        categories=rates if verdict_type.breakdown else None,
+        labels=correction.labels,
+        traces=correction.traces,
+        since=correction.since,
+        until=correction.until,
+    )
 
 
 def health(context: Context, judge: Judge) -> JudgeHealth:

@@ -100,7 +100,7 @@ def detail(context: Context, trace_id: str) -> TraceView:
         fields={name: value for name, value in document.items() if name in trace.fields},
         trace_ids=[member.head.id for member in trace.members],
         variables={name: value for name in BUILT_IN_VARIABLES if (value := trace.variable(name)) is not None},
-        verdicts=[verdicts.view(row) for row in given],
+        verdicts=list(map(verdicts.VerdictReader(context, known.values()).view, given)),
         other_judges=[
             _explain(context, judge, standing.get(judge.id), trace.head)
             for judge in known.values()

@@ -1,38 +1,69 @@
 """Finding verdicts."""
 
+from collections.abc import Iterable
+
 from judgestack_core.api.common import Paged
-from judgestack_core.api.verdicts import Verdict, VerdictQuery
+from judgestack_core.api.verdicts import Verdict, VerdictError, VerdictQuery
 from judgestack_core.domain.evaluation.evaluation import Evaluation
-from judgestack_core.domain.evaluation.verdict import VALUE_FIELDS
-from judgestack_core.domain.judges.judge import fold
+from judgestack_core.domain.judges.judge import Judge
+from judgestack_core.domain.judges.verdict_types import VerdictType, fold, plain_type
 from judgestack_core.errors import Conflict, NotFound
 from judgestack_core.services import judges
 from judgestack_core.services.context import Context
 from judgestack_core.store.timeline import Window
 
 
-def view(row: Evaluation) -> Verdict:
-    judge_type = row.scale if row.scale in VALUE_FIELDS else "score"
-    fields = {
-        "id": row.id,
-        "judge_id": row.judge_id,
-        "judge_version": row.judge_version,
-        "type": judge_type,
-        "status": row.state,
-        "trace_id": row.trace_id,
-        "origin": row.origin,
-        "unresolved": row.unresolved or [],
-        "incomplete": bool(row.incomplete),
-        "superseded": row.replaced_by is not None,
-        "created_at": row.changed_at,
-        "trace_timestamp": row.trace_time,
-        "error": row.failure and row.failure.__dict__,
-    }
-    if row.answer:
-        fields |= {VALUE_FIELDS[judge_type]: row.answer.value, "reason": row.answer.reason}
-    if row.receipt:
-        fields |= row.receipt.__dict__ | {"adjustments": row.receipt.adjustments or []}
-    return Verdict.model_validate(fields)
+def view(row: Evaluation, verdict_type: VerdictType) -> Verdict:
+    receipt, failure = row.receipt, row.failure
+    verdict = Verdict(
+        id=row.id or "",
+        judge_id=row.judge_id,
+        judge_version=row.judge_version,
+        type=row.scale.type,
+        status="scored" if row.answer else "failed",
+        **(verdict_type.fields_of(row.answer.value) if row.answer else {}),
+        reason=row.answer.reason if row.answer else None,
+        error=failure and VerdictError(code=failure.code, message=failure.message, raw_reply=failure.raw_reply),
+        trace_id=row.trace_id,
+        origin=row.origin,
+        unresolved=row.unresolved or [],
+        incomplete=bool(row.incomplete),
+        superseded=row.replaced_by is not None,
+        created_at=row.changed_at,
+        trace_timestamp=row.trace_time,
+    )
+    if receipt:
+        verdict.model, verdict.answered_by, verdict.usage = receipt.model, receipt.answered_by, receipt.usage
+        verdict.calls, verdict.latency_ms, verdict.cost_usd = receipt.calls, receipt.latency_ms, receipt.cost_usd
+        verdict.adjustments = receipt.adjustments or []
+    return verdict
+
+
+class VerdictReader:
+    """Reads stored verdicts as their judges stand today, fetching each judge once."""
+
+    def __init__(self, context: Context, known: Iterable[Judge] = ()) -> None:
+        self._judges = context.store.judges
+        self._latest: dict[str, Judge | None] = {judge.id: judge for judge in known}
+        self._types: dict[tuple[str, int], VerdictType] = {}
+
+    def view(self, row: Evaluation) -> Verdict:
+        return view(row, self.type_of(row))
+
+    def type_of(self, row: Evaluation) -> VerdictType:
+        if (row.judge_id, row.judge_version) not in self._types:
+            self._types[row.judge_id, row.judge_version] = self._find_type(row)
+        return self._types[row.judge_id, row.judge_version]
+
+    def _find_type(self, row: Evaluation) -> VerdictType:
+        if row.judge_id not in self._latest:
+            self._latest[row.judge_id] = self._judges.get(row.judge_id)
+        latest = self._latest[row.judge_id]
+        if latest and latest.version == row.judge_version:
+            return latest.spec.verdict_type
+        if latest and (judge := self._judges.version(row.judge_id, row.judge_version)):
+            return judge.spec.verdict_type_under(latest.spec)
+        return plain_type(row.scale, self._judges.last_pass_on(row.judge_id))
 
 
 def get(context: Context, verdict_id: str) -> Verdict:
@@ -40,7 +71,7 @@ def get(context: Context, verdict_id: str) -> Verdict:
     found = context.store.evaluations.by_id(verdict_id)
     if found is None:
         raise NotFound(f"there is no verdict {verdict_id[:80]!r} in this workspace", "verdict_not_found")
-    return view(found)
+    return VerdictReader(context).view(found)
 
 
 def delete(context: Context, verdict_id: str) -> None:
@@ -53,20 +84,21 @@ def delete(context: Context, verdict_id: str) -> None:
 
 def page(context: Context, judge_id: str, query: VerdictQuery) -> Paged[Verdict]:
     """Newest first, by the time of judging."""
-    judges.require(context, judge_id)
+    reader = VerdictReader(context, [judges.require(context, judge_id)])
+
+    def is_match(row: Evaluation) -> bool:
+        return row.id is not None and _matches(row, reader.type_of(row), query)
+
     if query.trace_id:
-        rows = [
-            row
-            for row in context.store.evaluations.of_trace(query.trace_id, judge_id)
-            if row.id and _matches(row, query)
-        ]
-        return Paged(items=[view(row) for row in sorted(rows, key=lambda row: -row.changed_at)][: query.limit])
-    window = Window(query.limit, query.cursor, query.since, query.until)
-    found = context.store.evaluations.page(judge_id, window, lambda row: _matches(row, query))
-    return Paged(items=[view(row) for row in found.items], next_cursor=found.next_cursor)
+        rows = filter(is_match, context.store.evaluations.of_trace(query.trace_id, judge_id))
+        return Paged(items=[reader.view(row) for row in sorted(rows, key=lambda row: -row.changed_at)][: query.limit])
+    found = context.store.evaluations.page(
+        judge_id, Window(query.limit, query.cursor, query.since, query.until), is_match
+    )
+    return Paged(items=[reader.view(row) for row in found.items], next_cursor=found.next_cursor)
 
 
-def _matches(row: Evaluation, query: VerdictQuery) -> bool:
+def _matches(row: Evaluation, verdict_type: VerdictType, query: VerdictQuery) -> bool:
     value = row.answer.value if row.answer else None
     return (
         query.status in ("all", row.state)
@@ -75,7 +107,7 @@ def _matches(row: Evaluation, query: VerdictQuery) -> bool:
         and query.superseded in (None, row.replaced_by is not None)
         and (query.since is None or row.changed_at >= query.since)
         and (query.until is None or row.changed_at < query.until)
-        and (query.passed is None or value is query.passed)
+        and (query.passed is None or (value is not None and verdict_type.passed(value) is query.passed))
         and (query.category is None or (isinstance(value, str) and fold(value) == fold(query.category)))
         and (query.min_score is None or (isinstance(value, float) and value >= query.min_score))
         and (query.max_score is None or (isinstance(value, float) and value <= query.max_score))

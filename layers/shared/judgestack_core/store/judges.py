@@ -6,9 +6,17 @@ list a workspace's judges and its continuous ones, so that neither list reads a 
 
 from collections.abc import Iterable
 
+from judgestack_core.domain.base import Record
 from judgestack_core.domain.judges.judge import Judge
+from judgestack_core.domain.judges.verdict_types import YesOrNo
 from judgestack_core.ports import ABSENT, Add, Delete, Key, Put, Table, Write
 from judgestack_core.store.documents import Collection, Stored, decode
+
+
+class JudgeTombstone(Record):
+    """What is needed to read the verdicts that a deleted judge leaves."""
+
+    pass_on: YesOrNo = "yes"
 
 
 class Judges:
@@ -16,12 +24,16 @@ class Judges:
         self._table, self._workspace_id = table, workspace_id
         self._directory, self._continuous = f"{workspace_id}#judges", f"{workspace_id}#continuous"
         self._count: Key = (f"{workspace_id}#counts", "judges")
+        self._tombstones = Collection(table, JudgeTombstone, f"{workspace_id}#deleted-judges")
 
     def partition(self, judge_id: str) -> str:
         return f"{self._workspace_id}#judge#{judge_id[:200]}"
 
     def read(self, judge_id: str) -> Stored[Judge] | None:
         return self._heads(judge_id).read("head")
+
+    def get(self, judge_id: str) -> Judge | None:
+        return self._heads(judge_id).get("head")
 
     def get_many(self, judge_ids: Iterable[str]) -> list[Judge]:
         keys = [(self.partition(judge_id), "head") for judge_id in judge_ids]
@@ -58,15 +70,21 @@ class Judges:
             writes += [Put((self._directory, judge.id)), Add(self._count, {"judges": 1})]
         self._table.transact(writes)
 
-    def delete(self, judge_id: str, revision: int) -> None:
+    def delete(self, judge: Judge, revision: int) -> None:
+        judge_id = judge.id
         self._table.transact(
             [
+                self._tombstones.put(judge_id, JudgeTombstone(pass_on=judge.spec.pass_on)),
                 Delete((self.partition(judge_id), "head"), revision),
                 Delete((self._directory, judge_id)),
                 Delete((self._continuous, judge_id)),
                 Add(self._count, {"judges": -1}),
             ]
         )
+
+    def last_pass_on(self, judge_id: str) -> YesOrNo:
+        """Which answer passed when the judge was deleted."""
+        return (self._tombstones.get(judge_id) or JudgeTombstone()).pass_on
 
     def _heads(self, judge_id: str) -> Collection[Judge]:
         return Collection(self._table, Judge, self.partition(judge_id))

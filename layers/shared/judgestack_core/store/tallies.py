@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from judgestack_core.domain.evaluation.evaluation import Evaluation
 from judgestack_core.domain.evaluation.verdict import Receipt
+from judgestack_core.domain.judges.scale import scale_with_key
 from judgestack_core.domain.stats.tally import Series, counts_of, series_of
 from judgestack_core.domain.times import DAY, HOUR, MINUTE
 from judgestack_core.ports import LAST, Add, KeyRange, Table
@@ -54,7 +55,7 @@ class TallyChange:
         merged: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
         for (minute, series), counters in self._minutes.items():
             for size in RESOLUTIONS:
-                name = f"{minute // size * size:010d}#{series.version}#{series.scale}#{series.replaced:d}#{shard}"
+                name = f"{minute // size * size:010d}#{series.version}#{series.scale.key}#{series.replaced:d}#{shard}"
                 merged[_partition(self._workspace_id, self._judge_id, size), name].update(counters)
         merged[f"{self._workspace_id}#lifetime", f"{self._judge_id}#{shard}"] = self._lifetime
         changed = {key: {name: n for name, n in counters.items() if n} for key, counters in merged.items()}
@@ -74,7 +75,7 @@ class Tallies:
         partition = _partition(self._workspace_id, judge_id, resolution)
         for item in self._table.query(partition, KeyRange(f"{max(int(since), 0):010d}")):
             start, version, scale, replaced, _ = item.key[1].split("#")
-            yield int(start), Series(int(version), scale, replaced == "1"), dict(item.counters)
+            yield int(start), Series(int(version), scale_with_key(scale), replaced == "1"), dict(item.counters)
 
     def has_failures(self, judge_id: str) -> bool:
         days = self.buckets(judge_id, DAY, 0)

@@ -9,8 +9,8 @@ from itertools import combinations
 from typing import NamedTuple
 
 from judgestack_core.domain.alignment.summary import AlignmentStatus
-from judgestack_core.domain.evaluation.verdict import Value, class_of, share_of_range
-from judgestack_core.domain.judges.judge import JudgeSpec
+from judgestack_core.domain.judges.scale import Value
+from judgestack_core.domain.judges.verdict_types import VerdictType
 from judgestack_core.domain.stats import intervals
 from judgestack_core.domain.stats.intervals import Estimate
 
@@ -32,28 +32,20 @@ class Pair(NamedTuple):
     weight: float = 1
 
 
-def tolerance_of(spec: JudgeSpec) -> float:
-    return (spec.score_max - spec.score_min) / 8 if spec.tolerance is None else spec.tolerance
-
-
-def agrees(spec: JudgeSpec, one: Value, other: Value) -> bool:
-    return abs(float(one) - float(other)) <= tolerance_of(spec) + 1e-9 if spec.type == "score" else one == other
-
-
-def agreement(spec: JudgeSpec, pairs: Sequence[Pair]) -> Estimate:
+def agreement(verdict_type: VerdictType, pairs: Sequence[Pair]) -> Estimate:
     """Unequal weights widen the interval, by Kish's effective sample size."""
     total = math.fsum(pair.weight for pair in pairs)
-    share = math.fsum(pair.weight for pair in pairs if agrees(spec, pair.label, pair.verdict)) / total
+    share = math.fsum(pair.weight for pair in pairs if verdict_type.agree(pair.label, pair.verdict)) / total
     effective = total**2 / math.fsum(pair.weight**2 for pair in pairs)
     return intervals.proportion(share * effective, effective)._replace(value=share)
 
 
-def kappa(spec: JudgeSpec, pairs: Sequence[Pair]) -> float | None:
+def kappa(verdict_type: VerdictType, pairs: Sequence[Pair]) -> float | None:
     """Cohen's kappa; for scores, with quadratic weights. None where everyone only ever gave one answer."""
     cells: dict[tuple[Value, Value], float] = defaultdict(float)
     for label, verdict, weight in pairs:
         cells[label, verdict] += weight
-    return _kappa(cells, quadratic=spec.type == "score")
+    return _kappa(cells, quadratic=verdict_type.tolerance is not None)
 
 
 def _kappa(cells: Cells, *, quadratic: bool) -> float | None:
@@ -81,16 +73,16 @@ def _moments(cells: Cells) -> tuple[float, float, tuple[float, float], float]:
     return mean_x, mean_y, variances, sum((x - mean_x) * (y - mean_y) * w for x, y, w in points)
 
 
-def kappa_interval(spec: JudgeSpec, pairs: Sequence[Pair]) -> tuple[float, float]:
+def kappa_interval(verdict_type: VerdictType, pairs: Sequence[Pair]) -> tuple[float, float]:
     """A Bayesian bootstrap, with half an unseen label in each corner of the table.
 
     Without that prior, twenty labels that happen to hold one missed case of a rare behavior would put kappa at
     exactly 0, with no doubt about it.
     """
-    is_score = spec.type == "score"
+    is_score = verdict_type.tolerance is not None
 
     def cell(value: Value) -> Value:
-        return round(share_of_range(float(value), spec.scale) * SCORE_STEPS) / SCORE_STEPS if is_score else value
+        return round(verdict_type.scale.share_of(float(value)) * SCORE_STEPS) / SCORE_STEPS if is_score else value
 
     groups: dict[tuple[Value, Value], list[float]] = defaultdict(list)
     for label, verdict, weight in pairs:
@@ -111,7 +103,7 @@ def kappa_interval(spec: JudgeSpec, pairs: Sequence[Pair]) -> tuple[float, float
             cells[key] += generator.gammavariate(shape, scale)
         draws.append(_kappa(cells, quadratic=is_score) or 0.0)
     cuts = statistics.quantiles(draws, n=40)
-    point = kappa(spec, pairs)
+    point = kappa(verdict_type, pairs)
     return (cuts[0], cuts[-1]) if point is None else (min(cuts[0], point), max(cuts[-1], point))
 
 
@@ -155,39 +147,39 @@ def _ranks(values: Sequence[float], weights: Sequence[float]) -> list[float]:
     return [ranks[value] for value in values]
 
 
-def confusion(spec: JudgeSpec, pairs: Sequence[Pair]) -> dict[str, dict[str, int]]:
+def confusion(verdict_type: VerdictType, pairs: Sequence[Pair]) -> dict[str, dict[str, int]]:
     """Plain counts, by people's answer and then the judge's."""
     matrix: dict[str, Counter[str]] = defaultdict(Counter)
     for label, verdict, _ in pairs:
-        matrix[class_of(label, spec.scale)][class_of(verdict, spec.scale)] += 1
+        matrix[verdict_type.scale.class_of(label)][verdict_type.scale.class_of(verdict)] += 1
     return {answer: dict(row) for answer, row in sorted(matrix.items())}
 
 
-def recall(spec: JudgeSpec, pairs: Sequence[Pair]) -> dict[str, float]:
+def recall(verdict_type: VerdictType, pairs: Sequence[Pair]) -> dict[str, float]:
     """For each of people's answers, the weighted share on which the judge agrees."""
     by_answer: dict[str, list[Pair]] = defaultdict(list)
     for pair in pairs:
-        by_answer[class_of(pair.label, spec.scale)].append(pair)
+        by_answer[verdict_type.scale.class_of(pair.label)].append(pair)
     return {
         answer: statistics.fmean(
-            [agrees(spec, label, verdict) for label, verdict, _ in each], [pair.weight for pair in each]
+            [verdict_type.agree(label, verdict) for label, verdict, _ in each], [pair.weight for pair in each]
         )
         for answer, each in sorted(by_answer.items())
     }
 
 
-def between_people(spec: JudgeSpec, labelled: Sequence[Sequence[Value]]) -> float | None:
+def between_people(verdict_type: VerdictType, labelled: Sequence[Sequence[Value]]) -> float | None:
     """On traces that several people labelled, the average share of their pairs that agree."""
     shares = [
-        statistics.fmean(agrees(spec, one, other) for one, other in combinations(values, 2))
+        statistics.fmean(verdict_type.agree(one, other) for one, other in combinations(values, 2))
         for values in labelled
         if len(values) > 1
     ]
     return statistics.fmean(shares) if shares else None
 
 
-def trust(
-    spec: JudgeSpec, pairs: Sequence[Pair], share: float, point: float | None, upper: float
+def status(
+    verdict_type: VerdictType, pairs: Sequence[Pair], share: float, point: float | None, upper: float
 ) -> tuple[AlignmentStatus, str]:
     """A status and its reason, from the agreement, kappa and kappa's upper bound."""
     if len(pairs) >= MIN_LABELS and share < MIN_ALIGNMENT - 1e-9:
@@ -200,10 +192,11 @@ def trust(
             "noisy",
             f"it does little better than chance: kappa is at most {upper:.2f}, under the {MIN_KAPPA} needed",
         )
-    given = Counter(class_of(pair.label, spec.scale) for pair in pairs).most_common(2)
+    given = Counter(verdict_type.scale.class_of(pair.label) for pair in pairs).most_common(2)
     needs = [f"{MIN_OF_EACH_ANSWER - n} more labelled '{answer}'" for answer, n in given if n < MIN_OF_EACH_ANSWER]
     if len(given) < 2:
-        other = {"true": "'false'", "false": "'true'"}[given[0][0]] if spec.type == "binary" else "with another answer"
+        unseen = [name for name in map(verdict_type.scale.class_of, verdict_type.values) if name != given[0][0]]
+        other = f"'{unseen[0]}'" if len(unseen) == 1 else "with another answer"
         needs.append(f"{MIN_OF_EACH_ANSWER} labelled {other}")
     if needs:
         return "uncalibrated", f"it needs {' and '.join(needs)}"

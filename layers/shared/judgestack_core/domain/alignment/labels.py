@@ -8,10 +8,12 @@ from typing import ClassVar
 
 from judgestack_core.domain.alignment.summary import Correction
 from judgestack_core.domain.base import Record
-from judgestack_core.domain.evaluation.verdict import Value, class_of, share_of_range
 from judgestack_core.domain.identifiers import unit_hash
 from judgestack_core.domain.judges.judge import JudgeSpec
+from judgestack_core.domain.judges.scale import Scale, Value
+from judgestack_core.domain.judges.verdict_types import VerdictType
 from judgestack_core.domain.stats import intervals
+from judgestack_core.domain.stats.intervals import Estimate
 
 EVEN_DRAWS = 10
 SHUFFLED_BLOCK = 10
@@ -20,7 +22,7 @@ MIN_LABELS_TO_CORRECT = 30
 
 class Label(Record):
     value: Value
-    scale: str
+    scale: Scale
     at: float
     note: str | None = None
     drawn: bool = False
@@ -56,7 +58,8 @@ class Case(Record):
         )
 
     def usable(self, spec: JudgeSpec, *, drawn_only: bool = False) -> list[Value]:
-        names = {category.name for category in spec.categories}
+        """The labels' values, but for those that the judge could no longer give."""
+        names = spec.verdict_type.values
         return [
             label.value
             for label in self.labels.values()
@@ -78,7 +81,7 @@ class Frame(Record):
     """The verdicts that the queue could draw from at one time."""
 
     id: str
-    scale: str
+    scale: Scale
     sizes: dict[str, int]
     since: float
     until: float
@@ -131,7 +134,7 @@ def correct(spec: JudgeSpec, frames: Sequence[Frame], cases: Iterable[Case]) -> 
         if frame.scale == spec.scale and count >= MIN_LABELS_TO_CORRECT and labels.keys() == frame.sizes.keys():
             return Correction(
                 scale=spec.scale,
-                estimates=stratified_estimates(spec, frame.sizes, labels),
+                estimates=stratified_estimates(spec.verdict_type, frame.sizes, labels),
                 labels=count,
                 traces=sum(frame.sizes.values()),
                 since=frame.since,
@@ -141,17 +144,18 @@ def correct(spec: JudgeSpec, frames: Sequence[Frame], cases: Iterable[Case]) -> 
 
 
 def stratified_estimates(
-    spec: JudgeSpec, sizes: Mapping[str, int], labels: Mapping[str, Sequence[Value]]
-) -> dict[str, intervals.Estimate]:
-    strata = [(size / sum(sizes.values()), labels[name]) for name, size in sizes.items()]
-    if spec.type == "score":
-        scaled = [(weight, [share_of_range(float(value), spec.scale) for value in values]) for weight, values in strata]
-        parts = [(weight, intervals.mean(len(each), sum(each), sum(x * x for x in each))) for weight, each in scaled]
-        return {"mean": intervals.stratified(parts).scaled(spec.score_min, spec.score_max)}
-    counted = [
-        (weight, Counter(class_of(value, spec.scale) for value in values), len(values)) for weight, values in strata
-    ]
-    return {
-        name: intervals.stratified([(weight, intervals.proportion(counts[name], n)) for weight, counts, n in counted])
-        for name in [category.name for category in spec.categories] or ["true"]
-    }
+    verdict_type: VerdictType, sizes: Mapping[str, int], labels: Mapping[str, Sequence[Value]]
+) -> dict[str, Estimate]:
+    """The share of each value by its class, or else the mean score."""
+    scale, strata = verdict_type.scale, [(size / sum(sizes.values()), labels[name]) for name, size in sizes.items()]
+
+    def share_of(value: Value) -> Estimate:
+        return intervals.stratified(
+            [(weight, intervals.proportion(given.count(value), len(given))) for weight, given in strata]
+        )
+
+    if verdict_type.values:
+        return {scale.class_of(value): share_of(value) for value in verdict_type.values}
+    scaled = [(weight, [scale.share_of(float(value)) for value in given]) for weight, given in strata]
+    parts = [(weight, intervals.mean(len(each), sum(each), sum(x * x for x in each))) for weight, each in scaled]
+    return {"mean": intervals.stratified(parts).scaled(scale.low, scale.high).rounded()}

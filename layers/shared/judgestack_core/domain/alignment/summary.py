@@ -4,6 +4,8 @@ from typing import ClassVar, Literal
 
 from judgestack_core.domain.base import Record
 from judgestack_core.domain.judges.judge import JudgeSpec
+from judgestack_core.domain.judges.scale import Scale
+from judgestack_core.domain.judges.verdict_types import Metric
 from judgestack_core.domain.stats.intervals import Estimate
 
 AlignmentStatus = Literal["uncalibrated", "noisy", "trusted"]
@@ -12,13 +14,20 @@ AlignmentStatus = Literal["uncalibrated", "noisy", "trusted"]
 class Correction(Record):
     """People's rate over a span of traces. It says nothing about the judge, so it outlives the judge's edits."""
 
-    scale: str
+    scale: Scale
     estimates: dict[str, Estimate]
     """By class, or under `mean` for scores."""
     labels: int
     traces: int
     since: float
     until: float
+
+    def estimate(self, metric: Metric) -> Estimate | None:
+        """None for a category that the judge did not have at the time."""
+        if metric.counted is False:  # Format 1 stored only the share of yes.
+            yes = self.estimates["true"]
+            return Estimate(1 - yes.value, 1 - yes.high, 1 - yes.low)
+        return self.estimates.get("mean" if metric.counted is None else self.scale.class_of(metric.counted))
 
 
 class AlignmentSummary(Record):

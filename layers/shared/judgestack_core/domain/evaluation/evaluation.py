@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple
 
 from judgestack_core.domain.base import Record
 from judgestack_core.domain.evaluation.verdict import Answer, Failure, Receipt
+from judgestack_core.domain.judges.scale import Scale
 
 Origin = Literal["live", "backfill", "on_demand", "experiment"]
 State = Literal["pending", "scored", "skipped", "failed"]
@@ -21,7 +22,7 @@ class Evaluation(Record):
     """Set once there is a verdict or a failure."""
     judge_id: str
     judge_version: int
-    scale: str
+    scale: Scale
     basis: str
     origin: Origin
     state: State

@@ -54,7 +54,7 @@ def _awaits_answer(trace: Trace) -> bool:
 
 
 def content_digest(spec: JudgeSpec, prompt: Rendered) -> str:
-    return digest(spec.basis, prompt.text, length=12)
+    return digest(spec.basis, prompt.content, length=12)
 
 
 def values_for(spec: JudgeSpec, trace: Trace) -> dict[str, Any]:

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from judgestack_core.domain.evaluation.verdict import VALUE_FIELDS, Answer, BadAnswer, read_value
+from judgestack_core.domain.evaluation.verdict import Answer
 from judgestack_core.domain.jsontext import storable
-from judgestack_core.domain.judges.judge import JudgeSpec
+from judgestack_core.domain.judges.verdict_types import BadAnswer, VerdictType
 
 MAX_REPLY_CHARACTERS = 200_000
 MAX_REASON_CHARACTERS = 8_000
@@ -18,7 +18,8 @@ _LANDMARK = re.compile(rf'(?P<object>\{{\s*")|<(?P<open>{_THINKING})>|(?P<close>
 _STRING = r'"(?:[^"\\]|\\.)*+"'
 _STRING_OR_BRACE = re.compile(_STRING + r'|[{}"]', re.DOTALL)
 _STRING_OR_TRAILING_COMMA = re.compile(rf"({_STRING})|,(?=\s*[}}\]])", re.DOTALL)
-_PUNCTUATION = re.compile(r"\\+(?:u[0-9a-f]{4}|[nrt])|[^a-z0-9]")
+_PUNCTUATION = re.compile(r"[^a-z0-9\\]+|\\++(?:(u[0-9a-f]{4})|[nrt])?")
+_ANSWER_KEY = re.compile(r"""["']answer["']\s*:""", re.IGNORECASE)
 
 
 class _Members(list[tuple[str, Any]]):
@@ -31,21 +32,20 @@ class _Members(list[tuple[str, Any]]):
 _DECODER = json.JSONDecoder(strict=False, object_pairs_hook=_Members)
 
 
-def read_answer(spec: JudgeSpec, reply: str, judged_text: str) -> Answer:
-    field = VALUE_FIELDS[spec.type]
+def read_answer(verdict_type: VerdictType, reply: str, judged_text: str) -> Answer:
     objects, prose = _split(reply)
-    verdicts = [(source, members) for source, members in objects if members.named(field)]
-    if re.search(rf"""["']{field}["']\s*:""", prose, re.IGNORECASE):
+    verdicts = [(source, members) for source, members in objects if members.named("answer")]
+    if _ANSWER_KEY.search(prose):
         code = "ambiguous_verdict" if verdicts else "unreadable_reply"
-        raise BadAnswer(code, f"the reply gives '{field}' outside a valid JSON object")
+        raise BadAnswer(code, "the reply gives 'answer' outside a valid JSON object")
     if not verdicts:
-        raise _missing(field, objects)
-    own = [members for source, members in verdicts if not _is_copied(source, members, field, judged_text)]
+        raise _missing("answer", objects)
+    own = _not_copied(verdicts, judged_text)
     if not own:
         raise BadAnswer("copied_verdict", "the only verdict in the reply is copied from the text under judgement")
-    values = {read_value(spec, raw) for members in own for raw in members.named(field)}
+    values = {verdict_type.read_answer(raw) for members in own for raw in members.named("answer")}
     if len(values) > 1:
-        raise BadAnswer("ambiguous_verdict", f"the reply gives more than one value for '{field}'")
+        raise BadAnswer("ambiguous_verdict", "the reply gives more than one value for 'answer'")
     return Answer(value=values.pop(), reason=_text(own, "reason")[:MAX_REASON_CHARACTERS])
 
 
@@ -72,18 +72,22 @@ def _missing(field: str, objects: list[tuple[str, _Members]]) -> BadAnswer:
     return BadAnswer("unreadable_reply", "the reply holds no JSON object")
 
 
-def _is_copied(source: str, members: _Members, field: str, judged_text: str) -> bool:
-    """Whether the judged text holds this object, in any quoting, spacing or order of its fields."""
-    if field not in judged_text.casefold():
-        return False
-    judged = _letters(judged_text)
-    reordered = "".join(json.dumps(pair) for pair in reversed(members))
-    return _letters(source) in judged or _letters(reordered) in judged
+def _not_copied(verdicts: list[tuple[str, _Members]], judged_text: str) -> list[_Members]:
+    """Leaves out each verdict that the judged text holds, in any quoting, spacing or order of its fields."""
+    judged = _letters(judged_text) if "answer" in judged_text.casefold() else ""
+
+    def is_copied(source: str, members: _Members) -> bool:
+        # The question comes from our own instructions, so a planted verdict need not have it.
+        essentials = [(key, value) for key, value in members if key != "question"]
+        orders = (members[::-1], essentials, essentials[::-1])
+        return any(_letters(text) in judged for text in (source, *map(json.dumps, orders)))
+
+    return [members for source, members in verdicts if not judged or not is_copied(source, members)]
 
 
 def _letters(text: str) -> str:
     # Escaping first makes a character and its \u form come out alike.
-    return _PUNCTUATION.sub(lambda match: match[0].lstrip("\\") if "u" in match[0] else "", json.dumps(text).lower())
+    return _PUNCTUATION.sub(r"\1", json.dumps(text).lower())
 
 
 def _split(reply: str) -> tuple[list[tuple[str, _Members]], str]:

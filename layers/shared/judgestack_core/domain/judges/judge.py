@@ -11,9 +11,19 @@ from judgestack_core.domain.base import Input, Record, validate
 from judgestack_core.domain.identifiers import digest
 from judgestack_core.domain.judges import template
 from judgestack_core.domain.judges.filters import Filter
+from judgestack_core.domain.judges.scale import JudgeType, Scale
+from judgestack_core.domain.judges.verdict_types import (
+    YES_OR_NO_WORDS,
+    Binary,
+    Classification,
+    Score,
+    VerdictType,
+    YesOrNo,
+    fold,
+    yes_or_no,
+)
 from judgestack_core.errors import Invalid, TooLarge
 
-JudgeType = Literal["binary", "classification", "score"]
 TYPE_ALIASES = {"categorical": "classification", "numeric": "score"}
 TIERS = ("fast", "medium", "max")
 _TIER_ALIASES = {"paragon-fast": "fast", "paragon-md": "medium", "paragon-max": "max"}
@@ -37,9 +47,35 @@ def canonical_model(reference: str) -> str:
     return _TIER_ALIASES.get(reference.removeprefix("polarity/"), reference)
 
 
-def fold(name: str) -> str:
-    """The form in which category names are compared."""
-    return name.strip().casefold()
+def _read_yes_or_no(value: Any) -> Any:
+    """Most YAML libraries turn `yes` and `no` into booleans."""
+    if isinstance(value, bool | str) and fold(str(value)) in YES_OR_NO_WORDS:
+        return yes_or_no(YES_OR_NO_WORDS[fold(str(value))])
+    return value
+
+
+PassOn = Annotated[YesOrNo, BeforeValidator(_read_yes_or_no)]
+OutcomeName = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100)]
+
+
+class Outcomes(Input):
+    """Names for a binary judge's two answers, such as `refused` and `answered`."""
+
+    yes: OutcomeName
+    no: OutcomeName
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_keys(cls, data: Any) -> Any:
+        return {_read_yes_or_no(key): name for key, name in data.items()} if isinstance(data, dict) else data
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if fold(self.yes) == fold(self.no):
+            raise ValueError("yes and no need different names")
+        if YES_OR_NO_WORDS.get(fold(self.yes)) is False or YES_OR_NO_WORDS.get(fold(self.no)) is True:
+            raise ValueError("an answer cannot be named as its opposite; to make no the good answer, set pass_on")
+        return self
 
 
 class Category(Input):
@@ -90,6 +126,8 @@ class JudgeSpec(Input):
     variables: list[VariableName] | None = Field(None, description="None follows the prompt's references.")
     variable_mapping: VariableMapping = {}
     constants: dict[VariableName, str] = {}
+    pass_on: PassOn = "yes"
+    outcomes: Outcomes | None = None
     categories: Categories = Field([], max_length=limits.CATEGORIES)
     score_min: Number = 0.0
     score_max: Number = 1.0
@@ -104,6 +142,8 @@ class JudgeSpec(Input):
             raise ValueError(f"score_min ({self.score_min:g}) must be less than score_max ({self.score_max:g})")
         if self.type != "score" and ((self.score_min, self.score_max) != (0, 1) or self.tolerance is not None):
             raise ValueError(f"score_min, score_max and tolerance are for score judges, and this one is {self.type}")
+        if self.type != "binary" and (self.pass_on != "yes" or self.outcomes):
+            raise ValueError(f"pass_on and outcomes are for binary judges, and this one is {self.type}")
         if self.type == "classification" and not self.categories:
             raise ValueError("categories: a classification judge needs the categories that it may choose from")
         if self.type != "classification" and self.categories:
@@ -130,12 +170,32 @@ class JudgeSpec(Input):
         """A digest of what decides a verdict. Alignment belongs to it, so a rename does not reset alignment."""
         deciding = [self.type, self.prompt, canonical_model(self.model), self.temperature, self.categories]
         seen = [sorted(self.variable_mapping.items()), sorted(self.constants.items()), self.evaluation_settings.scope]
-        return digest(jsontext.dump([deciding, seen, self.score_min, self.score_max]), length=12)
+        named = [self.outcomes] if self.outcomes else []  # Left out when unset, so that stored digests still match.
+        return digest(jsontext.dump([deciding, seen, self.score_min, self.score_max, *named]), length=12)
 
     @cached_property
-    def scale(self) -> str:
-        """Verdicts can be added up only if their scales are the same."""
-        return f"{self.score_min!r}:{self.score_max!r}" if self.type == "score" else self.type
+    def verdict_type(self) -> VerdictType:
+        match self.type:
+            case "binary":
+                return Binary(self.pass_on, self._outcome_names)
+            case "classification":
+                return Classification({category.name: category.description for category in self.categories})
+            case "score":
+                return Score(self.score_min, self.score_max, self.tolerance)
+
+    @property
+    def _outcome_names(self) -> tuple[str, str] | None:
+        return (self.outcomes.yes, self.outcomes.no) if self.outcomes else None
+
+    def verdict_type_under(self, latest: "JudgeSpec") -> VerdictType:
+        """How this version's verdicts read today: which answer passes is for the latest version to say."""
+        if self.type == latest.type == "binary":
+            return Binary(latest.pass_on, self._outcome_names)
+        return self.verdict_type
+
+    @property
+    def scale(self) -> Scale:
+        return self.verdict_type.scale
 
 
 class Judge(Record):
@@ -157,7 +217,7 @@ def apply_changes(current: JudgeSpec | None, given: Mapping[str, Any]) -> JudgeS
     if current is None and not changes.get("type"):
         changes["type"] = "classification" if changes.get("categories") else "score"
     if current and changes.get("type", current.type) != current.type:
-        fields |= dict.fromkeys(("categories", "score_min", "score_max", "tolerance"))
+        fields |= dict.fromkeys(("pass_on", "outcomes", "categories", "score_min", "score_max", "tolerance"))
     if changes.get("evaluation_settings") is not None:
         changes["evaluation_settings"] = fields.get("evaluation_settings", {}) | changes["evaluation_settings"]
     fields = {name: value for name, value in (fields | changes).items() if value is not None}

@@ -1,13 +1,21 @@
 """Prompt templates: `{{name}}` is replaced in one pass, so a value is never read as a template."""
 
+import difflib
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from judgestack_core.domain.jsontext import as_text
+from judgestack_core.domain.judges.dialogue import as_dialogue
 
 NAME = r"\w[\w.\-]*"
+MAX_QUESTION_CHARACTERS = 200
+NEAR_MISS = 0.85
+"""How alike two names are when one is a slip for the other. `user_message` and `user_messages` are 0.96."""
+
 _REFERENCE = re.compile(r"\{\{\s*(" + NAME + r")\s*\}\}")
+_SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+|(?<=[。\uff1f])|\n")
+_QUESTION_MARKS = ("?", "\uff1f", "\u061f")
 
 
 class Rendered(NamedTuple):
@@ -15,6 +23,8 @@ class Rendered(NamedTuple):
     unresolved: list[str]
     judged_text: str
     """The values alone: the part of the prompt that the judge's author did not write."""
+    content: str
+    """The text with every value as JSON. It identifies what was judged, however that is laid out for the model."""
 
 
 def references(template: str) -> list[str]:
@@ -24,10 +34,35 @@ def references(template: str) -> list[str]:
 def render(template: str, values: Mapping[str, Any]) -> Rendered:
     """Fills in the references. A template that has none gets the values appended."""
     names = references(template)
-    if not names:
-        texts = {name: as_text(value) for name, value in values.items()}
-        sections = (f"{name}:\n{text}" for name, text in texts.items())
-        return Rendered("\n\n".join([template, *sections]), [], "\n".join(texts.values()))
-    texts = {name: as_text(values[name]) for name in names if name in values}
-    text = _REFERENCE.sub(lambda match: texts.get(match[1], match[0]), template)
-    return Rendered(text, [name for name in names if name not in texts], "\n".join(texts.values()))
+    texts = {name: as_text(values[name]) for name in names or values if name in values}
+    text = content = _fill(template, texts, append=not names)
+    if "conversation" in texts and (dialogue := as_dialogue(values["conversation"])):
+        texts["conversation"] = f"\n{dialogue}" if names else dialogue
+        text = _fill(template, texts, append=not names)
+    return Rendered(text, [name for name in names if name not in texts], "\n".join(texts.values()), content)
+
+
+def _fill(template: str, texts: Mapping[str, str], *, append: bool) -> str:
+    if append:
+        return "\n\n".join([template, *(f"{name}:\n{text}" for name, text in texts.items())])
+    return _REFERENCE.sub(lambda match: texts.get(match[1], match[0]), template)
+
+
+def sole_question(template: str) -> str | None:
+    """The template's question, if it asks exactly one. Of several, any could be a side question or an example."""
+    sentences = (sentence.strip() for sentence in _SENTENCE_BREAK.split(template))
+    questions = [sentence for sentence in sentences if sentence.endswith(_QUESTION_MARKS)]
+    if len(questions) != 1 or len(questions[0]) > MAX_QUESTION_CHARACTERS or _REFERENCE.search(questions[0]):
+        return None
+    return questions[0]
+
+
+def near_miss(reference: str, names: Iterable[str]) -> str | None:
+    """The name that looks like a misspelling of the reference, if any does."""
+    by_letters = {_letters(name): name for name in names if len(name) <= 2 * len(reference)}
+    close = difflib.get_close_matches(_letters(reference), by_letters, n=1, cutoff=NEAR_MISS)
+    return by_letters[close[0]] if close else None
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.casefold())

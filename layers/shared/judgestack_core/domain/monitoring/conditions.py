@@ -3,14 +3,14 @@
 import operator
 import re
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 from judgestack_core.domain.evaluation.evaluation import Evaluation
-from judgestack_core.domain.evaluation.verdict import VALUE_FIELDS, BadAnswer, Value, read_value, share_of_range
-from judgestack_core.domain.judges.judge import JudgeSpec
+from judgestack_core.domain.judges.scale import Scale, Value
+from judgestack_core.domain.judges.verdict_types import BadAnswer, Metric, VerdictType
 from judgestack_core.domain.stats import intervals
-from judgestack_core.domain.stats.intervals import Estimate
-from judgestack_core.domain.stats.tally import Totals
+from judgestack_core.domain.stats.tally import Sample
 from judgestack_core.errors import Invalid
 
 FALSE_ALARM = 0.003
@@ -28,96 +28,112 @@ _OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
 }
 _WRITTEN = re.compile(r"([a-z_]+)(?:\((.+)\))?\s*(<=|>=|==|!=|<|>|=)\s*(.+)", re.IGNORECASE)
 _SYNONYMS = {"mean_score": "mean", "share": "rate"}
-_WINDOW_METRICS = {"pass_rate": "binary", "fail_rate": "binary", "mean": "score", "rate": "classification"}
-_EXAMPLES = {
-    "binary": "passed == false, pass_rate < 0.9",
-    "classification": "category == {0}, rate({0}) > 0.2",
-    "score": "score < {1:g}, mean < {1:g}",
-}
 
 
-class Sample(NamedTuple):
-    """A window's verdicts as the successes and trials of a proportion."""
+@dataclass(frozen=True)
+class ValueCondition:
+    """Met by one verdict, such as `passed == false` or `score < 3`."""
 
-    verdicts: int
-    successes: float
-    trials: float
-
-
-class VerdictCondition(NamedTuple):
-    kind: Literal["verdict", "window", "health"]
-    metric: str
+    kind: ClassVar = "verdict"
+    scale: Scale
     symbol: str
     threshold: Value
-    category: str | None = None
 
-    def holds(self, value: Value) -> bool:
-        return _OPERATORS[self.symbol](value, self.threshold)
+    def matches(self, row: Evaluation) -> bool:
+        if row.answer is None or row.scale != self.scale:
+            return False
+        return _OPERATORS[self.symbol](row.answer.value, self.threshold)
 
-    def matches(self, spec: JudgeSpec, row: Evaluation) -> bool:
-        if self.metric == "status":
-            return row.state == "failed"
-        return row.answer is not None and row.scale == spec.scale and self.holds(row.answer.value)
+
+@dataclass(frozen=True)
+class FailureCondition:
+    """`status == failed`, which is met by one evaluation that gave no verdict."""
+
+    kind: ClassVar = "verdict"
+
+    def matches(self, row: Evaluation) -> bool:
+        return row.state == "failed"
+
+
+@dataclass(frozen=True)
+class HealthCondition:
+    """`health != ok`."""
+
+    kind: ClassVar = "health"
+
+
+@dataclass(frozen=True)
+class WindowCondition:
+    """Met by a figure over many verdicts, such as `pass_rate < 0.9`."""
+
+    kind: ClassVar = "window"
+    metric: Metric
+    symbol: str
+    threshold: float
+
+    def holds(self, figure: float) -> bool:
+        return _OPERATORS[self.symbol](round(figure, 7), self.threshold)
 
     def is_example(self, value: Value) -> bool:
-        """Whether a verdict pulls a window's figure towards breaking the threshold."""
-        if self.metric == "mean":
-            return self.holds(value)
-        counted = {"pass_rate": True, "fail_rate": False}.get(self.metric, self.category)
-        return (value == counted) == self.symbol.startswith(">")
+        """Whether a verdict pulls the figure towards meeting the condition."""
+        if self.metric.counted is None:
+            return self.holds(float(value))
+        return (value == self.metric.counted) == self.symbol.startswith(">")
 
-    def sample(self, totals: Totals) -> Sample:
-        if self.metric == "mean":
-            return (
-                Sample(totals.rated, *intervals.as_trials(totals.rated, *totals.score_sums))
-                if totals.rated
-                else Sample(0, 0, 0)
-            )
-        counted = {"pass_rate": "true", "fail_rate": "false"}.get(self.metric, self.category)
-        return Sample(totals.rated, totals.counters[f"class:{counted}"], totals.rated)
-
-    def estimate(self, spec: JudgeSpec, sample: Sample) -> Estimate:
-        found = intervals.proportion(sample.successes, sample.trials)
-        found = found.scaled(spec.score_min, spec.score_max) if self.metric == "mean" else found
-        return found._replace(value=round(found.value, 7))
-
-    def is_surely_broken(self, spec: JudgeSpec, samples: Sequence[Sample]) -> bool:
-        """The first sample is the window, and must hold the condition. Any sample may supply the certainty."""
-        if not samples[0].verdicts or not self.holds(self.estimate(spec, samples[0]).value):
+    def surely_holds(self, samples: Sequence[Sample]) -> bool:
+        """The first sample is the window, and must meet the condition. Any sample may supply the certainty."""
+        if not samples[0].verdicts or not self.holds(samples[0].estimate(self.metric).value):
             return False
-        rate = share_of_range(float(self.threshold), spec.scale) if self.metric == "mean" else float(self.threshold)
+        rate = self.metric.scale.share_of(self.threshold)
         if self.symbol.startswith("<"):
             return any(intervals.chance_of_at_most(n, trials, rate) < FALSE_ALARM for _, n, trials in samples)
         return any(intervals.chance_of_at_most(trials - n, trials, 1 - rate) < FALSE_ALARM for _, n, trials in samples)
 
 
-def parse_condition(spec: JudgeSpec, text: str) -> VerdictCondition:
+Condition = ValueCondition | FailureCondition | HealthCondition | WindowCondition
+_FOR_ANY_JUDGE: dict[tuple[str, str, str], Condition] = {
+    ("status", "==", "failed"): FailureCondition(),
+    ("health", "!=", "ok"): HealthCondition(),
+}
+
+
+def parse_condition(verdict_type: VerdictType, text: str) -> Condition:
     written = _WRITTEN.fullmatch(text.strip())
-    metric = written and _SYNONYMS.get(written[1].lower(), written[1].lower())
-    if written and metric:
-        symbol, value = written[3], written[4].strip("\"' ")
-        try:
-            if (metric, symbol, value) in (("status", "==", "failed"), ("health", "!=", "ok")):
-                return VerdictCondition("verdict" if metric == "status" else "health", metric, symbol, value)
-            if metric == VALUE_FIELDS[spec.type] and (spec.type == "score" or symbol in ("==", "=", "!=")):
-                return VerdictCondition("verdict", metric, symbol, read_value(spec, value))
-            if (
-                _WINDOW_METRICS.get(metric) == spec.type
-                and symbol[0] in "<>"
-                and (metric == "rate") == bool(written[2])
-            ):
-                category = str(read_value(spec, written[2].strip("\"' "))) if written[2] else None
-                return VerdictCondition(
-                    "window", metric, symbol, read_value(spec, value) if metric == "mean" else _rate(value), category
-                )
-        except BadAnswer as problem:
-            raise Invalid(f"condition: {problem}") from None
-    first = spec.categories[0].name if spec.categories else ""
-    examples = _EXAMPLES[spec.type].format(first, (spec.score_min + spec.score_max) / 2)
-    raise Invalid(
-        f"condition: {text[:100]!r} is not one that a {spec.type} judge supports; "
-        f"write one like {examples}, status == failed or health != ok"
-    )
+    try:
+        condition = written and _read(verdict_type, *written.groups())
+    except BadAnswer as problem:
+        raise Invalid(f"condition: {problem}") from None
+    if condition is None:
+        raise Invalid(
+            f"condition: {text[:100]!r} is not one that a {verdict_type.scale.type} judge supports; "
+            f"write one like {verdict_type.example_conditions()}, status == failed or health != ok"
+        )
+    return condition
+
+
+def fitting_condition(verdict_type: VerdictType, text: str) -> Condition | None:
+    """None once the judge has been edited so that the condition no longer fits it."""
+    try:
+        return parse_condition(verdict_type, text)
+    except Invalid:
+        return None
+
+
+def _read(verdict_type: VerdictType, name: str, argument: str | None, symbol: str, written: str) -> Condition | None:
+    name, value, is_order = _SYNONYMS.get(name.lower(), name.lower()), _unquoted(written), symbol[0] in "<>"
+    if fixed := _FOR_ANY_JUDGE.get((name, symbol, value)):
+        return fixed
+    if is_order and (metric := verdict_type.metric(name, argument and _unquoted(argument))):
+        threshold = float(verdict_type.read_label(value)) if metric.counted is None else _rate(value)
+        return WindowCondition(metric, symbol, threshold)
+    if is_order and verdict_type.values:
+        return None
+    wanted = verdict_type.read_field(name, value)
+    return None if wanted is None else ValueCondition(verdict_type.scale, symbol, wanted)
+
+
+def _unquoted(written: str) -> str:
+    return written.strip("\"' ")
 
 
 def _rate(written: str) -> float:

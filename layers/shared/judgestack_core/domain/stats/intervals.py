@@ -17,6 +17,10 @@ class Estimate(NamedTuple):
     def scaled(self, low: float, high: float) -> "Estimate":
         return Estimate(*(low + share * (high - low) for share in self))
 
+    def rounded(self) -> "Estimate":
+        """For a mean score. Scores are counted in billionths, so further digits would be noise."""
+        return self._replace(value=round(self.value, 7))
+
 
 def beta_cdf(x: float, a: float, b: float) -> float:
     """The regularized incomplete beta function, by its continued fraction (DLMF 8.17.22)."""

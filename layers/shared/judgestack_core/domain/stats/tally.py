@@ -5,7 +5,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from judgestack_core.domain.evaluation.evaluation import Evaluation
-from judgestack_core.domain.evaluation.verdict import Value, class_of, share_of_range
+from judgestack_core.domain.judges.scale import Scale, Value
+from judgestack_core.domain.judges.verdict_types import Metric
+from judgestack_core.domain.stats import intervals
+from judgestack_core.domain.stats.intervals import Estimate
 
 SCORE_UNIT = 1_000_000_000
 """Counters are integers, so scores are counted in billionths of their range."""
@@ -15,7 +18,7 @@ class Series(NamedTuple):
     """Counters are kept apart by whatever a reader may want to select or must not mix."""
 
     version: int
-    scale: str
+    scale: Scale
     replaced: bool
     """Verdicts that a newer version replaced count only when their own version is asked for."""
 
@@ -38,19 +41,31 @@ def counts_of(evaluation: Evaluation) -> list[tuple[str, int]]:
     return counts_of_value(evaluation.answer.value, evaluation.scale) + latency
 
 
-def counts_of_value(value: Value, scale: str) -> list[tuple[str, int]]:
-    counts = [("scored", 1), (f"class:{class_of(value, scale)}", 1)]
+def counts_of_value(value: Value, scale: Scale) -> list[tuple[str, int]]:
+    counts = [("scored", 1), (f"class:{scale.class_of(value)}", 1)]
     if isinstance(value, float):
-        share = share_of_range(value, scale)
+        share = scale.share_of(value)
         counts += [("sum", round(share * SCORE_UNIT)), ("squares", round(share * share * SCORE_UNIT))]
     return counts
+
+
+class Sample(NamedTuple):
+    """Verdicts as the successes and trials of a proportion."""
+
+    verdicts: int
+    successes: float
+    trials: float
+
+    def estimate(self, metric: Metric) -> Estimate:
+        share = intervals.proportion(self.successes, self.trials)
+        return share.scaled(metric.scale.low, metric.scale.high).rounded() if metric.counted is None else share
 
 
 @dataclass
 class Totals:
     """Counters added up over time. Values are added only from verdicts on `scale`."""
 
-    scale: str
+    scale: Scale
     counters: Counter[str] = field(default_factory=Counter)
 
     def add(self, series: Series, counters: dict[str, int]) -> None:
@@ -86,7 +101,16 @@ class Totals:
         """The number of verdicts behind a rate or a mean."""
         return sum(self.by("class").values())
 
-    @property
-    def score_sums(self) -> tuple[float, float]:
-        """The sum of the scores and of their squares, with the range taken as 0 to 1."""
-        return self.counters["sum"] / SCORE_UNIT, self.counters["squares"] / SCORE_UNIT
+    def count_of(self, value: Value) -> int:
+        return self.counters[f"class:{self.scale.class_of(value)}"]
+
+    def sample(self, metric: Metric) -> Sample:
+        if metric.counted is not None:
+            return Sample(self.rated, self.count_of(metric.counted), self.rated)
+        if not self.rated:
+            return Sample(0, 0, 0)
+        total, squares = (self.counters[name] / SCORE_UNIT for name in ("sum", "squares"))
+        return Sample(self.rated, *intervals.as_trials(self.rated, total, squares))
+
+    def estimate(self, metric: Metric) -> Estimate | None:
+        return self.sample(metric).estimate(metric) if self.rated else None

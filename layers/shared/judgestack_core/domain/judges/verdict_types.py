@@ -1,0 +1,245 @@
+"""The three types of verdict. Each knows how it is asked for, read, counted and put into words."""
+
+import json
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Literal, NamedTuple
+
+from judgestack_core.domain.judges.scale import BINARY, CLASSIFICATION, Scale, Value
+
+YesOrNo = Literal["yes", "no"]
+
+YES_OR_NO_WORDS = {"yes": True, "true": True, "no": False, "false": False}
+_PASS_OR_FAIL_WORDS = {"pass": True, "passed": True, "fail": False, "failed": False}
+_SHORTHANDS = {"1": True, "1.0": True, "y": True, "0": False, "0.0": False, "n": False}
+_NUMBER = r"[+-]?(?:\d{1,20}(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d{1,2})?"
+_SCORE = re.compile(rf"({_NUMBER})(?:\s*(?:/|out of)\s*({_NUMBER}))?", re.ASCII)
+
+
+def fold(name: str) -> str:
+    """The form in which the names of categories and outcomes are compared."""
+    return name.strip().casefold()
+
+
+class BadAnswer(ValueError):
+    """A reply or a label that holds no value of the judge's type. The message says what was wrong."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class Metric(NamedTuple):
+    """A figure over many verdicts: the share of them that have one value, or else their mean score."""
+
+    name: Literal["pass_rate", "fail_rate", "rate", "mean"]
+    scale: Scale
+    counted: Value | None = None
+
+
+class VerdictType(ABC):
+    field: ClassVar[str]
+    """What a verdict of this type is called in the API and in conditions."""
+    scale: Scale
+    values: Sequence[Value] = ()
+    """Every value that it can have, unless it is a number."""
+    tolerance: float | None = None
+    """How far apart two values may be and still agree, if they are numbers."""
+    headline: Metric | None = None
+    """The one figure that sums up many verdicts, if there is one."""
+    breakdown: Mapping[str, Metric] = {}
+    """Where there is no such figure, the share of each value."""
+
+    @abstractmethod
+    def answer_format(self) -> str:
+        """Tells a model what to put in `answer`."""
+
+    @abstractmethod
+    def answer_schema(self) -> dict[str, Any]:
+        """A JSON schema that allows nothing else in `answer`."""
+
+    @abstractmethod
+    def read_answer(self, raw: Any) -> Value:
+        """The value that a model's answer plainly means. Nothing is guessed or clamped."""
+
+    @abstractmethod
+    def example_conditions(self) -> str:
+        """Conditions to suggest to someone who wrote one that does not fit."""
+
+    def guide(self) -> list[str]:
+        """Lines that tell a model what each value means."""
+        return []
+
+    def read_label(self, raw: Any) -> Value:
+        """The value that a person's answer plainly means."""
+        return self.read_answer(raw)
+
+    def read_field(self, field: str, raw: Any) -> Value | None:
+        """The value of a verdict whose `field` holds `raw`. None if such a verdict has no such field."""
+        return self.read_label(raw) if field == self.field else None
+
+    def metric(self, name: str, argument: str | None) -> Metric | None:
+        """The figure that a condition names, such as `pass_rate` or `rate(negative)`. None if there is none."""
+        if name == "rate" and argument and self.values:
+            return Metric("rate", self.scale, self.read_label(argument))
+        return self.headline if self.headline and name == self.headline.name and not argument else None
+
+    def agree(self, one: Value, other: Value) -> bool:
+        return one == other
+
+    def passed(self, value: Value) -> bool | None:
+        """Whether the value is the good one. None where the type does not say."""
+        return None
+
+    def describe(self, value: Value) -> str:
+        return str(value)
+
+    def fields_of(self, value: Value) -> dict[str, Any]:
+        """The value as the API gives it."""
+        return {self.field: value}
+
+
+class Binary(VerdictType):
+    """Yes or no. The answer is what is stored, and `pass_on` only decides how it is shown and counted."""
+
+    field = "passed"
+    scale = BINARY
+    values = (True, False)
+
+    def __init__(self, pass_on: YesOrNo = "yes", outcomes: tuple[str, str] | None = None) -> None:
+        """`outcomes` are the names of yes and of no."""
+        self._good = pass_on == "yes"
+        self._outcomes = dict(zip(self.values, outcomes, strict=True)) if outcomes else {}
+        self._words = YES_OR_NO_WORDS | {fold(name): value for value, name in self._outcomes.items()}
+        self.headline = Metric("pass_rate", BINARY, self._good)
+
+    def answer_format(self) -> str:
+        if not self._outcomes:
+            return '<"yes" or "no">'
+        yes, no = (json.dumps(name, ensure_ascii=False) for name in self._outcomes.values())
+        return f"<{yes} for yes, {no} for no>"
+
+    def answer_schema(self) -> dict[str, Any]:
+        return {"type": "string", "enum": list(map(self.describe, self.values))}
+
+    def read_answer(self, raw: Any) -> bool:
+        # "pass" and "fail" are refused. A model means good or bad by them, and it is never told which answer is good.
+        value = self._words.get(fold(raw)) if isinstance(raw, str) else raw
+        if not isinstance(value, bool):
+            wanted = " or ".join(map(self.describe, self.values))
+            raise BadAnswer("invalid_verdict", f"the answer must be {wanted}, not {_shown(raw)}")
+        return value
+
+    def read_label(self, raw: Any) -> bool:
+        word = fold(str(raw))
+        if word in self._words:
+            return self._words[word]
+        if word in _PASS_OR_FAIL_WORDS:
+            return _PASS_OR_FAIL_WORDS[word] == self._good
+        return self.read_answer(_SHORTHANDS.get(word, raw))
+
+    def read_field(self, field: str, raw: Any) -> Value | None:
+        if field != "passed":
+            return self.read_label(raw) if field in ("answer", "outcome") else None
+        passed = (YES_OR_NO_WORDS | _PASS_OR_FAIL_WORDS | _SHORTHANDS).get(fold(str(raw)))
+        if passed is None:
+            raise BadAnswer("invalid_verdict", f"passed must be true or false, not {_shown(raw)}")
+        return passed == self._good
+
+    def example_conditions(self) -> str:
+        return "passed == false, answer == yes, pass_rate < 0.9, rate(yes) > 0.1"
+
+    def metric(self, name: str, argument: str | None) -> Metric | None:
+        if name == "fail_rate" and not argument:
+            return Metric("fail_rate", BINARY, not self._good)
+        return super().metric(name, argument)
+
+    def passed(self, value: Value) -> bool:
+        return value == self._good
+
+    def describe(self, value: Value) -> str:
+        return self._outcomes.get(bool(value)) or yes_or_no(value)
+
+    def fields_of(self, value: Value) -> dict[str, Any]:
+        return {"passed": self.passed(value), "answer": yes_or_no(value), "outcome": self._outcomes.get(bool(value))}
+
+
+class Classification(VerdictType):
+    field = "category"
+    scale = CLASSIFICATION
+
+    def __init__(self, descriptions: Mapping[str, str]) -> None:
+        """`descriptions` has each category's, by its name."""
+        self._descriptions = descriptions
+        self._names = {fold(name): name for name in descriptions}
+        self.values = list(descriptions)
+        self.breakdown = {name: Metric("rate", CLASSIFICATION, name) for name in descriptions}
+
+    def answer_format(self) -> str:
+        return "<one category's name>"
+
+    def answer_schema(self) -> dict[str, Any]:
+        return {"type": "string", "enum": self.values}
+
+    def guide(self) -> list[str]:
+        return ["Categories:", *(f"- {name}: {text}".removesuffix(": ") for name, text in self._descriptions.items())]
+
+    def read_answer(self, raw: Any) -> str:
+        if not isinstance(raw, str | int) or fold(str(raw)) not in self._names:
+            raise BadAnswer("unknown_category", f"the category must be one of {self.values}, not {_shown(raw)}")
+        return self._names[fold(str(raw))]
+
+    def example_conditions(self) -> str:
+        return f"category == {self.values[0]}, rate({self.values[0]}) > 0.2"
+
+
+class Score(VerdictType):
+    field = "score"
+    tolerance: float
+
+    def __init__(self, low: float, high: float, tolerance: float | None = None) -> None:
+        self.scale = Scale("score", low, high)
+        self.tolerance = (high - low) / 8 if tolerance is None else tolerance
+        self.headline = Metric("mean", self.scale)
+        self._range = f"a number from {low:g} to {high:g}"
+
+    def answer_format(self) -> str:
+        return f"<{self._range}>"
+
+    def answer_schema(self) -> dict[str, Any]:
+        # No bounds: llama.cpp keeps to them by cutting digits off, which would make up a score.
+        return {"type": "number"}
+
+    def read_answer(self, raw: Any) -> float:
+        written = _SCORE.fullmatch(raw.strip()) if isinstance(raw, str) else None
+        score = float(written[1]) if written and (written[2] is None or float(written[2]) == self.scale.high) else raw
+        wanted = f"the score must be {self._range}, not {_shown(raw)}"
+        if isinstance(score, bool) or not isinstance(score, int | float):
+            raise BadAnswer("invalid_verdict", wanted)
+        if not self.scale.low <= score <= self.scale.high:
+            raise BadAnswer("score_out_of_range", wanted)
+        return float(score)
+
+    def example_conditions(self) -> str:
+        middle = (self.scale.low + self.scale.high) / 2
+        return f"score < {middle:g}, mean < {middle:g}"
+
+    def agree(self, one: Value, other: Value) -> bool:
+        return abs(float(one) - float(other)) <= self.tolerance + 1e-9
+
+    def describe(self, value: Value) -> str:
+        return f"{value:g}"
+
+
+def plain_type(scale: Scale, pass_on: YesOrNo = "yes") -> VerdictType:
+    """The type of a verdict on this scale, for when no judge is left to say more."""
+    return {BINARY: Binary(pass_on), CLASSIFICATION: Classification({})}.get(scale) or Score(scale.low, scale.high)
+
+
+def yes_or_no(value: Value) -> YesOrNo:
+    return "yes" if value else "no"
+
+
+def _shown(raw: Any) -> str:
+    return repr(raw)[:80]
