@@ -19,37 +19,11 @@ import httpx
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from benchmarks.harness import CONTINUOUS, bodies, resident_mib, scripted_model, serving, timed, traces
+from benchmarks.peer_tools import NO_TELEMETRY, peer_folder, run_peer
 from scripts import local_aws
 from tests.support.process import eventually
 from tests.support.sam import PYTHON, build_layer
 from tests.support.template import ADMIN_KEY, ROOT
-
-PEERS = {
-    "autoevals": ["autoevals==0.4.1", "openai"],
-    "pydantic_evals": ["pydantic-evals==2.85.0", "pydantic-ai-slim[openai]==2.85.0"],
-    "mlflow": ["mlflow==3.19.0"],
-}
-NO_TELEMETRY = {"DO_NOT_TRACK": "1", "MLFLOW_DISABLE_TELEMETRY": "true", "LOGFIRE_SEND_TO_LOGFIRE": "false"}
-
-
-def peer_folder(name):
-    folder, uv = ROOT / ".tools" / name, Path(sys.executable).with_name("uv")
-    if not (folder / "installed").exists():
-        subprocess.run([uv, "venv", "--quiet", "--clear", "--python", PYTHON, folder], check=True)
-        subprocess.run(
-            [uv, "pip", "install", "--quiet", "--compile-bytecode", "--python", folder, *PEERS[name]], check=True
-        )
-        (folder / "installed").touch()
-    return folder
-
-
-def run_peer(name, listed, environment):
-    """The seconds that the peer reports."""
-    with tempfile.NamedTemporaryFile("w") as file:
-        json.dump(listed, file)
-        file.flush()
-        command = [peer_folder(name) / "bin/python", ROOT / f"benchmarks/peers/run_{name}.py", file.name]
-        return float(subprocess.check_output(command, env=NO_TELEMETRY | environment).split()[-1])
 
 
 def report(measure, ours, peer, theirs, unit):

@@ -9,11 +9,12 @@ import threading
 from moto.server import ThreadedMotoServer
 
 from judgestack_core import wiring
+from judgestack_core.api.judge_input import apply_changes
 from judgestack_core.domain.access import DEFAULT_WORKSPACE, ApiKey, hash_key
-from judgestack_core.domain.judges.judge import Judge, apply_changes
-from judgestack_core.ports import ABSENT
-from judgestack_core.services import fanout, ingest
+from judgestack_core.domain.judges.judge import Judge
 from judgestack_core.services.context import Context
+from judgestack_core.services.scoring import fanout
+from judgestack_core.services.traces import ingest
 from tests.support import template
 
 SAMPLE_KEY = "jsk_sample"
@@ -34,7 +35,7 @@ def seed(stack):
     key = ApiKey(
         id="key_sample", name="sample", scopes=["write"], workspace_id=DEFAULT_WORKSPACE, hash=hash_key(SAMPLE_KEY)
     )
-    stack.accounts.save_key(DEFAULT_WORKSPACE, key)
+    stack.store.accounts.save_key(DEFAULT_WORKSPACE, key)
     spec = apply_changes(
         None,
         {"name": "Refund timeline", "type": "binary", "prompt": PROMPT, "evaluation_settings": {"mode": "continuous"}},
@@ -48,7 +49,7 @@ def seed(stack):
         updated_by="sample",
         continuous_since=0,
     )
-    context.store.judges.save(judge, ABSENT)
+    context.store.judges.create(judge)
     ingest.take_json(context, [{"id": "sample", "input": "Where is my refund?", "output": "It arrives on Friday."}], "")
     fanout.fan_out(context, ["sample"])
 

@@ -13,7 +13,9 @@ from unittest.mock import patch
 
 from judgestack_core.errors import Invalid, Unavailable
 from judgestack_core.notify import webhook
-from judgestack_core.services import erasure, job_runner, uploads
+from judgestack_core.services.deletion import erasure
+from judgestack_core.services.traces import uploads
+from judgestack_core.services.workers import job_runner
 from tests.support.model import DRAFTED, Refused, ScriptedModel, by_keyword
 from tests.support.service import PROMPT, on_sqlite
 from tests.support.template import ROOT
@@ -182,7 +184,7 @@ def fill(service):
     author.make_monitors()
     author.send_traces()
     with (
-        patch.object(erasure, "SECONDS_IN_A_REQUEST", 0),
+        patch.object(erasure, "SECONDS_AT_A_TIME", 0),
         patch.object(uploads, "STORE_FOR_SECONDS", 0),
         patch.object(uploads, "BATCH", 1),
     ):

@@ -7,7 +7,7 @@ from hypothesis import settings
 
 from judgestack_core import telemetry
 from tests.support.model import Inbox, ScriptedModel
-from tests.support.process import Served
+from tests.support.process import Served, leaks
 from tests.support.service import on_moto, on_sqlite
 
 for name in [name for name in os.environ if name.startswith(("JUDGESTACK_", "AWS_", "OPENAI_", "ANTHROPIC_", "OTEL_"))]:
@@ -20,8 +20,6 @@ os.environ |= {
 }
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
-
-NEVER_LOGGED = ("jsk_", "sk-provider-secret", "whsec_", "The user said", "question t", "BAD", "by keyword")
 
 
 @pytest.fixture(autouse=True)
@@ -46,7 +44,7 @@ def logged():
     logger.addHandler(handler)
     yield lines
     logger.removeHandler(handler)
-    assert not [line for line in lines if any(secret in line for secret in NEVER_LOGGED)]
+    assert leaks(lines) == []
 
 
 @pytest.fixture
@@ -82,5 +80,7 @@ def service(request):
 
 @pytest.fixture
 def served(tmp_path, model):
-    with Served(tmp_path / "data", model.environment, "--allow-private-webhooks") as server:
+    with Served(
+        tmp_path / "data", model.environment | {"POWERTOOLS_LOG_LEVEL": "DEBUG"}, "--allow-private-webhooks"
+    ) as server:
         yield server

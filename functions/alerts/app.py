@@ -5,8 +5,8 @@ from typing import Any
 
 from judgestack_core import wiring
 from judgestack_core.domain.queue_messages import CheckAlerts, Deliver, Judged
-from judgestack_core.services import alerting, delivery
 from judgestack_core.services.context import Context
+from judgestack_core.services.monitoring import alert_checks, delivery
 from judgestack_core.sqs import Batch, Task
 
 
@@ -19,11 +19,13 @@ def handler(event: dict[str, Any], _context: Any) -> dict[str, Any]:
                 tasks.append(
                     Task(
                         [message.id],
-                        partial(alerting.on_verdicts, Context(stack, work.workspace_id), work.judge_id, work.trace_ids),
+                        partial(
+                            alert_checks.on_verdicts, Context(stack, work.workspace_id), work.judge_id, work.trace_ids
+                        ),
                     )
                 )
             case CheckAlerts():
-                tasks.append(Task([message.id], partial(alerting.check_all, Context(stack, work.workspace_id))))
+                tasks.append(Task([message.id], partial(alert_checks.check_all, Context(stack, work.workspace_id))))
             case Deliver():
                 tasks.append(Task([message.id], partial(delivery.deliver, Context(stack, work.workspace_id), work)))
             case _:

@@ -3,7 +3,7 @@
 from judgestack_core.api.access import KeyView, NewKey, NewWorkspace, WorkspaceChanges, WorkspaceView
 from judgestack_core.http.api import Routes
 from judgestack_core.http.request import Request
-from judgestack_core.services import access, workspaces
+from judgestack_core.services.accounts import keys, workspaces
 from judgestack_core.services.context import Context
 
 routes = Routes("/v1")
@@ -11,17 +11,17 @@ routes = Routes("/v1")
 
 @routes.add("POST", "/keys", "admin", 201)
 def create_key(context: Context, request: Request, body: NewKey) -> KeyView:
-    return access.create_key(context, request.key, body)
+    return keys.create_key(context, request.key, body)
 
 
 @routes.add("GET", "/keys", "admin")
 def list_keys(context: Context) -> list[KeyView]:
-    return access.list_keys(context)
+    return keys.list_keys(context)
 
 
 @routes.add("DELETE", "/keys/{key_id}", "admin", 204)
 def revoke_key(context: Context, key_id: str) -> None:
-    access.revoke_key(context, key_id)
+    keys.revoke_key(context, key_id)
 
 
 @routes.add("POST", "/workspaces", "admin", 201)

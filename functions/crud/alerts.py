@@ -4,8 +4,9 @@ from judgestack_core.api.alerts import AlertFields, AlertView, DeliveryView, Hea
 from judgestack_core.api.common import Paged, PageQuery
 from judgestack_core.http.api import Routes
 from judgestack_core.http.request import Request
-from judgestack_core.services import alerting, alerts, delivery
 from judgestack_core.services.context import Context
+from judgestack_core.services.monitoring import alerts, delivery
+from judgestack_core.services.results import stats
 
 routes = Routes("/v1")
 
@@ -17,18 +18,18 @@ def create_alert(context: Context, request: Request, body: AlertFields) -> Alert
 
 @routes.add("GET", "/alerts", "read")
 def list_alerts(context: Context) -> list[AlertView]:
-    return alerts.views(context, alerts.stored(context).all())
+    return alerts.listing(context)
 
 
 @routes.add("GET", "/judge-health", "read")
 def list_judge_health(context: Context) -> list[HealthReport]:
     """Every continuous judge is watched. An alert on `health != ok` sends what this shows."""
-    return alerting.health_reports(context)
+    return stats.health_reports(context)
 
 
 @routes.add("GET", "/alerts/{alert_id}", "read")
 def get_alert(context: Context, alert_id: str) -> AlertView:
-    return alerts.views(context, [alerts.require(context, alert_id)])[0]
+    return alerts.get(context, alert_id)
 
 
 @routes.add("PUT PATCH", "/alerts/{alert_id}", "write")

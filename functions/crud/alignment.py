@@ -12,8 +12,10 @@ from judgestack_core.api.labels import (
 )
 from judgestack_core.api.tuning import CompareRequest, DraftRequest, ImproveEstimate, ImproveRequest
 from judgestack_core.http.api import Routes
-from judgestack_core.services import calibration, compare, drafting, improve, jobs, labels, review
+from judgestack_core.services import jobs
+from judgestack_core.services.alignment import labels, report, review_queue
 from judgestack_core.services.context import Context
+from judgestack_core.services.optimization import compare, draft, improve
 
 routes = Routes("/v1")
 
@@ -36,12 +38,12 @@ def delete_label(context: Context, judge_id: str, trace_id: str, query: Labeller
 @routes.add("POST", "/judges/{judge_id}/review-queue", "write")
 def draw_for_review(context: Context, judge_id: str, body: ReviewRequest) -> ReviewQueue:
     """The next traces to label, without their verdicts. They are offered again until they are labelled or skipped."""
-    return review.draw(context, judge_id, body)
+    return review_queue.draw(context, judge_id, body)
 
 
 @routes.add("GET", "/judges/{judge_id}/alignment", "read")
 def get_alignment(context: Context, judge_id: str) -> Alignment:
-    return calibration.report(context, judge_id)
+    return report.for_judge(context, judge_id)
 
 
 @routes.add("POST", "/judges/{judge_id}/compare", "write", 202)
@@ -61,4 +63,4 @@ def start_improvement(context: Context, judge_id: str, body: ImproveRequest) -> 
 
 @routes.add("POST", "/drafts", "write", 202)
 def start_draft(context: Context, body: DraftRequest) -> JobView:
-    return jobs.view(drafting.start(context, body))
+    return jobs.view(draft.start(context, body))

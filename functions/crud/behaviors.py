@@ -4,8 +4,8 @@ from judgestack_core.api.behaviors import BehaviorFields, BehaviorStats, Behavio
 from judgestack_core.api.stats import RangeQuery
 from judgestack_core.http.api import Routes
 from judgestack_core.http.request import Request
-from judgestack_core.services import behaviors
 from judgestack_core.services.context import Context
+from judgestack_core.services.monitoring import behaviors
 
 routes = Routes("/v1/behaviors")
 

@@ -4,8 +4,8 @@ from judgestack_core.api.datasets import Dataset, DatasetRecord, NewDataset, New
 from judgestack_core.http.api import Routes
 from judgestack_core.http.request import Request
 from judgestack_core.http.responses import Reply, cursor_header
-from judgestack_core.services import datasets
 from judgestack_core.services.context import Context
+from judgestack_core.services.monitoring import datasets
 
 routes = Routes("/v1/datasets")
 

@@ -4,8 +4,10 @@ from judgestack_core.api.common import JobQuery, JobView
 from judgestack_core.api.judges import JudgeView
 from judgestack_core.api.tuning import PromoteRequest
 from judgestack_core.http.api import Routes
-from judgestack_core.services import contests, editing, jobs
+from judgestack_core.services import jobs
 from judgestack_core.services.context import Context
+from judgestack_core.services.evaluation import previews
+from judgestack_core.services.optimization import candidates
 
 routes = Routes("/v1/jobs")
 
@@ -29,4 +31,4 @@ def cancel_job(context: Context, job_id: str) -> JobView:
 @routes.add("POST", "/{job_id}/promote", "write")
 def promote_candidate(context: Context, job_id: str, body: PromoteRequest) -> JudgeView:
     """Makes a comparison's or an improvement's candidate the judge's new version."""
-    return editing.revised_view(context, contests.promote(context, job_id, body.candidate))
+    return previews.view_of_change(context, candidates.promote(context, job_id, body.candidate))

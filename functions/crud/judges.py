@@ -18,50 +18,55 @@ from judgestack_core.files import exports
 from judgestack_core.http.api import Routes
 from judgestack_core.http.request import Request
 from judgestack_core.http.responses import Reply, cursor_header
-from judgestack_core.services import editing, gallery, judges, models, stats, verdicts
 from judgestack_core.services.context import Context
+from judgestack_core.services.deletion import judges
+from judgestack_core.services.evaluation import models, previews
+from judgestack_core.services.judges import gallery, manage
+from judgestack_core.services.judges.lookup import page_of_judges, require_judge
+from judgestack_core.services.judges.views import judge_view, judge_views, page_of_versions
+from judgestack_core.services.results import stats, verdicts
 
 routes = Routes("/v1")
 
 
 @routes.add("POST", "/judges", "write", 201)
 def create_judge(context: Context, request: Request, body: JudgeFields) -> JudgeView:
-    return editing.saved_view(context, judges.create(context, body.changes(), request.retry))
+    return previews.view_of_new(context, manage.create(context, body.changes(), request.retry))
 
 
 @routes.add("GET", "/judges", "read")
 def list_judges(context: Context, query: JudgePageQuery) -> Reply[list[JudgeView]]:
     """Oldest first. X-Total-Count has the total."""
-    listed, total = judges.page(context, query.page, query.page_size)
-    return Reply(listed, headers={"x-total-count": str(total)})
+    listed, total = page_of_judges(context, query.page, query.page_size)
+    return Reply(judge_views(context, listed), headers={"x-total-count": str(total)})
 
 
 @routes.add("GET", "/judges/{judge_id}", "read")
 def get_judge(context: Context, judge_id: str) -> JudgeView:
-    return judges.view(context, judges.require(context, judge_id))
+    return judge_view(context, require_judge(context, judge_id))
 
 
 @routes.add("PUT PATCH", "/judges/{judge_id}", "write")
 def update_judge(context: Context, judge_id: str, body: JudgeFields) -> JudgeView:
     """Changes only the fields sent, and makes a new version if anything changed."""
-    return editing.revised_view(context, editing.update(context, judge_id, body.changes()))
+    return previews.view_of_change(context, manage.update(context, judge_id, body.changes()))
 
 
 @routes.add("DELETE", "/judges/{judge_id}", "write", 204)
 def delete_judge(context: Context, judge_id: str, query: ForceQuery) -> None:
-    editing.delete(context, judge_id, force=query.force)
+    judges.delete_judge(context, judge_id, force=query.force)
 
 
 @routes.add("GET", "/judges/{judge_id}/versions", "read")
 def list_versions(context: Context, judge_id: str, query: VersionsQuery) -> Paged[JudgeVersionView]:
     """Newest first."""
-    return judges.versions(context, judge_id, query.limit, query.cursor)
+    return page_of_versions(context, judge_id, query.limit, query.cursor)
 
 
 @routes.add("POST", "/judges/{judge_id}/restore", "write")
 def restore_version(context: Context, judge_id: str, body: RestoreRequest) -> JudgeView:
     """Makes a new version that asks what an old one asked."""
-    return editing.revised_view(context, editing.restore(context, judge_id, body.version))
+    return previews.view_of_change(context, manage.restore(context, judge_id, body.version))
 
 
 @routes.add("GET", "/judges/{judge_id}/verdicts", "read")
@@ -107,4 +112,4 @@ def list_gallery() -> list[GalleryEntry]:
 
 @routes.add("POST", "/gallery/{entry_id}/install", "write", 201)
 def install_from_gallery(context: Context, request: Request, entry_id: str, body: InstallRequest) -> JudgeView:
-    return editing.saved_view(context, gallery.install(context, entry_id, body, request.retry))
+    return previews.view_of_new(context, gallery.install(context, entry_id, body, request.retry))

@@ -15,8 +15,13 @@ from judgestack_core.api.traces import (
 from judgestack_core.errors import NotSupported
 from judgestack_core.http.api import Routes
 from judgestack_core.http.request import Request
-from judgestack_core.services import backfill, behaviors, erasure, jobs, previews, traces
+from judgestack_core.services import jobs
 from judgestack_core.services.context import Context
+from judgestack_core.services.deletion import erasure
+from judgestack_core.services.evaluation import previews
+from judgestack_core.services.monitoring import behaviors
+from judgestack_core.services.results import trace_detail
+from judgestack_core.services.scoring import backfill
 
 routes = Routes("/v1")
 
@@ -32,7 +37,7 @@ def list_traces(context: Context, request: Request, query: TraceQuery) -> Paged[
 def get_trace(context: Context, request: Request, trace_id: str) -> TraceView:
     """With its variables, its verdicts, and why each other judge gave none. `session:<id>` names a whole session."""
     _refuse_event_export(request)
-    view = traces.detail_or_link(context, trace_id)
+    view = trace_detail.detail_or_link(context, trace_id)
     view.download_url = view.download_url and request.absolute(view.download_url)
     return view
 

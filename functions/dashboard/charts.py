@@ -77,15 +77,17 @@ class Chart:
         return f"{value:.3g}" if self._bounds else f"{value:.0%}"
 
     def _date(self, moment: float) -> str:
-        layout = "%d %b" if self._step == DAY else "%H:%M" if self._last - self._first < 2 * DAY else "%d %b %H:%M"
-        return datetime.fromtimestamp(moment, UTC).strftime(layout)
+        time = datetime.fromtimestamp(moment, UTC)
+        if self._step == DAY:
+            return time.strftime("%d %b")
+        return time.strftime("%H:%M" if self._last - self._first < 2 * DAY else "%d %b %H:%M")
 
 
 def of_judge(spec: JudgeSpec, stats: Stats, now: float) -> Chart | None:
     points = [point for point in stats.series if point.scored]
     if not points:
         return None
-    bounds = (spec.score_min, spec.score_max) if spec.type == "score" else None
+    bounds = None if spec.verdict_type.values else (spec.scale.low, spec.scale.high)
     chart = Chart(stats.since or points[0].start, max(now, points[-1].start), stats.bucket_seconds, bounds)
     if stats.categories:
         counted = [

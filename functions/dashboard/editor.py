@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from judgestack_core.api.judge_input import apply_changes
 from judgestack_core.api.judges import JudgeFields
 from judgestack_core.api.traces import TraceQuery
 from judgestack_core.api.tuning import DraftRequest
@@ -10,15 +11,20 @@ from judgestack_core.api.verdicts import TryRequest
 from judgestack_core.domain import jsontext
 from judgestack_core.domain.base import validate
 from judgestack_core.domain.judges import template
-from judgestack_core.domain.judges.judge import JudgeSpec, apply_changes
+from judgestack_core.domain.judges.judge import JudgeSpec, Revision
 from judgestack_core.domain.traces.trace import BUILT_IN_VARIABLES
 from judgestack_core.errors import Invalid, JudgestackError
 from judgestack_core.http.api import Routes
 from judgestack_core.http.request import Request
 from judgestack_core.http.responses import Reply
-from judgestack_core.services import drafting, editing, gallery, jobs, judges, models, on_demand, traces
+from judgestack_core.services import jobs
 from judgestack_core.services.context import Context
-from judgestack_core.services.judges import Revision
+from judgestack_core.services.deletion.judges import delete_judge
+from judgestack_core.services.evaluation import models, on_demand
+from judgestack_core.services.judges import gallery, manage
+from judgestack_core.services.judges.lookup import require_judge
+from judgestack_core.services.optimization import draft
+from judgestack_core.services.traces.lookup import page_of_traces
 
 from .judges import after_revision
 from .pages import attempt, filled, page, redirect
@@ -101,7 +107,7 @@ def _editor(
         problem,
         form=form,
         models=models.listing(context.stack.catalog).models,
-        recent=traces.page(context, TraceQuery.model_validate({"limit": RECENT_TRACES, "source": source})).items,
+        recent=page_of_traces(context, TraceQuery.model_validate({"limit": RECENT_TRACES, "source": source})).items,
         inputs=template.references(form.get("prompt", "")) or ["input", "output"],
         built_in=BUILT_IN_VARIABLES,
         **values,
@@ -120,7 +126,7 @@ def new_judge(context: Context, request: Request) -> Reply[str]:
 
 @routes.add("GET", "/judges/{judge_id}/edit", "write")
 def edit_judge(context: Context, request: Request, judge_id: str) -> Reply[str]:
-    return _editor(context, request, _as_form(judges.require(context, judge_id).spec) | {"judge_id": judge_id})
+    return _editor(context, request, _as_form(require_judge(context, judge_id).spec) | {"judge_id": judge_id})
 
 
 @routes.add("POST", "/judges", "write")
@@ -128,12 +134,12 @@ def save_judge(context: Context, request: Request) -> Reply[str]:
     def save() -> Reply[str]:
         changes, judge_id = _from_form(request.form), request.form.get("judge_id")
         if not judge_id:
-            judge = judges.create(context, changes)
+            judge = manage.create(context, changes)
             return after_revision(context, Revision(judge, judge))
         # A field that was not touched is not sent, so nothing is lost in being written into the form and read back.
-        before = _from_form(_as_form(judges.require(context, judge_id).spec))
+        before = _from_form(_as_form(require_judge(context, judge_id).spec))
         changes = {name: value for name, value in changes.items() if name not in before or value != before[name]}
-        return after_revision(context, editing.update(context, judge_id, changes))
+        return after_revision(context, manage.update(context, judge_id, changes))
 
     return attempt(save, lambda problem: _editor(context, request, request.form, problem))
 
@@ -156,14 +162,14 @@ def try_judge(context: Context, request: Request) -> Reply[str]:
 
 
 @routes.add("POST", "/judges/{judge_id}/delete", "write")
-def delete_judge(context: Context, request: Request, judge_id: str) -> Reply[str]:
-    form = _as_form(judges.require(context, judge_id).spec) | {"judge_id": judge_id}
+def delete(context: Context, request: Request, judge_id: str) -> Reply[str]:
+    form = _as_form(require_judge(context, judge_id).spec) | {"judge_id": judge_id}
 
-    def delete() -> Reply[str]:
-        editing.delete(context, judge_id, force="force" in request.form)
+    def act() -> Reply[str]:
+        delete_judge(context, judge_id, force="force" in request.form)
         return redirect("/app/judges")
 
-    return attempt(delete, lambda problem: _editor(context, request, form, problem))
+    return attempt(act, lambda problem: _editor(context, request, form, problem))
 
 
 @routes.add("GET", "/gallery", "read")
@@ -174,6 +180,6 @@ def show_gallery(context: Context, request: Request) -> Reply[str]:
 @routes.add("POST", "/drafts", "write")
 def start_draft(context: Context, request: Request) -> Reply[str]:
     return attempt(
-        lambda: redirect(f"/app/jobs/{drafting.start(context, filled(DraftRequest, request.form)).id}"),
+        lambda: redirect(f"/app/jobs/{draft.start(context, filled(DraftRequest, request.form)).id}"),
         lambda problem: page(context, request, "gallery.html", problem, entries=gallery.entries()),
     )

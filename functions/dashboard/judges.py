@@ -9,22 +9,25 @@ import pydantic_core
 from judgestack_core.api.judges import JudgeVersionView, RestoreRequest, VersionsQuery
 from judgestack_core.api.stats import StatsQuery
 from judgestack_core.api.verdicts import VerdictQuery
-from judgestack_core.domain.judges.judge import Judge
-from judgestack_core.domain.judges.verdict_types import Metric
-from judgestack_core.domain.times import DAY
+from judgestack_core.domain.judges.judge import Judge, Revision
 from judgestack_core.errors import JudgestackError
 from judgestack_core.http.api import Routes
 from judgestack_core.http.request import Request
 from judgestack_core.http.responses import Reply
-from judgestack_core.services import alerts, editing, judges, previews, stats, verdicts
 from judgestack_core.services.context import Context
-from judgestack_core.services.judges import Revision
+from judgestack_core.services.evaluation import previews
+from judgestack_core.services.judges import manage
+from judgestack_core.services.judges.lookup import page_of_judges, require_judge
+from judgestack_core.services.judges.views import judge_views, page_of_versions
+from judgestack_core.services.monitoring import alerts
+from judgestack_core.services.results import stats, verdicts
 
 from . import charts
 from .pages import filled, page, redirect
 
 routes = Routes("/app/judges")
 JUDGES_PER_PAGE = 20
+MAX_JUDGES_OFFERED = 200
 ROWS_PER_PAGE = 50
 VERSIONS_PER_PAGE = 20
 _NOT_COMPARED = {
@@ -53,18 +56,23 @@ def judge_page(
         request,
         template,
         problem,
-        judge=judges.views(context, [judge])[0],
+        judge=judge_views(context, [judge])[0],
         verdict_type=judge.spec.verdict_type,
-        turned_alerts=[each for each in alerts.of_judge(context, judge.id) if each.id in turned] if any(turned) else [],
+        turned_alerts=[each for each in alerts.listing(context) if each.id in turned] if any(turned) else [],
         **values,
     )
+
+
+def offered_judges(context: Context) -> list[Judge]:
+    """The judges that a form lets one choose from."""
+    return page_of_judges(context, 1, MAX_JUDGES_OFFERED)[0]
 
 
 def after_revision(context: Context, revision: Revision, tab: str = "") -> Reply[str]:
     """Leads to the judge's page, which then says what the change set off."""
     judge = revision.after
     notices = {
-        "turned": ",".join(alert.id for alert in editing.turned_alerts(context, revision)),
+        "turned": ",".join(alert.id for alert in manage.turned_alerts(context, revision)),
         "started": "1" if judge.continuous_since == judge.updated_at else "",
     }
     query = urlencode({name: value for name, value in notices.items() if value})
@@ -75,41 +83,20 @@ def after_revision(context: Context, revision: Revision, tab: str = "") -> Reply
 def list_judges(context: Context, request: Request) -> Reply[str]:
     written = request.query.get("page", "")
     number = max(int(written), 1) if written.isdecimal() and len(written) < 7 else 1
-    ids = context.store.judges.ids(number * JUDGES_PER_PAGE)[(number - 1) * JUDGES_PER_PAGE :]
-    listed = context.store.judges.get_many(ids)
+    listed, total = page_of_judges(context, number, JUDGES_PER_PAGE)
     rows = [
-        {"judge": view, **_glance(context, judge)}
-        for judge, view in zip(listed, judges.views(context, listed), strict=True)
+        {"judge": view, "glance": stats.glance(context, judge), "health": stats.health(context, judge)}
+        for judge, view in zip(listed, judge_views(context, listed), strict=True)
     ]
+    has_more = number * JUDGES_PER_PAGE < total
     return page(
-        context,
-        request,
-        "judges.html",
-        rows=rows,
-        number=number,
-        has_more=number * JUDGES_PER_PAGE < context.store.judges.count(),
+        context, request, "judges.html", rows=rows, number=number, has_more=has_more, sparkline=charts.sparkline
     )
-
-
-def _glance(context: Context, judge: Judge) -> dict[str, Any]:
-    """The last 30 days. A classification judge is shown by its commonest category."""
-    _, buckets = stats.totals_since(context, judge, 30 * DAY, None)
-    whole = stats.overall(judge, buckets)
-    verdict_type, leader = judge.spec.verdict_type, next(iter(whole.by("class")), "")
-    metric = verdict_type.headline or Metric("rate", verdict_type.scale, leader)
-    samples = [totals.sample(metric) for totals in buckets.values() if totals.rated]
-    shares = [sample.successes / sample.trials for sample in samples]
-    return {
-        "figure": whole.estimate(metric),
-        "leader": None if verdict_type.headline else leader,
-        "trend": charts.sparkline(shares) if len(shares) > 1 else None,
-        "health": stats.health(context, judge),
-    }
 
 
 @routes.add("GET", "/{judge_id}", "read")
 def overview(context: Context, request: Request, judge_id: str) -> Reply[str]:
-    judge, query = judges.require(context, judge_id), filled(StatsQuery, request.query)
+    judge, query = require_judge(context, judge_id), filled(StatsQuery, request.query)
     found = stats.for_judge(context, judge_id, query)
     return judge_page(
         context,
@@ -126,18 +113,18 @@ def overview(context: Context, request: Request, judge_id: str) -> Reply[str]:
 @routes.add("GET", "/{judge_id}/verdicts", "read")
 def list_verdicts(context: Context, request: Request, judge_id: str) -> Reply[str]:
     found = verdicts.page(context, judge_id, filled(VerdictQuery, request.query, limit=ROWS_PER_PAGE))
-    return judge_page(context, request, judges.require(context, judge_id), "verdicts.html", verdicts=found)
+    return judge_page(context, request, require_judge(context, judge_id), "verdicts.html", verdicts=found)
 
 
 @routes.add("GET", "/{judge_id}/versions", "read")
 def list_versions(context: Context, request: Request, judge_id: str) -> Reply[str]:
-    listed = judges.versions(
+    listed = page_of_versions(
         context, judge_id, VERSIONS_PER_PAGE + 1, filled(VersionsQuery, request.query).cursor
     ).items
     shown = listed if listed and listed[-1].version == 1 else listed[:-1]
     rows = [(version, _diff(older, version)) for version, older in zip(shown, [*listed[1:], None], strict=False)]
     cursor = shown[-1].version if shown and shown[-1].version > 1 else None
-    return judge_page(context, request, judges.require(context, judge_id), "versions.html", rows=rows, cursor=cursor)
+    return judge_page(context, request, require_judge(context, judge_id), "versions.html", rows=rows, cursor=cursor)
 
 
 def _diff(old: JudgeVersionView | None, new: JudgeVersionView) -> list[str]:
@@ -162,5 +149,5 @@ def _diff(old: JudgeVersionView | None, new: JudgeVersionView) -> list[str]:
 
 @routes.add("POST", "/{judge_id}/restore", "write")
 def restore(context: Context, request: Request, judge_id: str) -> Reply[str]:
-    revision = editing.restore(context, judge_id, filled(RestoreRequest, request.form).version)
+    revision = manage.restore(context, judge_id, filled(RestoreRequest, request.form).version)
     return after_revision(context, revision, "/versions")

@@ -10,9 +10,9 @@ from judgestack_core.errors import JudgestackError
 from judgestack_core.http.api import Routes
 from judgestack_core.http.request import Request
 from judgestack_core.http.responses import Reply
-from judgestack_core.services import calibration, judges, labels, review
+from judgestack_core.services.alignment import labels, report, review_queue
 from judgestack_core.services.context import Context
-from judgestack_core.store.traces import trace_key
+from judgestack_core.services.judges.lookup import require_judge
 
 from .judges import judge_page
 from .pages import attempt, filled, redirect
@@ -45,9 +45,8 @@ def _yes_or_no(verdict_type: Binary, value: bool) -> Choice:
 
 
 def _page(context: Context, request: Request, judge_id: str, problem: JudgestackError | None = None) -> Reply[str]:
-    judge = judges.require(context, judge_id)
-    items = review.draw(context, judge_id, ReviewRequest(limit=1)).items
-    last = context.store.cases(judge_id).get(trace_key(request.query.get("last", "")))
+    judge = require_judge(context, judge_id)
+    items = review_queue.draw(context, judge_id, ReviewRequest(limit=1)).items
     return judge_page(
         context,
         request,
@@ -56,8 +55,8 @@ def _page(context: Context, request: Request, judge_id: str, problem: Judgestack
         problem,
         item=items[0] if items else None,
         choices=choices(judge.spec.verdict_type),
-        report=calibration.report(context, judge_id),
-        last=last if last and context.actor in last.labels else None,
+        report=report.for_judge(context, judge_id),
+        last=labels.own_label(context, judge, request.query.get("last", "")),
     )
 
 
@@ -78,7 +77,7 @@ def save_label(context: Context, request: Request, judge_id: str) -> Reply[str]:
 
 @routes.add("POST", "/skip", "write")
 def skip_trace(context: Context, request: Request, judge_id: str) -> Reply[str]:
-    review.draw(context, judge_id, validate(ReviewRequest, {"limit": 1, "skip": [request.form.get("trace_id")]}))
+    review_queue.draw(context, judge_id, validate(ReviewRequest, {"limit": 1, "skip": [request.form.get("trace_id")]}))
     return redirect(f"/app/judges/{judge_id}/label")
 
 

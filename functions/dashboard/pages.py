@@ -17,7 +17,7 @@ from judgestack_core.domain.identifiers import digest
 from judgestack_core.errors import Forbidden, JudgestackError
 from judgestack_core.http.request import Request
 from judgestack_core.http.responses import Reply, status_of
-from judgestack_core.services import workspaces
+from judgestack_core.services.accounts import workspaces
 from judgestack_core.services.context import Context
 
 HTML = "text/html; charset=utf-8"
@@ -26,7 +26,7 @@ MAX_TEXT_CHARACTERS = 20_000
 
 
 def sign(request: Request, purpose: str, value: str) -> str:
-    secret = request.stack.accounts.organization.signing_secret
+    secret = request.stack.organization.signing_secret
     return hmac.new(secret.encode(), f"{purpose}:{value}".encode(), "sha256").hexdigest()
 
 
@@ -46,7 +46,9 @@ def as_words(value: Any) -> str:
 def _money(usd: float | None) -> str:
     if usd is None:
         return "unknown"
-    return f"${usd:,.2f}" if usd >= 0.01 or not usd else f"${usd:.4f}" if usd >= 0.0001 else "<$0.0001"
+    if usd >= 0.01 or not usd:
+        return f"${usd:,.2f}"
+    return f"${usd:.4f}" if usd >= 0.0001 else "<$0.0001"
 
 
 @cache

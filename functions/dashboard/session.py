@@ -9,7 +9,7 @@ from judgestack_core.errors import Forbidden, JudgestackError, NotFound, Unautho
 from judgestack_core.http.api import Routes
 from judgestack_core.http.request import Request
 from judgestack_core.http.responses import Reply
-from judgestack_core.services import access
+from judgestack_core.services.accounts import keys
 from judgestack_core.services.context import Context
 
 from .pages import SESSION_COOKIE, csrf_token, redirect, render, sign
@@ -43,18 +43,18 @@ def authorize(request: Request, scope: Scope | None) -> Context:
     key_hash, _, expires = signed.partition(".")
     if not _is_same(signature, sign(request, "session", signed)) or int(expires) < request.stack.clock():
         raise Unauthorized("sign in first")
-    request.key = access.key_with_hash(request.stack, key_hash)
+    request.key = keys.key_with_hash(request.stack, key_hash)
     if request.method == "POST":
         _refuse_other_sites(request)
         if not _is_same(request.form.get("csrf", ""), csrf_token(request)):
             raise Forbidden("the form has expired; go back, reload the page and send it again", "csrf")
     # A form says which workspace it was shown in, since another tab may have switched.
     if named := (request.form if request.method == "POST" else request.query).get("workspace"):
-        return access.authorize(request.stack, request.key, scope, named)
+        return keys.authorize(request.stack, request.key, scope, named)
     try:
-        return access.authorize(request.stack, request.key, scope, unquote(request.cookies.get(WORKSPACE_COOKIE, "")))
+        return keys.authorize(request.stack, request.key, scope, unquote(request.cookies.get(WORKSPACE_COOKIE, "")))
     except NotFound:
-        return access.authorize(request.stack, request.key, scope, None)
+        return keys.authorize(request.stack, request.key, scope, None)
 
 
 @routes.add("GET", "/sign-in", "public")
@@ -67,8 +67,8 @@ def sign_in(request: Request) -> Reply[str]:
     _refuse_other_sites(request)
     wanted = request.form.get("next", "")
     try:
-        key = access.authenticate(request.stack, request.form.get("key", "").strip() or " ")
-        access.authorize(request.stack, key, "read", None)
+        key = keys.authenticate(request.stack, request.form.get("key", "").strip() or " ")
+        keys.authorize(request.stack, key, "read", None)
     except JudgestackError as error:
         return render("sign_in.html", 401, error=error.message, next=wanted)
     signed = f"{key.hash}.{int(request.stack.clock()) + SESSION_SECONDS}"

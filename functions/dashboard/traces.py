@@ -4,8 +4,11 @@ from judgestack_core.api.traces import TraceQuery
 from judgestack_core.http.api import Routes
 from judgestack_core.http.request import Request
 from judgestack_core.http.responses import Reply
-from judgestack_core.services import behaviors, erasure, traces
 from judgestack_core.services.context import Context
+from judgestack_core.services.deletion import erasure
+from judgestack_core.services.judges.lookup import judges_by_id
+from judgestack_core.services.monitoring import behaviors
+from judgestack_core.services.results import trace_detail
 
 from .judges import ROWS_PER_PAGE
 from .pages import filled, page, redirect
@@ -21,8 +24,8 @@ def list_traces(context: Context, request: Request) -> Reply[str]:
 
 @routes.add("GET", "/traces/{trace_id+}", "read")
 def show_trace(context: Context, request: Request, trace_id: str) -> Reply[str]:
-    trace = traces.detail(context, trace_id)
-    judged = context.store.judges.get_many({verdict.judge_id for verdict in trace.verdicts})
+    trace = trace_detail.detail(context, trace_id)
+    judged = judges_by_id(context, (verdict.judge_id for verdict in trace.verdicts)).values()
     return page(context, request, "trace.html", trace=trace, names={judge.id: judge.spec.name for judge in judged})
 
 

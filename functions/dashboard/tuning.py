@@ -4,18 +4,23 @@ from collections.abc import Callable
 from typing import Any
 
 from judgestack_core.api.common import JobQuery
+from judgestack_core.api.judge_input import apply_changes
 from judgestack_core.api.traces import BackfillRequest
 from judgestack_core.api.tuning import CompareRequest, ImproveRequest, PromoteRequest
 from judgestack_core.domain.base import validate
 from judgestack_core.domain.job import Job
-from judgestack_core.domain.judges.judge import apply_changes
 from judgestack_core.domain.judges.verdict_types import VerdictType
 from judgestack_core.errors import JudgestackError
 from judgestack_core.http.api import Routes
 from judgestack_core.http.request import Request
 from judgestack_core.http.responses import Reply
-from judgestack_core.services import backfill, calibration, compare, contests, improve, jobs, judges, stats
+from judgestack_core.services import jobs
+from judgestack_core.services.alignment import report
 from judgestack_core.services.context import Context
+from judgestack_core.services.judges.lookup import require_judge
+from judgestack_core.services.optimization import candidates, compare, improve
+from judgestack_core.services.results import stats
+from judgestack_core.services.scoring import backfill
 
 from .judges import after_revision, judge_page
 from .pages import attempt, filled, page, redirect
@@ -26,19 +31,19 @@ RECENT_JOBS = 30
 
 @routes.add("GET", "/judges/{judge_id}/alignment", "read")
 def alignment(context: Context, request: Request, judge_id: str) -> Reply[str]:
-    report = calibration.report(context, judge_id)
-    answers = sorted({*report.confusion, *(verdict for row in report.confusion.values() for verdict in row)})
-    judge = judges.require(context, judge_id)
+    found = report.for_judge(context, judge_id)
+    answers = sorted({*found.confusion, *(verdict for row in found.confusion.values() for verdict in row)})
+    judge = require_judge(context, judge_id)
     verdict_type = judge.spec.verdict_type
     names = {verdict_type.scale.class_of(value): verdict_type.describe(value) for value in verdict_type.values}
-    return judge_page(context, request, judge, "alignment.html", report=report, answers=answers, class_names=names)
+    return judge_page(context, request, judge, "alignment.html", report=found, answers=answers, class_names=names)
 
 
 def _jobs_page(
     context: Context, request: Request, judge_id: str, problem: JudgestackError | None = None, **values: Any
 ) -> Reply[str]:
     recent = jobs.recent(context, JobQuery(judge_id=judge_id), RECENT_JOBS)
-    return judge_page(context, request, judges.require(context, judge_id), "jobs.html", problem, jobs=recent, **values)
+    return judge_page(context, request, require_judge(context, judge_id), "jobs.html", problem, jobs=recent, **values)
 
 
 @routes.add("GET", "/judges/{judge_id}/jobs", "read")
@@ -88,7 +93,7 @@ def start_improvement(context: Context, request: Request, judge_id: str) -> Repl
 
 @routes.add("POST", "/judges/{judge_id}/compare", "write")
 def start_comparison(context: Context, request: Request, judge_id: str) -> Reply[str]:
-    spec, form = judges.require(context, judge_id).spec, request.form
+    spec, form = require_judge(context, judge_id).spec, request.form
     changes = {name: form[name] for name in ("prompt", "model") if form.get(name) and form[name] != getattr(spec, name)}
     wanted = {"candidates": [changes] if changes else [], "tiers": "tiers" in form}
     return _start(
@@ -112,8 +117,8 @@ def _verdict_type_of(context: Context, job: Job) -> VerdictType | None:
     if "judge" in result:
         return apply_changes(None, result["judge"]).verdict_type
     if "version" in result:
-        compared = judges.require(context, job.judge_id or "", result["version"])
-        return compared.spec.verdict_type_under(judges.require(context, compared.id).spec)
+        compared = require_judge(context, job.judge_id or "", result["version"])
+        return compared.spec.verdict_type_under(require_judge(context, compared.id).spec)
     return None
 
 
@@ -126,6 +131,6 @@ def cancel_job(context: Context, job_id: str) -> Reply[str]:
 def promote(context: Context, request: Request, job_id: str) -> Reply[str]:
     candidate = filled(PromoteRequest, request.form).candidate
     return attempt(
-        lambda: after_revision(context, contests.promote(context, job_id, candidate), "/versions"),
+        lambda: after_revision(context, candidates.promote(context, job_id, candidate), "/versions"),
         lambda problem: _job_page(context, request, job_id, problem),
     )

@@ -4,8 +4,8 @@ from judgestack_core.api.models import CheckRequest, ModelCheck
 from judgestack_core.api.verdicts import EvaluateRequest, Trial, TryRequest, Verdict
 from judgestack_core.http.api import Api, Routes
 from judgestack_core.http.request import Request
-from judgestack_core.services import models, on_demand
 from judgestack_core.services.context import Context
+from judgestack_core.services.evaluation import models, on_demand
 
 routes = Routes("/v1")
 

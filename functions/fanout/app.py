@@ -1,18 +1,18 @@
 """The fanout function: reads the traces queue, which holds our own notes of arrival and users' own traces."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 from judgestack_core import wiring
-from judgestack_core.domain import jsontext
 from judgestack_core.domain.access import DEFAULT_WORKSPACE, ApiKey
 from judgestack_core.domain.identifiers import digest
 from judgestack_core.domain.queue_messages import Arrived
-from judgestack_core.errors import Invalid
-from judgestack_core.ports import Message
-from judgestack_core.services import fanout, ingest, workspaces
+from judgestack_core.services.accounts import workspaces
 from judgestack_core.services.context import Context, Stack
+from judgestack_core.services.scoring import fanout
+from judgestack_core.services.traces import ingest
 from judgestack_core.sqs import Batch, Received, Task
 
 _PRODUCER = ApiKey(id="queue", name="queue", scopes=["ingest"], hash="")
@@ -22,19 +22,21 @@ _PRODUCER = ApiKey(id="queue", name="queue", scopes=["ingest"], hash="")
 def handler(event: dict[str, Any], _context: Any) -> dict[str, Any]:
     stack, batch = wiring.stack(), Batch(event)
     tasks = []
-    arrived: dict[str, dict[str, list[str]]] = defaultdict(dict)
+    arrived: dict[str, dict[str, Arrived]] = defaultdict(dict)
     for message, work in batch.messages:
         if work is None:
             tasks.append(Task([message.id], partial(_ingest, stack, message)))
         elif isinstance(work, Arrived):
-            arrived[work.workspace_id][message.id] = work.trace_ids
+            arrived[work.workspace_id][message.id] = work
         else:
             batch.refuse(message)
-    tasks += [
-        Task.of_many(ids, partial(fanout.fan_out, Context(stack, workspace_id)))
-        for workspace_id, ids in arrived.items()
-    ]
+    for workspace_id, messages in arrived.items():
+        tasks.append(Task.of_many(messages, partial(_fan_out, Context(stack, workspace_id))))
     return batch.run(tasks)
+
+
+def _fan_out(context: Context, messages: Sequence[Arrived]) -> None:
+    fanout.fan_out(context, list(dict.fromkeys(trace_id for message in messages for trace_id in message.trace_ids)))
 
 
 def _ingest(stack: Stack, message: Received) -> None:
@@ -46,11 +48,4 @@ def _ingest(stack: Stack, message: Received) -> None:
         }
     listed, named = ingest.listed_in(document), document.get("workspace")
     context = Context(stack, workspaces.find(stack, _PRODUCER, str(named)).id if named else DEFAULT_WORKSPACE)
-    taken = ingest.take_json(context, listed, digest(message.first_id), sent_at=message.sent_at)
-    # Only what was bad goes on to the dead letters. Text that was stored must have no copy beyond an erasure's reach.
-    bad = [each for each in taken.rejected if each.code not in ("trace_deleted", "user_erased")]
-    if bad and len(bad) == len(listed):
-        raise Invalid(bad[0].error, bad[0].code)
-    if bad:
-        rest = {"workspace": context.workspace_id, "traces": [listed[each.index] for each in bad]}
-        stack.queues.send("traces", [Message(jsontext.dump(rest).decode(), context.workspace_id)])
+    ingest.take_queued(context, listed, digest(message.first_id), message.sent_at)

@@ -8,8 +8,8 @@ from judgestack_core.errors import JudgestackError, Unavailable
 from judgestack_core.http.api import Api, Routes
 from judgestack_core.http.request import Request
 from judgestack_core.http.responses import Reply, error_reply
-from judgestack_core.services import ingest
 from judgestack_core.services.context import Context
+from judgestack_core.services.traces import ingest
 
 from . import otlp, otlp_wire, polarity
 

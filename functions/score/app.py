@@ -1,42 +1,45 @@
-"""The score function: reads the scoring queue, which holds traces to judge and jobs to advance."""
+"""The score function: reads the scoring queue, which holds traces to judge, jobs and deletions to finish."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 from judgestack_core import telemetry, wiring
-from judgestack_core.domain.queue_messages import RunJob, Score
-from judgestack_core.services import job_runner
+from judgestack_core.domain.queue_messages import FinishErasure, FinishRemoval, RunJob, Score, Work
 from judgestack_core.services.context import Context
-from judgestack_core.services.scoring import Scoring
+from judgestack_core.services.deletion import erasure, traces
+from judgestack_core.services.scoring import worker
+from judgestack_core.services.workers import job_runner
 from judgestack_core.sqs import Batch, Task
+
+_RUN_ALONE: dict[type[Work], Callable[[Context, Any], None]] = {
+    RunJob: job_runner.run,
+    FinishRemoval: traces.finish,
+    FinishErasure: erasure.finish,
+}
 
 
 def handler(event: dict[str, Any], _context: Any) -> dict[str, Any]:
     stack, batch = wiring.stack(), Batch(event)
     tasks = []
-    by_judge: dict[tuple[str, str], dict[str, list[str]]] = defaultdict(dict)
+    by_workspace: dict[str, dict[str, Score]] = defaultdict(dict)
     for message, work in batch.messages:
         if isinstance(work, Score):
-            by_judge[work.workspace_id, work.judge_id][message.id] = work.trace_ids
-        elif isinstance(work, RunJob):
-            tasks.append(Task([message.id], partial(job_runner.run, Context(stack, work.workspace_id), work)))
+            by_workspace[work.workspace_id][message.id] = work
+        elif work and (run := _RUN_ALONE.get(type(work))):
+            tasks.append(Task([message.id], partial(run, Context(stack, work.workspace_id), work)))
         else:
             batch.refuse(message)
-    for (workspace_id, judge_id), ids in by_judge.items():
-        tasks.append(Task.of_many(ids, partial(_score, Context(stack, workspace_id), judge_id)))
+    for workspace_id, messages in by_workspace.items():
+        tasks.append(Task.of_many(messages, partial(_score, Context(stack, workspace_id))))
     return batch.run(tasks)
 
 
-def _score(context: Context, judge_id: str, trace_ids: Sequence[str]) -> None:
-    scoring = Scoring(context, judge_id)
-    scoring.run(trace_ids)
-    telemetry.logger().info("scored", extra={"judge_id": judge_id, **scoring.counts})
-    telemetry.emit_counts(
-        {
-            "Verdicts": scoring.counts["scored"],
-            "Failures": scoring.counts["failed"],
-            "Parked": scoring.counts["pending"],
-        }
-    )
+def _score(context: Context, messages: Sequence[Score]) -> None:
+    trace_ids_by_judge: dict[str, list[str]] = defaultdict(list)
+    for message in messages:
+        trace_ids_by_judge[message.judge_id] += message.trace_ids
+    counts = worker.score(context, trace_ids_by_judge).counts
+    telemetry.logger().info("scored", extra={"judge_ids": list(trace_ids_by_judge), **counts})
+    telemetry.emit_counts({"Verdicts": counts["scored"], "Failures": counts["failed"], "Parked": counts["pending"]})

@@ -7,7 +7,7 @@ from judgestack_core.errors import Forbidden, JudgestackError, NotSupported
 from judgestack_core.http.api import Api, Routes
 from judgestack_core.http.request import Request
 from judgestack_core.http.responses import Reply, error_reply
-from judgestack_core.services import access, workspaces
+from judgestack_core.services.accounts import keys, workspaces
 from judgestack_core.services.context import Context
 
 from . import evaluations, judges, models, optimizations, traces
@@ -19,15 +19,15 @@ routes = Routes("/api/v1")
 def discover(request: Request) -> dict[str, Any]:
     """The client uses the first project, which for the first admin key is the default workspace."""
     projects = [{"id": each.id, "name": each.name} for each in workspaces.visible_to(request.stack, request.key)]
-    return {"id": request.stack.accounts.organization.id, "name": "Judgestack", "projects": projects}
+    return {"id": request.stack.organization.id, "name": "Judgestack", "projects": projects}
 
 
 class Stratix(Api):
     def authorize(self, request: Request, scope: Scope | None) -> Context:
-        context = access.authorize(
+        context = keys.authorize(
             request.stack, request.key, scope, request.parameters.get("project", request.workspace)
         )
-        if request.parameters.get("organization") not in (None, request.stack.accounts.organization.id):
+        if request.parameters.get("organization") not in (None, request.stack.organization.id):
             raise Forbidden("this key belongs to another organization", "wrong_organization")
         return context
 

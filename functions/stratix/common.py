@@ -11,12 +11,14 @@ from judgestack_core.domain.job import Job
 from judgestack_core.domain.judges.judge import Judge
 from judgestack_core.domain.judges.scale import Value
 from judgestack_core.domain.times import iso
-from judgestack_core.services import judges, stats
 from judgestack_core.services.context import Context
+from judgestack_core.services.judges.lookup import find_judge
+from judgestack_core.services.judges.views import version_view
+from judgestack_core.services.results import stats
 
 PROJECT = "/api/v1/organizations/{organization}/projects/{project}"
 WINDOW = 1_000
-"""Page numbers, totals and search cover this many of the latest traces or evaluations."""
+"""Page numbers, totals and search cover this many of the latest evaluations."""
 _STATUSES = {"pending": "pending", "running": "in_progress", "succeeded": "success"}
 
 T = TypeVar("T")
@@ -50,7 +52,7 @@ class Searching(Paging):
 
 
 def owner(context: Context) -> dict[str, str]:
-    return {"organization_id": context.stack.accounts.organization.id, "project_id": context.workspace_id}
+    return {"organization_id": context.organization_id, "project_id": context.workspace_id}
 
 
 class Versions:
@@ -63,7 +65,7 @@ class Versions:
 
     def get(self, judge_id: str, version: int) -> Judge | None:
         if (judge_id, version) not in self._read:
-            self._read[judge_id, version] = self._context.store.judges.version(judge_id, version)
+            self._read[judge_id, version] = find_judge(self._context, judge_id, version)
         return self._read[judge_id, version]
 
     def score_and_passed(self, judge: Judge, value: Value) -> tuple[float, bool]:
@@ -71,7 +73,7 @@ class Versions:
         if isinstance(value, float):
             return value, judge.spec.scale.share_of(value) >= 0.5
         if judge.id not in self._latest:
-            self._latest[judge.id] = self._context.store.judges.get(judge.id) or judge
+            self._latest[judge.id] = find_judge(self._context, judge.id) or judge
         verdict_type = judge.spec.verdict_type_under(self._latest[judge.id].spec)
         passed = verdict_type.passed(value) if isinstance(value, bool) else value == verdict_type.values[0]
         return float(bool(passed)), bool(passed)
@@ -81,7 +83,7 @@ class Versions:
 
     def job_fields(self, job: Job) -> dict[str, Any]:
         judge = self.of_job(job)
-        view = judge and judges.version_view(self._context, judge)
+        view = judge and version_view(self._context, judge)
         return {
             "id": job.id,
             "judge_id": job.judge_id,

@@ -6,19 +6,18 @@ from pydantic import Field
 
 from judgestack_core.api.common import TraceId
 from judgestack_core.domain.base import Input
-from judgestack_core.domain.evaluation import matching
 from judgestack_core.domain.job import Job
-from judgestack_core.domain.judges import template
 from judgestack_core.domain.times import iso
 from judgestack_core.errors import NotFound
 from judgestack_core.http.api import Routes
-from judgestack_core.services import jobs, judges, judging, queued_evaluations, traces
+from judgestack_core.services import jobs
 from judgestack_core.services.context import Context
+from judgestack_core.services.evaluation import estimates, queued
+from judgestack_core.services.results import verdicts
 
 from .common import PROJECT, WINDOW, Searching, Versions
 
 routes = Routes(f"{PROJECT}/trace-evaluations")
-ESTIMATE_SAMPLE = 200
 
 
 class NewEvaluation(Input):
@@ -42,22 +41,12 @@ def _view(versions: Versions, job: Job) -> dict[str, Any]:
 
 @routes.add("POST", "", "write")
 def create_evaluation(context: Context, body: NewEvaluation) -> dict[str, Any]:
-    return _view(Versions(context), queued_evaluations.start(context, body.judge_id, body.trace_id))
+    return _view(Versions(context), queued.start(context, body.judge_id, body.trace_id))
 
 
 @routes.add("POST", "/estimate", "read")
 def estimate_cost(context: Context, body: EstimateRequest) -> dict[str, Any]:
-    spec = judges.require(context, body.judge_id).spec
-    sample = body.trace_ids[:: len(body.trace_ids) // ESTIMATE_SAMPLE + 1]
-    parts = context.store.traces.load_in_parts(sample)
-    prompts = {
-        each: template.render(spec.prompt, matching.values_for(spec, trace))
-        for part in parts
-        for each, trace in part.items()
-    }
-    if missing := [each for each in sample if each not in prompts]:
-        raise traces.not_found(missing[0])
-    found = judging.estimate(context, spec, [prompts[each] for each in sample], len(body.trace_ids) / len(sample))
+    found = estimates.for_traces(context, body.judge_id, body.trace_ids)
     return found.model_dump(include={"input_tokens", "output_tokens", "model"}) | {
         "estimated_cost": found.cost_usd or 0.0,
         "trace_count": len(body.trace_ids),
@@ -70,11 +59,9 @@ def list_evaluations(context: Context, query: EvaluationFilter) -> dict[str, Any
 
     def outcome(job: Job) -> str | None:
         judge = versions.of_job(job)
-        return (
-            ("pass" if versions.score_and_passed(judge, job.result["value"])[1] else "fail")
-            if judge and job.result
-            else None
-        )
+        if judge is None or job.result is None:
+            return None
+        return "pass" if versions.score_and_passed(judge, job.result["value"])[1] else "fail"
 
     def is_match(job: Job) -> bool:
         judge = versions.of_job(job)
@@ -87,7 +74,7 @@ def list_evaluations(context: Context, query: EvaluationFilter) -> dict[str, Any
             and (query.search or "").casefold() in f"{job.id} {job.plan['trace_id']} {judge.spec.name}".casefold()
         )
 
-    listed = list(filter(is_match, jobs.collection(context, "evaluation").all(WINDOW, descending=True)))
+    listed = list(filter(is_match, jobs.latest(context, "evaluation", WINDOW)))
     page = [_view(versions, job) for job in query.cut(listed)]
     return {"trace_evaluations": page, "count": len(page), "total": len(listed)}
 
@@ -102,7 +89,7 @@ def get_result(context: Context, evaluation_id: str) -> dict[str, Any]:
     job = jobs.require(context, evaluation_id, "evaluation")
     versions = Versions(context)
     judge = versions.of_job(job)
-    row = context.store.evaluations.by_id(job.plan["verdict_id"])
+    row = verdicts.find(context, job.plan["verdict_id"])
     if not (judge and row and row.answer and row.receipt):
         raise NotFound(job.error or "there is no result yet, or its trace or judge has been deleted", "no_result")
     value, receipt = row.answer.value, row.receipt

@@ -4,8 +4,12 @@ from typing import Any
 
 from judgestack_core.api.judges import DeletedJudge, JudgeFields, JudgeView
 from judgestack_core.http.api import Routes
-from judgestack_core.services import editing, judges
 from judgestack_core.services.context import Context
+from judgestack_core.services.deletion import judges
+from judgestack_core.services.evaluation import previews
+from judgestack_core.services.judges import manage
+from judgestack_core.services.judges.lookup import page_of_judges, require_judge
+from judgestack_core.services.judges.views import judge_view, judge_views
 
 from .common import PROJECT, Paging
 
@@ -14,25 +18,25 @@ routes = Routes(f"{PROJECT}/judges")
 
 @routes.add("POST", "", "write")
 def create_judge(context: Context, body: JudgeFields) -> JudgeView:
-    return judges.view(context, judges.create(context, body.changes()))
+    return judge_view(context, manage.create(context, body.changes()))
 
 
 @routes.add("GET", "", "read")
 def list_judges(context: Context, query: Paging) -> dict[str, Any]:
-    listed, total = judges.page(context, max(query.page, 1), query.page_size)
-    return {"judges": listed, "count": len(listed), "total_count": total}
+    listed, total = page_of_judges(context, max(query.page, 1), query.page_size)
+    return {"judges": judge_views(context, listed), "count": len(listed), "total_count": total}
 
 
 @routes.add("GET", "/{judge_id}", "read")
 def get_judge(context: Context, judge_id: str) -> JudgeView:
-    return judges.view(context, judges.require(context, judge_id))
+    return judge_view(context, require_judge(context, judge_id))
 
 
 @routes.add("PATCH", "/{judge_id}", "write")
 def update_judge(context: Context, judge_id: str, body: JudgeFields) -> JudgeView:
-    return editing.revised_view(context, editing.update(context, judge_id, body.changes()))
+    return previews.view_of_change(context, manage.update(context, judge_id, body.changes()))
 
 
 @routes.add("DELETE", "/{judge_id}", "write")
 def delete_judge(context: Context, judge_id: str) -> DeletedJudge:
-    return editing.delete(context, judge_id)
+    return judges.delete_judge(context, judge_id)

@@ -6,8 +6,8 @@ from judgestack_core.api.models import ModelView
 from judgestack_core.domain.base import Input
 from judgestack_core.errors import Invalid, NotFound
 from judgestack_core.http.api import Routes
-from judgestack_core.services import models
 from judgestack_core.services.context import Context
+from judgestack_core.services.evaluation import models
 
 from .common import PROJECT, Paging
 

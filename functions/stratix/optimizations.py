@@ -7,8 +7,10 @@ from judgestack_core.domain.base import Input
 from judgestack_core.domain.job import Job
 from judgestack_core.domain.times import iso
 from judgestack_core.http.api import Routes
-from judgestack_core.services import contests, improve, jobs, judges
+from judgestack_core.services import jobs
 from judgestack_core.services.context import Context
+from judgestack_core.services.judges.lookup import require_judge
+from judgestack_core.services.optimization import candidates, improve
 
 from .common import PROJECT, Paging, Versions, owner
 
@@ -44,7 +46,7 @@ def _view(context: Context, versions: Versions, job: Job) -> dict[str, Any]:
         "optimized_accuracy": best.agreement,
         "optimized_goal": best.changes.get("prompt", view["original_goal"]),
         "status_description": f"tried {result.prompts_tried} prompts; "
-        "measured on {result.held_out_labels} held-out labels",
+        f"measured on {result.held_out_labels} held-out labels",
         "applied_version": result.promoted_version,
         "applied_at": result.promoted_at and iso(result.promoted_at),
     }
@@ -63,11 +65,7 @@ def create_optimization(context: Context, body: NewOptimization) -> dict[str, An
 
 @routes.add("GET", "", "read")
 def list_optimizations(context: Context, query: OptimizationFilter) -> dict[str, Any]:
-    listed = [
-        job
-        for job in jobs.collection(context, "improve").all(jobs.RECENT, descending=True)
-        if query.judge_id in (None, job.judge_id)
-    ]
+    listed = [job for job in jobs.latest(context, "improve", jobs.RECENT) if query.judge_id in (None, job.judge_id)]
     versions = Versions(context)
     page = [_view(context, versions, job) for job in query.cut(listed)]
     return {"optimization_runs": page, "count": len(page), "total": len(listed)}
@@ -83,9 +81,9 @@ def apply_optimization(context: Context, run_id: str) -> dict[str, Any]:
     job = jobs.require(context, run_id, "improve")
     if job.result and not job.result["candidates"]:
         judge, message = (
-            judges.require(context, job.judge_id or ""),
+            require_judge(context, job.judge_id or ""),
             "No better prompt was found, so the judge is unchanged.",
         )
     else:
-        judge, message = contests.promote(context, run_id, 0).after, "The optimized prompt is now the judge's."
+        judge, message = candidates.promote(context, run_id, 0).after, "The optimized prompt is now the judge's."
     return {"judge_id": judge.id, "new_version": judge.version, "message": message}

@@ -1,22 +1,23 @@
 """Traces, and their upload in three steps."""
 
-from typing import Any, get_args
+from typing import Any
 
 from pydantic import Field
 
-from judgestack_core.api.traces import TraceQuery
+from judgestack_core.api.fields import Name
 from judgestack_core.domain import jsontext
 from judgestack_core.domain.base import Input
-from judgestack_core.domain.judges.judge import Name
 from judgestack_core.domain.times import iso
 from judgestack_core.domain.traces.trace import Source, Trace
 from judgestack_core.http.api import Routes
 from judgestack_core.http.request import Request
-from judgestack_core.services import erasure, traces, uploads
 from judgestack_core.services.context import Context
-from judgestack_core.store.timeline import Window
+from judgestack_core.services.deletion import erasure
+from judgestack_core.services.results import verdicts
+from judgestack_core.services.traces import recent, uploads
+from judgestack_core.services.traces.lookup import require_trace
 
-from .common import PROJECT, WINDOW, Searching, Versions, owner
+from .common import PROJECT, Searching, Versions, owner
 
 routes = Routes(f"{PROJECT}/traces")
 
@@ -46,31 +47,20 @@ def finish_upload(context: Context, body: UploadedFile) -> dict[str, Any]:
 
 @routes.add("GET", "/sources", "read")
 def list_sources(context: Context) -> dict[str, Any]:
-    seen = {head.source for head in context.store.traces.page_of_heads(Window(WINDOW)).items}
-    return {"sources": [source for source in get_args(Source) if source in seen]}
+    return {"sources": recent.sources(context)}
 
 
 @routes.add("GET", "", "read")
 def list_traces(context: Context, query: TraceFilter) -> dict[str, Any]:
-    store, since = context.store, query.since(context)
-    heads = store.traces.page_of_heads(Window(WINDOW)).items
-    ids = [head.id for head in heads if head.received_at >= since and query.source in (None, head.source)]
-    if query.judge_id:
-        judged = {
-            row.trace_id for row in store.evaluations.page(query.judge_id[:200], Window(WINDOW), lambda _: True).items
-        }
-        ids = [each for each in ids if each in judged]
-    if query.search:
-        ids = [each.id for each in traces.summaries(context, ids, TraceQuery(search=query.search))]
-    page, versions = query.cut(ids), Versions(context)
-    loaded = store.traces.load(page)
-    rows = [_view(context, loaded[each]) | _evaluations(context, versions, each) for each in page if each in loaded]
+    ids = recent.matching_ids(context, query.since(context), query.source, query.judge_id, query.search)
+    versions, page = Versions(context), recent.load(context, query.cut(ids))
+    rows = [_view(context, trace) | _evaluations(context, versions, trace.head.id) for trace in page]
     return {"traces": rows, "count": len(rows), "total_count": len(ids)}
 
 
 @routes.add("GET", "/{trace_id+}", "read")
 def get_trace(context: Context, trace_id: str) -> dict[str, Any]:
-    return _view(context, traces.require(context, trace_id))
+    return _view(context, require_trace(context, trace_id))
 
 
 @routes.add("DELETE", "/{trace_id+}", "write")
@@ -92,7 +82,6 @@ def _view(context: Context, trace: Trace) -> dict[str, Any]:
 
 
 def _evaluations(context: Context, versions: Versions, trace_id: str) -> dict[str, Any]:
-    rows = sorted(context.store.evaluations.of_trace(trace_id), key=lambda row: row.changed_at)
     summaries = [
         {
             "judge_id": judge.id,
@@ -101,7 +90,7 @@ def _evaluations(context: Context, versions: Versions, trace_id: str) -> dict[st
             "created_at": iso(row.changed_at),
             "passed": versions.score_and_passed(judge, row.answer.value)[1],
         }
-        for row in rows
+        for row in verdicts.of_trace(context, trace_id)
         if row.answer and (judge := versions.get(row.judge_id, row.judge_version))
     ]
     return {

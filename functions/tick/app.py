@@ -3,8 +3,8 @@
 from typing import Any
 
 from judgestack_core import wiring
-from judgestack_core.services import ticking
+from judgestack_core.services.workers import tick
 
 
 def handler(_event: dict[str, Any], _context: Any) -> None:
-    ticking.tick(wiring.stack())
+    tick.tick(wiring.stack())

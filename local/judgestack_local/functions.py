@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 from judgestack_core.http.api import pattern_of
-from judgestack_core.ports import QueueName
+from judgestack_core.ports.queues import QueueName
 
 Handler = Callable[[dict[str, Any], Any], Any]
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from judgestack_core import telemetry
-from judgestack_core.ports import QueueName
+from judgestack_core.ports.queues import QueueName
 from judgestack_local import events, functions
 from judgestack_local.queues import Queued
 from judgestack_local.stack import LocalStack

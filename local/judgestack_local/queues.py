@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from judgestack_core.ports import MAX_DELAY_SECONDS, MAX_MESSAGE_BYTES, Message, QueueName
+from judgestack_core.ports.queues import MAX_DELAY_SECONDS, MAX_MESSAGE_BYTES, Message, QueueName
 from judgestack_local.database import Database
 
 MAX_RECEIVES = 10

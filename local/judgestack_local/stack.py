@@ -15,9 +15,10 @@ from judgestack_core.files.yaml_text import load_yaml
 from judgestack_core.providers.catalog import Catalog
 from judgestack_core.providers.config import ModelsConfig
 from judgestack_core.providers.known import EMBEDDED_MODEL
-from judgestack_core.services.access import new_secret
+from judgestack_core.services.accounts.keys import new_secret
 from judgestack_core.services.context import Stack
 from judgestack_core.settings import Settings
+from judgestack_core.store.root import Store
 from judgestack_local.blobs import FileBlobs
 from judgestack_local.embedded import EmbeddedModels
 from judgestack_local.mail import SmtpMailer
@@ -61,9 +62,7 @@ class LocalStack:
         self.blobs = FileBlobs(folder / "blobs")
         self.embedded = EmbeddedModels()
         self.stack = Stack(
-            table=self.table,
-            queues=self.queues,
-            blobs=self.blobs,
+            store=Store(self.table, self.blobs, self.queues),
             secrets=LocalSecrets(environment.get("JUDGESTACK_API_KEY") or _kept_key(folder / KEY_FILE), environment),
             mailer=SmtpMailer(environment.get("JUDGESTACK_SMTP_URL")),
             settings=settings,
@@ -72,7 +71,7 @@ class LocalStack:
             sole_process_since=clock(),
             start_embedded=self.embedded.start,
         )
-        _ = self.stack.accounts.organization  # Refuses a store from a newer release before anything is served.
+        _ = self.stack.organization  # Refuses a store from a newer release before anything is served.
 
     def close(self) -> None:
         self.stack.stop_model_calls()

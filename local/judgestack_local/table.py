@@ -9,7 +9,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from judgestack_core.ports import (
+from judgestack_core.ports.table import (
     ABSENT,
     EVERYTHING,
     FORMAT,

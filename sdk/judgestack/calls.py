@@ -15,6 +15,7 @@ from pydantic import TypeAdapter
 
 from judgestack import errors
 from judgestack_core.domain import jsontext
+from judgestack_core.errors import EVALUATION_FAILURE_CODES
 
 Timeout = float | httpx.Timeout | None
 MAX_RETRY_AFTER = 30
@@ -82,7 +83,7 @@ def _error_of(response: httpx.Response) -> errors.ApiError:
     body = body if isinstance(body, dict) else {}
     status, code = response.status_code, str(body.get("code", "http_error"))
     message = str(body.get("error") or body.get("message") or f"the server answered {status}")
-    if message.startswith("no verdict"):
+    if code in EVALUATION_FAILURE_CODES:
         return errors.EvaluationError(message, code, status)
     is_passing = status == 429 or status >= 500
     return _ERRORS.get(status, errors.UnavailableError if is_passing else errors.InvalidRequestError)(

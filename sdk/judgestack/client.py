@@ -8,9 +8,11 @@ import httpx
 
 from judgestack.calls import Awaiting, Blocking, Mode, Policy, Timeout
 from judgestack.errors import AuthenticationError, InvalidRequestError
-from judgestack.resources.acting import Alerts, Behaviors, Datasets
 from judgestack.resources.admin import Keys, Models, Workspaces
+from judgestack.resources.alerts import Alerts
 from judgestack.resources.alignment import Jobs, Labels
+from judgestack.resources.behaviors import Behaviors
+from judgestack.resources.datasets import Datasets
 from judgestack.resources.judges import Gallery, Judges, Verdicts
 from judgestack.resources.traces import Traces
 from judgestack_core import VERSION

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from judgestack.client import Judgestack
 from judgestack.errors import EvaluationError
 from judgestack_core.api.gallery import GalleryEntry, GalleryExample
+from judgestack_core.api.judge_input import apply_changes
 from judgestack_core.api.verdicts import Verdict
-from judgestack_core.domain.judges.judge import apply_changes
 from judgestack_core.domain.stats import intervals
 
 

@@ -10,9 +10,9 @@ from judgestack.client import Judgestack
 from judgestack_core.api.alerts import AlertFields, AlertView
 from judgestack_core.api.behaviors import BehaviorFields
 from judgestack_core.api.datasets import NewDataset
+from judgestack_core.api.judge_input import apply_changes
 from judgestack_core.api.judges import JudgeFields, JudgeView
 from judgestack_core.domain.base import Input, validate
-from judgestack_core.domain.judges.judge import apply_changes
 from judgestack_core.errors import Invalid, JudgestackError
 from judgestack_core.files.yaml_text import load_yaml
 

@@ -1,6 +1,7 @@
 """Chromium, from the system's own packages."""
 
 import os
+import re
 import shutil
 
 from tests.support.template import ADMIN_KEY
@@ -17,3 +18,10 @@ def sign_in(page, url, key=ADMIN_KEY):
     page.get_by_label("API key").fill(key)
     page.get_by_role("button", name="Sign in").click()
     page.wait_for_url("**/app/judges")
+
+
+def signed_in(service, key):
+    browser = service.http_as(None)
+    browser.post("/app/sign-in", data={"key": key})
+    browser.csrf = "".join(re.findall(r'name="csrf" value="(\w+)"', browser.get("/app/judges").text)[:1])
+    return browser

@@ -13,6 +13,14 @@ from tests.support.template import ADMIN_KEY
 COMMAND = str(Path(sys.executable).with_name("judgestack"))
 
 
+NEVER_LOGGED = ("jsk_", "sk-provider-secret", "whsec_", "The user said", "question t", "BAD", "by keyword")
+
+
+def leaks(lines):
+    """The lines of a log that hold a key, a prompt or a trace's text."""
+    return [line for line in lines if any(secret in line for secret in NEVER_LOGGED)]
+
+
 def eventually(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
@@ -51,3 +59,4 @@ class Served:
     def __exit__(self, *_):
         self.process.kill()
         self.process.wait()
+        assert leaks(self.log.read_text().splitlines()) == []

@@ -13,11 +13,12 @@ from moto.core.botocore_stubber import BotocoreStubber
 
 from judgestack import Judgestack
 from judgestack_core import wiring
-from judgestack_core.ports import Message
+from judgestack_core.ports.queues import Message
 from judgestack_core.settings import Settings
 from judgestack_local import events, functions
 from judgestack_local.stack import LocalStack, local_catalog
 from tests.support import template
+from tests.support.ledger import Ledger
 from tests.support.template import ADMIN_KEY
 
 MODEL = "openai/gpt-6-luna"
@@ -41,8 +42,10 @@ class Clock:
 class Service:
     def __init__(self, stack, clock):
         self.stack, self.clock = stack, clock
+        self.table, self.blobs, self.queues = stack.store._table, stack.store._blobs, stack.store.outbox._queues
         self.running = Counter()
         self.deliveries = 1
+        self.ledger = Ledger()
         self.transport = httpx.MockTransport(self._handle)
         self.http = self.http_as(ADMIN_KEY)
         self.client = self.client_as(ADMIN_KEY)
@@ -70,6 +73,7 @@ class Service:
         path, _, query = request.url.raw_path.decode().partition("?")
         event = events.http_event(request.method, path, query, request.headers.multi_items(), request.read())
         response = self.invoke(functions.function_for(request.method, path), event)
+        self.ledger.note_request(request, response)
         headers = [*response["headers"].items(), *(("set-cookie", each) for each in response["cookies"])]
         return httpx.Response(response["statusCode"], headers=headers, content=events.body_of(response))
 
@@ -81,6 +85,8 @@ class Service:
             for _ in range(self.deliveries):
                 failed = {each["itemIdentifier"] for each in self.invoke(source.function, event)["batchItemFailures"]}
             finish(failed)
+        if queue == "traces":
+            self.ledger.note_delivery(event, failed if event["Records"] else ())
         return bool(event["Records"])
 
     def drain(self):
@@ -112,9 +118,11 @@ class Service:
         return ids
 
     def stats(self, judge, **options):
+        """Also holds `seen` to the traces that this test sent, wherever that says what it must be."""
         stats = self.client.judges.stats(judge.id, **{"range": "all"} | options)
-        assert stats.seen == stats.scored + stats.failed + stats.pending + sum(stats.skipped.values())
         assert min(stats.scored, stats.failed, stats.pending, *stats.skipped.values()) >= 0
+        if not options and (expected := self.ledger.expected_seen(judge.id)) is not None:
+            assert stats.seen == expected, "traces were lost, or counted twice"
         return stats
 
     def verdicts(self, judge, **filters):
@@ -135,7 +143,11 @@ class LocalService(Service):
         self.folder = folder
         catalog = local_catalog(MODEL, None, environment)
         self.local = LocalStack(
-            folder, Settings(**SETTINGS), catalog, environment | {"JUDGESTACK_API_KEY": ADMIN_KEY}, clock
+            folder,
+            Settings(**SETTINGS, many_calls=True),
+            catalog,
+            environment | {"JUDGESTACK_API_KEY": ADMIN_KEY},
+            clock,
         )
         super().__init__(self.local.stack, clock)
 
@@ -144,7 +156,7 @@ class LocalService(Service):
         return events.sqs_event(batch), lambda failed: self.local.queues.finish(batch, failed)
 
     def produce(self, document):
-        self.stack.queues.send(
+        self.queues.send(
             "traces", [Message(document if isinstance(document, str) else json.dumps(document), "producer")]
         )
 
@@ -187,7 +199,7 @@ class AwsService(Service):
         stack = wiring.on_aws(self.environment)
         stack.clock, stack.settings = clock, Settings(**SETTINGS)
         self.denied, self._hidden = set(), []
-        self._clients = stack.table._clients
+        self._clients = stack.store._table._clients
         self.hook("provide-client-params", self._check_role)
         self._sqs = boto3.client("sqs")
         super().__init__(stack, clock)

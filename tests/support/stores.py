@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 
 import boto3
 
-from judgestack_core.ports import Message
+from judgestack_core.ports.queues import Message
 from judgestack_local.queues import MAX_RECEIVES
 from tests.support.service import on_moto, on_sqlite
 from tests.support.template import ROOT
@@ -50,7 +50,7 @@ def _copy_to_aws(folder, service):
             s3.put_object(Bucket="bucket", Key=path.relative_to(folder / "blobs").as_posix(), Body=path.read_bytes())
     for row in _rows(folder / "queues.db", "messages") if (folder / "queues.db").exists() else ():
         if row["receives"] < MAX_RECEIVES:
-            service.stack.queues.send(row["queue"], [Message(row["body"], row["grp"])])
+            service.queues.send(row["queue"], [Message(row["body"], row["grp"])])
         else:
             url = service.environment[f"JUDGESTACK_{row['queue'].upper()}_DEAD_LETTER_URL"]
             boto3.client("sqs").send_message(QueueUrl=url, MessageBody=row["body"])

@@ -86,3 +86,8 @@ def create(provider_keys, endpoint_url=None):
     return {
         name: values[value["Ref"]] for name, value in variables.items() if isinstance(value, dict) and "Ref" in value
     }
+
+
+def check_sample(function, reply):
+    if function != "tick":
+        assert reply == {"batchItemFailures": []} or reply["statusCode"] in (200, 201, 202), reply

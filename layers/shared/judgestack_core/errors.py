@@ -57,7 +57,24 @@ class Unavailable(JudgestackError):
     code = "unavailable"
 
 
+class Unreadable(JudgestackError):
+    """Something stored is damaged."""
+
+    code = "unreadable_item"
+
+
 class EvaluationFailed(JudgestackError):
     """The model gave no usable verdict."""
 
     code = "evaluation_failed"
+
+
+EVALUATION_FAILURE_CODES = frozenset(
+    {"evaluation_failed", "cancelled"}
+    | {"rate_limited", "provider_unavailable", "provider_unreachable", "connection_lost", "provider_timeout"}
+    | {"model_busy", "model_loading", "provider_credentials", "provider_billing", "model_not_found"}
+    | {"input_too_large", "setting_rejected", "request_rejected", "model_refused", "output_truncated", "empty_reply"}
+    | {"unreadable_reply", "missing_field", "invalid_verdict", "unknown_category", "score_out_of_range"}
+    | {"ambiguous_verdict", "copied_verdict"}
+)
+"""The codes that `EvaluationFailed` comes with, by which a client knows it."""

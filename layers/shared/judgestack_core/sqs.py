@@ -6,16 +6,18 @@ Powertools' BatchProcessor is not used: it handles one record at a time, and is 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from judgestack_core import telemetry
 from judgestack_core.domain import jsontext
 from judgestack_core.domain.base import validate
 from judgestack_core.domain.queue_messages import Envelope, Work
 from judgestack_core.errors import JudgestackError
-from judgestack_core.ports import FIRST_SENT
+from judgestack_core.ports.queues import FIRST_SENT
 
 MAX_THREADS = 16
+
+W = TypeVar("W", bound=Work)
 
 
 class Received(NamedTuple):
@@ -41,11 +43,10 @@ class Task(NamedTuple):
     """The same work a message at a time, tried if the whole breaks, so that one bad message fails no other."""
 
     @classmethod
-    def of_many(cls, trace_ids: Mapping[str, Sequence[str]], run: Callable[[list[str]], object]) -> "Task":
-        """One run over the traces of several messages, which are given by the messages' ids."""
-        parts = [cls([message_id], partial(run, list(ids))) for message_id, ids in trace_ids.items()]
-        merged = list(dict.fromkeys(each for ids in trace_ids.values() for each in ids))
-        return cls(list(trace_ids), partial(run, merged), parts if len(parts) > 1 else ())
+    def of_many(cls, works: Mapping[str, W], run: Callable[[Sequence[W]], object]) -> "Task":
+        """One run over the work of several messages, which is given by the messages' ids."""
+        parts = [cls([message_id], partial(run, [work])) for message_id, work in works.items()]
+        return cls(list(works), partial(run, list(works.values())), parts if len(parts) > 1 else ())
 
 
 class Batch:
@@ -84,9 +85,12 @@ class Batch:
             task.run()
         except JudgestackError as error:
             telemetry.logger().warning("message failed", extra={"message_ids": task.message_ids, "code": error.code})
-            self._failed += task.message_ids
+            self._fail(task)
         except Exception as error:
             telemetry.log_crash(error, message_ids=task.message_ids)
-            self._failed += () if task.parts else task.message_ids
-            for part in task.parts:
-                self._attempt(part)
+            self._fail(task)
+
+    def _fail(self, task: Task) -> None:
+        self._failed += () if task.parts else task.message_ids
+        for part in task.parts:
+            self._attempt(part)

@@ -10,6 +10,7 @@ from judgestack_core.providers.catalog import Catalog
 from judgestack_core.providers.config import ModelsConfig
 from judgestack_core.services.context import Stack
 from judgestack_core.settings import Settings
+from judgestack_core.store.root import Store
 
 _current: Stack | None = None
 
@@ -43,9 +44,11 @@ def on_aws(environment: Mapping[str, str]) -> Stack:
         if (name := environment.get(f"JUDGESTACK_{tier.upper()}_MODEL"))
     }
     return Stack(
-        table=DynamoTable(clients, environment["JUDGESTACK_TABLE"]),
-        queues=SqsQueues(clients, environment),
-        blobs=S3Blobs(clients, environment["JUDGESTACK_BUCKET"]),
+        store=Store(
+            DynamoTable(clients, environment["JUDGESTACK_TABLE"]),
+            S3Blobs(clients, environment["JUDGESTACK_BUCKET"]),
+            SqsQueues(clients, environment),
+        ),
         secrets=ManagedSecrets(clients, environment),
         mailer=SesMailer(clients),
         settings=Settings.from_environment(environment),

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 tuning = typer.Typer()
 jobs = group("Follow, cancel and promote background jobs.")
 Writer = Annotated[str, typer.Option(help="The model that writes prompts.")]
-_CONTENDER_COLUMNS = (
+_CANDIDATE_COLUMNS = (
     "candidate",
     "model",
     "labels",
@@ -51,7 +51,7 @@ def compare(
     """Try another prompt or model on the labelled traces, leaving the judge as it is."""
     client = connect()
     changes = given(prompt=prompt_file.read_text("utf-8-sig") if prompt_file else prompt, model=model)
-    _show_contest(
+    _show_candidates(
         follow(client, client.judges.compare(judge_id(client, judge), *filter(None, [changes]), tiers=tiers)), as_json
     )
 
@@ -68,15 +68,15 @@ def improve(
     client = connect()
     options: dict[str, Any] = {"id": judge_id(client, judge), "budget": budget, "writer_model": writer_model}
     confirm_cost(client.judges.estimate_improvement(**options), yes=yes)
-    _show_contest(follow(client, client.judges.improve(**options)), as_json)
+    _show_candidates(follow(client, client.judges.improve(**options)), as_json)
 
 
-def _show_contest(job: "JobView", as_json: bool) -> None:
+def _show_candidates(job: "JobView", as_json: bool) -> None:
     result = job.result or {}
     if as_json:
         return output.print_json(job)
     candidates = [each | {"candidate": position} for position, each in enumerate(result["candidates"])]
-    output.table([result["current"] | {"candidate": "current"}, *candidates], _CONTENDER_COLUMNS)
+    output.table([result["current"] | {"candidate": "current"}, *candidates], _CANDIDATE_COLUMNS)
     if "held_out_labels" in result:
         output.say(
             f"\nTried {result['prompts_tried']} prompts, "
@@ -98,7 +98,7 @@ def draft(
     """Propose a judge, and show its verdicts on a few of your traces."""
     import yaml
 
-    from judgestack_core.domain.judges.judge import apply_changes
+    from judgestack_core.api.judge_input import apply_changes
 
     client = connect()
     result = follow(client, client.judges.draft(goal, writer_model=writer_model)).result or {}

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 JudgeName = Annotated[str, typer.Argument(metavar="JUDGE", help="A judge's id or name.")]
+Name = Annotated[str, typer.Argument(help="An id or a name.")]
 ExistingFile = Annotated[Path, typer.Argument(exists=True, dir_okay=False)]
 Since = Annotated[str | None, typer.Option(help="A time in ISO 8601, or an age such as 24h.")]
 

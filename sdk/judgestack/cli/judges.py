@@ -142,7 +142,7 @@ def update(
 def list_judges(as_json: Json = False) -> None:
     """List the judges."""
     listed = connect().judges.list()
-    rows = listed if as_json else [each.__dict__ | {"mode": each.evaluation_settings.mode} for each in listed]
+    rows = listed if as_json else [dict(each) | {"mode": each.evaluation_settings.mode} for each in listed]
     output.table(rows, ("id", "name", "type", "version", "mode", "run_count", "alignment_status"), as_json)
 
 

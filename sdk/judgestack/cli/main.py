@@ -3,7 +3,19 @@
 import os
 import sys
 
-from judgestack.cli import acting, admin, alignment, gallery, judges, labels, release, server, traces
+from judgestack.cli import (
+    admin,
+    alerts,
+    alignment,
+    behaviors,
+    datasets,
+    gallery,
+    judges,
+    labels,
+    release,
+    server,
+    traces,
+)
 from judgestack.cli.common import group
 from judgestack.errors import JudgestackError
 
@@ -21,9 +33,9 @@ for name, commands in {
     "traces": traces.app,
     "labels": labels.app,
     "jobs": alignment.jobs,
-    "behaviors": acting.behaviors,
-    "alerts": acting.alerts,
-    "datasets": acting.datasets,
+    "behaviors": behaviors.app,
+    "alerts": alerts.app,
+    "datasets": datasets.app,
     "models": admin.models,
     "keys": admin.keys,
     "workspaces": admin.workspaces,

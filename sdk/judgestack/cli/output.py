@@ -24,14 +24,16 @@ def text_of(value: Any) -> str:
         return f"{value:.4g}"
     if isinstance(value, list) and not any(isinstance(each, dict) for each in value):
         return (" to " if value and all(isinstance(each, float) for each in value) else ", ").join(map(text_of, value))
-    written = "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    if value is None:
+        return ""
+    written = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     return _CONTROL.sub("\ufffd", written.replace("\r\n", "\n"))
 
 
 def money(usd: float | None) -> str:
-    return (
-        "an unknown amount (the model has no price)" if usd is None else f"${usd:,.2f}" if usd >= 0.1 else f"${usd:.4f}"
-    )
+    if usd is None:
+        return "an unknown amount (the model has no price)"
+    return f"${usd:,.2f}" if usd >= 0.1 else f"${usd:.4f}"
 
 
 def say(text: str) -> None:

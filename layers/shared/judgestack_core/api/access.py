@@ -2,9 +2,9 @@
 
 from pydantic import Field
 
+from judgestack_core.api.fields import Name, Note
 from judgestack_core.domain.access import Scope
 from judgestack_core.domain.base import Input, Record
-from judgestack_core.domain.judges.judge import Name, Note
 from judgestack_core.domain.times import Moment
 
 

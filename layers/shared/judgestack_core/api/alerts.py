@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, StringConstraints
 
 from judgestack_core.api.common import Interval
+from judgestack_core.api.fields import Name
 from judgestack_core.api.stats import JudgeHealth
 from judgestack_core.domain.base import Input, Record
-from judgestack_core.domain.judges.judge import Name
 from judgestack_core.domain.monitoring.alert import AlertEvent, AlertStatus, Channel
 from judgestack_core.domain.times import Moment
 

@@ -5,9 +5,9 @@ from typing import Literal
 from pydantic import Field
 
 from judgestack_core.api.common import Interval
+from judgestack_core.api.fields import Name, Note, Share
 from judgestack_core.domain.alignment.summary import AlignmentStatus
 from judgestack_core.domain.base import Input, Record
-from judgestack_core.domain.judges.judge import Name, Note, Share
 from judgestack_core.domain.times import Moment
 
 
@@ -33,16 +33,6 @@ class BehaviorFields(Input):
     sampling_rate: Share | None = None
     span_triggers: Literal["all"] | None = Field(None, description="To narrow by span, give the judge a `filter`.")
     session_scoring: Literal["disabled", "enabled"] | None = None
-
-
-class Behavior(Record):
-    id: str
-    judge_id: str
-    name: str
-    description: str = ""
-    categories: list[str] = []
-    options: list[Option] = []
-    created_at: float
 
 
 class BehaviorView(Record):

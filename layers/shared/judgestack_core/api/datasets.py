@@ -5,8 +5,8 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, StringConstraints
 
 from judgestack_core.api.common import Limit, TraceId
+from judgestack_core.api.fields import Name, Note
 from judgestack_core.domain.base import Input, Record
-from judgestack_core.domain.judges.judge import Name, Note
 from judgestack_core.domain.times import Moment
 
 RECORDS_PER_REQUEST = 5_000

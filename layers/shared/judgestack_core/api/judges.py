@@ -5,22 +5,19 @@ from typing import Any, Literal
 from pydantic import Field, model_validator
 
 from judgestack_core.api.common import CostEstimate, Limit, Version
-from judgestack_core.domain.alignment.summary import AlignmentStatus
-from judgestack_core.domain.base import Input, Record
-from judgestack_core.domain.judges.judge import (
+from judgestack_core.api.fields import Name, Note, Number, VariableName
+from judgestack_core.api.judge_input import (
     Categories,
     Category,
     EvaluationSettings,
-    JudgeSpec,
-    Name,
-    Note,
-    Number,
     Outcomes,
     PassOn,
     VariableMapping,
-    VariableName,
     apply_changes,
 )
+from judgestack_core.domain.alignment.summary import AlignmentStatus
+from judgestack_core.domain.base import Input, Record
+from judgestack_core.domain.judges.judge import JudgeSpec
 from judgestack_core.domain.judges.scale import JudgeType
 from judgestack_core.domain.judges.verdict_types import YesOrNo
 from judgestack_core.domain.times import Moment

@@ -5,10 +5,10 @@ from typing import Any
 from pydantic import Field
 
 from judgestack_core.api.common import Interval, Rejection, TraceId
+from judgestack_core.api.fields import Name
 from judgestack_core.api.stats import Corrected
 from judgestack_core.domain.alignment.summary import AlignmentStatus
 from judgestack_core.domain.base import Input, Record
-from judgestack_core.domain.judges.judge import Name
 from judgestack_core.domain.judges.scale import Value
 from judgestack_core.domain.times import Moment
 

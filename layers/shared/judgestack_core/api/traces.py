@@ -5,11 +5,11 @@ from typing import Any, Literal
 from pydantic import Field
 
 from judgestack_core.api.common import Rejection, TimeQuery, TraceId, Version
+from judgestack_core.api.fields import Share
 from judgestack_core.api.judges import JudgeFields
 from judgestack_core.api.verdicts import Verdict
 from judgestack_core.domain import limits
 from judgestack_core.domain.base import Input, Record
-from judgestack_core.domain.judges.judge import Share
 from judgestack_core.domain.times import Moment
 from judgestack_core.domain.traces.trace import Source
 

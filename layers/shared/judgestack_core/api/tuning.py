@@ -24,7 +24,7 @@ class Flip(Record):
     after: Value
 
 
-class Contender(Record):
+class CandidateResult(Record):
     changes: dict[str, Any]
     model: str
     labels: int = Field(description="The labelled traces on which both it and the current judge gave a verdict.")
@@ -44,8 +44,8 @@ class Contender(Record):
 class Comparison(Record):
     version: int
     basis: str
-    current: Contender
-    candidates: list[Contender]
+    current: CandidateResult
+    candidates: list[CandidateResult]
     cheapest_good_enough: str | None = Field(None, description="The model of the cheapest that is good enough.")
     promoted_version: int | None = None
     promoted_at: float | None = None

@@ -6,7 +6,7 @@ from typing import Any
 
 from judgestack_core.aws.clients import Clients, translated
 from judgestack_core.errors import Unavailable
-from judgestack_core.ports import FIRST_SENT, MAX_MESSAGE_BYTES, Message, QueueName
+from judgestack_core.ports.queues import FIRST_SENT, MAX_MESSAGE_BYTES, Message, QueueName
 
 MAX_BATCH = 10
 MAX_TRIES = 4

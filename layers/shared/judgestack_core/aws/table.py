@@ -9,7 +9,7 @@ from botocore.exceptions import ClientError
 
 from judgestack_core.aws.clients import Clients, error_code, translated
 from judgestack_core.errors import Unavailable
-from judgestack_core.ports import (
+from judgestack_core.ports.table import (
     ABSENT,
     EVERYTHING,
     FORMAT,

@@ -21,7 +21,8 @@ class Job(Record):
     finished_at: float | None = None
     done: int = 0
     total: int | None = None
-    cost_usd: float | None = 0
+    cost_usd: float | None = None
+    """None once the price of any call is unknown."""
     error: str | None = None
     plan: dict[str, Any]
     """What the job is to do and how far it has come, in a model of its kind's own."""
@@ -35,12 +36,22 @@ class Job(Record):
     def is_over(self) -> bool:
         return self.status not in ("pending", "running")
 
-    def spend(self, cost_usd: float | None) -> None:
-        self.cost_usd = None if cost_usd is None or self.cost_usd is None else self.cost_usd + cost_usd
+    def spend(self, *costs_usd: float | None) -> None:
+        for cost in costs_usd:
+            self.cost_usd = None if cost is None or self.cost_usd is None else self.cost_usd + cost
 
 
 class ErasurePlan(Record):
-    """All of one end user's traces, or some traces by id."""
+    """What is left to delete."""
 
-    user_id: str | None = None
+    chosen_ids: list[str] = []
+    """The traces of the round in hand."""
+    is_searched: bool = False
+    search_from: tuple[str, int] | None = None
+    user_key: str | None = None
+    """The end user whose traces make up further rounds, from `cursor` on."""
+    cursor: str | None = None
     trace_ids: list[str] = []
+    """Traces that may be an erased user's, since a piece that was refused named them both."""
+    user_id: str | None = None
+    """What format 1 has in place of `user_key`."""

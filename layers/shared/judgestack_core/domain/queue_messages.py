@@ -43,6 +43,23 @@ class RunJob(Work):
         return self.job_id
 
 
+class FinishRemoval(Work):
+    """These traces were being removed, and these judges had labels on them."""
+
+    queue = "scoring"
+    judgestack: Literal["finish_removal"] = "finish_removal"
+    trace_ids: list[str]
+    judge_ids: list[str]
+
+
+class FinishErasure(Work):
+    """This end user was being erased."""
+
+    queue = "scoring"
+    judgestack: Literal["finish_erasure"] = "finish_erasure"
+    user_key: str
+
+
 class Judged(Work):
     """These traces have new verdicts, which an alert may match."""
 
@@ -65,4 +82,7 @@ class Deliver(Work):
 
 
 class Envelope(Record):
-    work: Annotated[Arrived | Score | RunJob | Judged | CheckAlerts | Deliver, Field(discriminator="judgestack")]
+    work: Annotated[
+        Arrived | Score | RunJob | FinishRemoval | FinishErasure | Judged | CheckAlerts | Deliver,
+        Field(discriminator="judgestack"),
+    ]

@@ -1,14 +1,15 @@
-"""Routes, and the way from API Gateway's event through one of them to a reply."""
+"""Routes, and the way from API Gateway's event through one of them to a reply.
 
+Powertools' resolver is not used: it keeps the current event on its class, where threads would see each other's.
+"""
+
+import base64
 import re
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, TypeVar
 from urllib.parse import unquote
-
-from aws_lambda_powertools.event_handler import APIGatewayHttpResolver, Response
 
 from judgestack_core import telemetry, wiring
 from judgestack_core.domain import jsontext, limits
@@ -17,7 +18,7 @@ from judgestack_core.domain.base import validate
 from judgestack_core.errors import JudgestackError, NotFound, TooLarge
 from judgestack_core.http.request import Request
 from judgestack_core.http.responses import JSON, Reply, error_reply
-from judgestack_core.services import access
+from judgestack_core.services.accounts import keys
 from judgestack_core.services.context import Context
 
 Access = Scope | Literal["any", "public"]
@@ -55,30 +56,15 @@ class Routes:
         return register
 
 
-class _Resolver(APIGatewayHttpResolver):
-    """Powertools keeps the current event on a class, where threads would see each other's. Here each thread has a
-    resolver of its own, and each resolver its own event."""
-
-    request_in_hand: Request
-
-    def _to_proxy_event(self, event: dict[Any, Any]) -> Any:
-        self.current_event = super()._to_proxy_event(event)  # type: ignore[assignment]
-        return self.current_event
-
-    @staticmethod
-    def _compile_regex(rule: str, base_regex: str = "") -> re.Pattern[str]:
-        return pattern_of(rule)
-
-
 class Api:
     """A Lambda handler. A dialect overrides how callers are identified and how errors are written."""
 
     def __init__(self, *groups: Routes) -> None:
         self.routes = [route for group in groups for route in group.listed]
-        self._local = threading.local()
+        self._patterns = [(pattern_of(route.path), route) for route in self.routes]
 
     def authorize(self, request: Request, scope: Scope | None) -> Context:
-        return access.authorize(request.stack, request.key, scope, request.workspace)
+        return keys.authorize(request.stack, request.key, scope, request.workspace)
 
     def reply_to_error(self, request: Request, error: JudgestackError) -> Reply[Any]:
         return error_reply(error)
@@ -87,38 +73,25 @@ class Api:
         return reply
 
     def no_route(self, request: Request) -> JudgestackError:
-        if methods := sorted({route.method for route in self.routes if pattern_of(route.path).match(request.path)}):
+        if methods := sorted({route.method for pattern, route in self._patterns if pattern.match(request.path)}):
             return JudgestackError(f"this path takes {', '.join(methods)}", "method_not_allowed")
         return NotFound(
             f"there is no route {request.method} {request.path[:200]}; see /openapi.json", "route_not_found"
         )
 
-    def __call__(self, event: dict[str, Any], lambda_context: Any) -> dict[str, Any]:
-        resolver = self._resolver()
-        resolver.request_in_hand = Request(event, wiring.stack())
-        try:
-            response = resolver.resolve(event, lambda_context)
-        finally:
-            del resolver.request_in_hand, resolver.current_event  # An idle thread should not hold a request's text.
-        return response | {"cookies": self._local.cookies}
+    def __call__(self, event: dict[str, Any], _lambda_context: Any) -> dict[str, Any]:
+        request = Request(event, wiring.stack())
+        return self._respond(request, self._route_for(request))
 
-    def _resolver(self) -> _Resolver:
-        if not hasattr(self._local, "resolver"):
-            resolver = self._local.resolver = _Resolver()
-            for route in self.routes:
-                resolver.route(route.path, route.method)(self._view(route))
-            resolver.not_found(lambda _: self._view(None)())
-        return self._local.resolver  # type: ignore[no-any-return]
+    def _route_for(self, request: Request) -> Route | None:
+        """The first route that fits. Its path's values are put in the request."""
+        for pattern, route in self._patterns:
+            if route.method == request.method and (found := pattern.match(request.path)):
+                request.parameters = {name: unquote(value) for name, value in found.groupdict().items()}
+                return route
+        return None
 
-    def _view(self, route: Route | None) -> Callable[..., Response[Any]]:
-        def view(**parameters: str) -> Response[Any]:
-            request = self._local.resolver.request_in_hand
-            request.parameters = {name: unquote(value) for name, value in parameters.items()}
-            return self._respond(request, route)
-
-        return view
-
-    def _respond(self, request: Request, route: Route | None) -> Response[Any]:
+    def _respond(self, request: Request, route: Route | None) -> dict[str, Any]:
         request_id = request.event["requestContext"].get("requestId", "")
         log = {"route": route and f"{route.method} {route.path}", "request_id": request_id}
         try:
@@ -137,21 +110,25 @@ class Api:
         status = reply.status or 200
         telemetry.logger().info("request", extra=log | {"status": status})
         telemetry.emit_counts({"ServerErrors": status >= 500})
-        self._local.cookies = reply.cookies
         headers: dict[str, Any] = {
             "x-request-id": request_id,
             "cache-control": "no-store",
             "x-content-type-options": "nosniff",
         }
-        return Response(status, None if status == 204 else reply.media_type, reply.body, headers | reply.headers)
+        is_binary = isinstance(reply.body, bytes)
+        return {
+            "statusCode": status,
+            "headers": headers | ({} if status == 204 else {"content-type": reply.media_type}) | reply.headers,
+            "cookies": reply.cookies,
+            "body": base64.b64encode(reply.body).decode() if is_binary else reply.body,
+            "isBase64Encoded": is_binary,
+        }
 
     def _call(self, request: Request, route: Route) -> Reply[Any]:
         takes = route.endpoint.__annotations__
-        context = (
-            None
-            if route.access == "public"
-            else self.authorize(request, None if route.access == "any" else route.access)
-        )
+        context = None
+        if route.access != "public":
+            context = self.authorize(request, None if route.access == "any" else route.access)
         readers: dict[str, Callable[[], Any]] = {
             "context": lambda: context,
             "request": lambda: request,

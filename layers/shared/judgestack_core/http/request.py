@@ -10,7 +10,7 @@ from judgestack_core.domain import jsontext, limits
 from judgestack_core.domain.access import ApiKey
 from judgestack_core.domain.identifiers import digest, new_id
 from judgestack_core.errors import Malformed, TooLarge, UnsupportedMedia
-from judgestack_core.services import access
+from judgestack_core.services.accounts import keys
 from judgestack_core.services.context import Stack
 from judgestack_core.services.idempotency import Retry
 
@@ -31,7 +31,7 @@ class Request:
     def key(self) -> ApiKey:
         scheme, _, token = self.headers.get("authorization", "").partition(" ")
         bearer = token.strip() if scheme.lower() == "bearer" else None
-        return access.authenticate(self.stack, bearer or self.headers.get("x-api-key"))
+        return keys.authenticate(self.stack, bearer or self.headers.get("x-api-key"))
 
     @property
     def workspace(self) -> str | None:

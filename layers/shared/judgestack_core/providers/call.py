@@ -20,6 +20,10 @@ MAX_RETRIES = 3
 MAX_RAW_REPLY = 2_000
 BYTES_PER_TOKEN_AT_MOST, BYTES_PER_TOKEN_AT_LEAST = 8, 3
 
+NO_SECOND_CALL = Failure(
+    code="over_budget", message="the reply could not be used, and the budget left no room to ask again", remedy="retry"
+)
+
 T = TypeVar("T")
 
 
@@ -42,15 +46,15 @@ class ModelCall(Generic[T]):
         turns.append(("user", f"{request.text}\n{signature}\n{response_format.closing}"))
         self._chat = Chat(response_format.instructions + signature, turns, response_format.schema)
         self._overrides: dict[str, Any] = {} if request.temperature is None else {"temperature": request.temperature}
-        if request.min_output_tokens > model.profile.max_output_tokens:
-            self._overrides["max_output_tokens"] = request.min_output_tokens
+        if request.output_tokens:
+            self._overrides["max_output_tokens"] = request.output_tokens
         self._concessions: dict[str, Any] = {}
         self._notes: list[str] = []
         self._replies: list[Reply] = []
         self._calls = self._retries = 0
         self._seconds = 0.0
-        self._abandoned = False
-        self.in_flight = False
+        self._abandoned = 0
+        self._in_flight = False
 
     async def run(self) -> Outcome[T]:
         address = self._refuse_early() or await self._locate()
@@ -69,6 +73,8 @@ class ModelCall(Generic[T]):
                 if len(self._replies) > 1 or reply.stop in ("refusal", "context"):
                     raw = reply.text[:MAX_RAW_REPLY]
                     return self.outcome(None, Failure(code=problem.code, message=str(problem)[:500], raw_reply=raw))
+                if not self._request.may_correct:
+                    return self.outcome(None, NO_SECOND_CALL)
                 self._ask_again(reply, problem)
 
     @property
@@ -108,21 +114,21 @@ class ModelCall(Generic[T]):
             started = time.monotonic()
             allowed = min(self._model.profile.timeout_seconds, self._deadline - started)
             self._calls += 1
-            self.in_flight = True
+            self._in_flight = True
             try:
                 async with asyncio.timeout(allowed):
                     reply = await self._connections.exchange(self._model, address, self._profile, self._chat)
             except TimeoutError:
-                self._abandoned = True
+                self._abandoned += 1
                 reply = Failure(code="provider_timeout", message=f"no reply came in {allowed:.0f} s", remedy="retry")
-            self.in_flight = False
+            self._in_flight = False
             self._seconds += time.monotonic() - started
             if isinstance(reply, Reply):
                 model_limiter.succeeded()
             elif reply.code == "rate_limited":
                 model_limiter.throttled(started, reply.retry_after)
             elif reply.code == "connection_lost":
-                self._abandoned = True
+                self._abandoned += 1
             return reply
         finally:
             for limiter in entered:
@@ -199,8 +205,10 @@ class ModelCall(Generic[T]):
 
     def outcome(self, result: T | None, failure: Failure | None) -> Outcome[T]:
         usages = [reply.usage for reply in self._replies if reply.usage]
-        metered = len(usages) == len(self._replies)
+        unmetered = len(self._replies) - len(usages) + self._abandoned + self._in_flight
         cost = self._model.cost
+        metered_usd = round(sum(map(cost, usages)), 10) if cost else 0
+        is_cost_known = not unmetered and (cost is not None or not usages)
         answered_as = self._replies[-1].model if self._replies else None
         receipt = Receipt(
             model=self._model.reference,
@@ -208,7 +216,7 @@ class ModelCall(Generic[T]):
             usage=sum(usages[1:], usages[0]) if usages else Usage(),
             calls=self._calls,
             latency_ms=round(self._seconds * 1000),
-            cost_usd=round(sum(map(cost, usages)), 10) if cost and metered else None if self._replies else 0,
+            cost_usd=metered_usd if is_cost_known else None,
             adjustments=list(self._model.adjustments) or None,
         )
-        return Outcome(result, failure, receipt, cost_is_known=metered and not self._abandoned and not self.in_flight)
+        return Outcome(result, failure, receipt, metered_usd, unmetered)

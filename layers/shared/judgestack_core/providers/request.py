@@ -1,7 +1,8 @@
 """What callers hand to the model proxy, and what they get back."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Generic, TypeVar
 
 from judgestack_core.domain.evaluation.prompts import ResponseFormat
@@ -9,6 +10,7 @@ from judgestack_core.domain.evaluation.verdict import Failure, Receipt, Usage
 from judgestack_core.providers.catalog import Model
 
 LARGER_ALLOWANCE = 4
+MIN_ALLOWANCE = 256
 MAX_QUOTED_REPLY = 1_000
 FRAMING_TOKENS = 1_000
 """More than any provider adds for roles, tools and the schema's own instructions."""
@@ -16,7 +18,7 @@ FRAMING_TOKENS = 1_000
 T = TypeVar("T")
 
 
-@dataclass(slots=True)
+@dataclass
 class ModelRequest(Generic[T]):
     model: Model
     response_format: ResponseFormat
@@ -25,27 +27,52 @@ class ModelRequest(Generic[T]):
     """Parses a reply, or raises `BadAnswer`."""
     lane: str
     temperature: float | None = None
-    min_output_tokens: int = 0
+    output_tokens: int | None = None
+    """The allowance for a reply, if it is not the model's own."""
+    may_correct: bool = True
+    """Whether a bad reply gets a second call."""
+
+    @cached_property
+    def size(self) -> int:
+        parts = (self.response_format.instructions, self.text, self.response_format.closing)
+        return sum(len(part.encode()) for part in parts)
 
     @property
-    def size(self) -> int:
-        return sum(
-            len(part.encode()) for part in (self.response_format.instructions, self.text, self.response_format.closing)
-        )
+    def allowance(self) -> int:
+        return self.output_tokens or self.model.profile.max_output_tokens
 
-    def worst_cost(self) -> float | None:
-        """Two paid calls, a token for every byte, and the whole allowance used up both times."""
-        allowance = max(self.model.profile.max_output_tokens, self.min_output_tokens)
+    @cached_property
+    def worst_cost(self) -> float:
+        """The most that it can cost: a token for every byte, and the whole allowance used up by each call."""
         tokens = self.size + len(str(self.response_format.schema).encode()) + FRAMING_TOKENS
-        second = tokens + min(4 * MAX_QUOTED_REPLY, allowance) + FRAMING_TOKENS
-        calls = [(tokens, allowance), (second, allowance * LARGER_ALLOWANCE)]
-        cost = self.model.cost
-        if cost is None:
-            return None
-        return sum(cost(Usage(input_tokens=n, cache_write_tokens=n, output_tokens=out)) for n, out in calls)
+        calls = [(tokens, self.allowance)]
+        if self.may_correct:
+            quoted = min(4 * MAX_QUOTED_REPLY, self.allowance)
+            calls.append((tokens + quoted + FRAMING_TOKENS, self.allowance * LARGER_ALLOWANCE))
+        return sum(self._cost(Usage(input_tokens=n, cache_write_tokens=n, output_tokens=out)) for n, out in calls)
 
+    @property
     def likely_usage(self) -> Usage:
         return Usage(input_tokens=self.size // 4 + 30, output_tokens=100)
+
+    @property
+    def likely_cost(self) -> float:
+        return self._cost(self.likely_usage)
+
+    def within(self, usd: float) -> "ModelRequest[T] | None":
+        """This request, or failing that a single call with less room to reply, if it cannot cost more than `usd`."""
+        request = self
+        while request.worst_cost > usd:
+            if request.may_correct:
+                request = replace(request, may_correct=False)
+            elif request.allowance > MIN_ALLOWANCE:
+                request = replace(request, output_tokens=max(request.allowance // 2, MIN_ALLOWANCE))
+            else:
+                return None
+        return request
+
+    def _cost(self, usage: Usage) -> float:
+        return self.model.cost(usage) if self.model.cost else float("inf")
 
 
 @dataclass(slots=True)
@@ -53,8 +80,10 @@ class Outcome(Generic[T]):
     result: T | None
     failure: Failure | None
     receipt: Receipt
-    cost_is_known: bool = True
-    """False after a call that was abandoned, or that reported no usage: it may have been charged in full."""
+    metered_usd: float = 0
+    """The cost of the calls whose usage the provider reported."""
+    unmetered_calls: int = 0
+    """The calls that were abandoned, or that reported no usage. They may have been charged all the same."""
 
     @classmethod
     def without_a_call(cls, failure: Failure) -> "Outcome[T]":

@@ -6,15 +6,14 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import TYPE_CHECKING
 
-from judgestack_core.ports import Blobs, Mailer, Queues, Secrets, Table
+from judgestack_core.domain.access import Organization
+from judgestack_core.ports.mail import Mailer
+from judgestack_core.ports.secrets import Secrets
 from judgestack_core.providers.catalog import Catalog
 from judgestack_core.settings import Settings
-from judgestack_core.store.accounts import Accounts
-from judgestack_core.store.outbox import Outbox
-from judgestack_core.store.workspace import WorkspaceStore
+from judgestack_core.store.root import Store
 
 if TYPE_CHECKING:
     from judgestack_core.providers.connection import Address
@@ -30,9 +29,7 @@ LEASE_SECONDS = 160
 
 @dataclass
 class Stack:
-    table: Table
-    queues: Queues
-    blobs: Blobs
+    store: Store
     secrets: Secrets
     mailer: Mailer
     settings: Settings
@@ -46,14 +43,6 @@ class Stack:
     _proxy: "Proxy | None" = field(default=None, init=False)
     _lock: threading.Lock = field(default_factory=threading.Lock, init=False)
 
-    @cached_property
-    def accounts(self) -> Accounts:
-        return Accounts(self.table)
-
-    @cached_property
-    def outbox(self) -> Outbox:
-        return Outbox(self.table, self.queues)
-
     @property
     def proxy(self) -> "Proxy":
         with self._lock:
@@ -66,6 +55,10 @@ class Stack:
                 )
                 self._proxy = Proxy(connections, self.settings.concurrency, self.new_loop)
             return self._proxy
+
+    @property
+    def organization(self) -> Organization:
+        return self.store.accounts.organization
 
     def is_leased(self, leased_at: float | None) -> bool:
         return leased_at is not None and leased_at > max(self.clock() - LEASE_SECONDS, self.sole_process_since)
@@ -81,12 +74,17 @@ class Context:
 
     def __init__(self, stack: Stack, workspace_id: str, actor: str = "judgestack") -> None:
         self.stack, self.workspace_id, self.actor = stack, workspace_id, actor
-        self.store = WorkspaceStore(stack.table, stack.blobs, workspace_id)
+        self.store = stack.store.workspace(workspace_id)
+        self.outbox = stack.store.outbox
 
     @property
     def now(self) -> float:
         return self.stack.clock()
 
     @property
+    def organization_id(self) -> str:
+        return self.stack.organization.id
+
+    @property
     def call_mark(self) -> str:
-        return self.stack.accounts.organization.call_mark
+        return self.stack.organization.call_mark

@@ -4,12 +4,9 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
-from judgestack_core.domain.base import Record
-from judgestack_core.domain.identifiers import digest
-from judgestack_core.domain.times import DAY
 from judgestack_core.errors import Conflict, JudgestackError, Unavailable
-from judgestack_core.ports import ABSENT
 from judgestack_core.services.context import REQUEST_SECONDS, Context
+from judgestack_core.store.retries import Claim
 
 POLL_SECONDS = 0.05
 
@@ -23,44 +20,33 @@ class Retry(NamedTuple):
     request_digest: str
 
 
-class Claim(Record):
-    request_digest: str
-    result_id: str
-    claimed_at: float
-
-
 def once(
     context: Context, retry: Retry | None, result_id: str, find: Callable[[str], T | None], make: Callable[[str], T]
 ) -> T:
     if retry is None:
         return make(result_id)
-    claims = context.store.collection(Claim, f"retry#{digest(retry.key)}")
-    revision, give_up = ABSENT, time.monotonic() + REQUEST_SECONDS
+    retries, give_up = context.store.retries, time.monotonic() + REQUEST_SECONDS
+
+    def is_abandoned(held: Claim) -> bool:
+        is_over = held.claimed_at < max(context.now - REQUEST_SECONDS - 5, context.stack.sole_process_since)
+        return is_over and held.request_digest == retry.request_digest and find(held.result_id) is None
+
     while time.monotonic() < give_up:
-        put = claims.put(
-            "claim", Claim(request_digest=retry.request_digest, result_id=result_id, claimed_at=context.now), revision
-        )
-        put.expires_at = int(context.now) + DAY
-        if all(context.stack.table.write_each([put])):
+        claim = Claim(request_digest=retry.request_digest, result_id=result_id, claimed_at=context.now)
+        held = retries.claim(retry.key, claim, is_abandoned)
+        if held is None:
             try:
                 return make(result_id)
             except JudgestackError as error:
                 # After a storage error the result may exist. After any other, a retry starts afresh.
                 if not isinstance(error, Unavailable):
-                    claims.delete("claim")
+                    retries.release(retry.key)
                 raise
-        held = claims.read("claim")
-        if held is None or held.value.claimed_at < context.now - DAY:
-            revision = held.revision if held else ABSENT
-            continue
-        if held.value.request_digest != retry.request_digest:
+        if held.request_digest != retry.request_digest:
             raise Conflict(
                 "this Idempotency-Key was used for a different request; use a new one", "idempotency_key_reused"
             )
-        if (found := find(held.value.result_id)) is not None:
+        if (found := find(held.result_id)) is not None:
             return found
-        if held.value.claimed_at < max(context.now - REQUEST_SECONDS - 5, context.stack.sole_process_since):
-            revision = held.revision
-        else:
-            time.sleep(POLL_SECONDS)
+        time.sleep(POLL_SECONDS)
     raise Unavailable("the first request with this Idempotency-Key is still running", "in_progress", retry_after=2)

@@ -5,13 +5,13 @@ from typing import NamedTuple, get_args
 from pydantic import BaseModel
 
 from judgestack_core.api.common import JobQuery, JobView
+from judgestack_core.domain.base import Record
 from judgestack_core.domain.evaluation.verdict import Failure
 from judgestack_core.domain.identifiers import new_id
 from judgestack_core.domain.job import Job, JobKind
 from judgestack_core.domain.queue_messages import RunJob
 from judgestack_core.errors import NotFound
 from judgestack_core.services.context import LEASE_SECONDS, Context
-from judgestack_core.store.documents import Collection
 
 RECENT = 200
 _LISTED_BY_DEFAULT = tuple(kind for kind in get_args(JobKind) if kind not in ("evaluation", "retention"))
@@ -29,19 +29,14 @@ FINISHED, GO_ON = Next(finished=True), Next()
 
 
 def after_failure(failure: Failure) -> Next:
-    """For a failure that may pass. Waiting for a turn at the model is no fault."""
-    cause = None if failure.code in ("model_busy", "cancelled") else failure.message
+    """For a failure that may pass. Waiting for a turn at the model or the budget is no fault."""
+    cause = None if failure.code in ("model_busy", "cancelled", "budget_reserved", "over_budget") else failure.message
     return Next(wait=failure.retry_after or (10 if failure.remedy == "park" else 1), cause=cause)
 
 
 def is_wanted(context: Context, job: Job) -> bool:
-    stored = collection(context).get(job.id)
+    stored = context.store.jobs.get(job.id)
     return stored is not None and not stored.is_over and stored.round == job.round
-
-
-def collection(context: Context, kind: str = "") -> Collection[Job]:
-    """A job's id starts with its kind, so each kind is a range of keys."""
-    return context.store.collection(Job, "jobs", kind and f"{kind}_")
 
 
 def start(
@@ -62,31 +57,59 @@ def start(
         created_at=context.now,
         created_by=context.actor,
         total=total,
+        cost_usd=0,
         plan=plan.model_dump(),
     )
     work = RunJob(workspace_id=context.workspace_id, job_id=job_id)
-    context.stack.outbox.send_at([work], context.now + LEASE_SECONDS)  # In case the message below is never sent.
-    collection(context).change(
+    context.outbox.send_at([work], context.now + LEASE_SECONDS)  # In case the message below is never sent.
+    context.store.jobs.change(
         job_id, lambda old: job.model_copy(update={"round": old.round + 1, "leased_at": old.leased_at}) if old else job
     )
-    context.stack.outbox.send([work])
+    context.outbox.send([work])
     return job
 
 
+def start_alignment(context: Context, judge_id: str) -> None:
+    """Measures the judge against its labels again, first judging any labelled trace that has no verdict."""
+    start(context, "calibration", Record(), judge_id, name=judge_id)
+
+
+def is_aligning(context: Context, judge_id: str) -> bool:
+    job = context.store.jobs.get(f"calibration_{judge_id}")
+    return job is not None and not job.is_over
+
+
 def require(context: Context, job_id: str, kind: JobKind | None = None) -> Job:
-    job = collection(context).get(job_id)
+    job = context.store.jobs.get(job_id)
     if job is None or kind not in (None, job.kind):
         raise NotFound(f"there is no {kind or 'job'} {job_id[:80]!r} in this workspace", "job_not_found")
     return job
 
 
 def view(job: Job) -> JobView:
-    return JobView.model_validate(job.__dict__)
+    return JobView(
+        id=job.id,
+        kind=job.kind,
+        judge_id=job.judge_id,
+        status=job.status,
+        done=job.done,
+        total=job.total,
+        cost_usd=job.cost_usd,
+        error=job.error,
+        result=job.result,
+        created_at=job.created_at,
+        created_by=job.created_by,
+        finished_at=job.finished_at,
+    )
+
+
+def latest(context: Context, kind: JobKind, limit: int) -> list[Job]:
+    return context.store.jobs.latest(kind, limit)
 
 
 def recent(context: Context, query: JobQuery, limit: int = RECENT) -> list[Job]:
     kinds = [query.kind] if query.kind else _LISTED_BY_DEFAULT
-    found = [job for kind in kinds for job in collection(context, kind).all(limit, descending=True)]
+    found = [job for kind in kinds for job in context.store.jobs.latest(kind, limit)]
     return sorted((job for job in found if query.judge_id in (None, job.judge_id)), key=lambda job: -job.created_at)
 
 
@@ -94,8 +117,6 @@ def cancel(context: Context, job_id: str) -> Job:
     job = require(context, job_id)
     ending = {"status": "cancelled", "finished_at": context.now, "leased_at": None}
     return (
-        collection(context).change(
-            job_id, lambda old: None if not old or old.is_over else old.model_copy(update=ending)
-        )
+        context.store.jobs.change(job_id, lambda old: None if not old or old.is_over else old.model_copy(update=ending))
         or job
     )

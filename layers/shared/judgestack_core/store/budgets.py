@@ -1,36 +1,77 @@
-"""A judge's spending for one UTC day. `committed` is what was spent plus what running calls have reserved."""
+"""Judges' spending by UTC day, in millionths of a dollar, and the reservations of the calls in flight."""
 
-from collections.abc import Sequence
-from itertools import accumulate
+from collections import Counter
+from typing import NamedTuple
 
-from judgestack_core.domain.times import DAY
-from judgestack_core.ports import Add, Table
-from judgestack_core.store.documents import until_written
+from judgestack_core.domain.base import Record
+from judgestack_core.ports.table import ABSENT, Add, Delete, Key, Table, WriteConflict
+from judgestack_core.store.documents import Collection, until_written
+from judgestack_core.store.judges import Judges
 
 
-class DailyBudget:
-    def __init__(self, table: Table, judge_partition: str, now: float) -> None:
-        self._table = table
-        self._key = (judge_partition, f"budget#{int(now // DAY)}")
+class Reservation(Record):
+    id: str
+    day: int
+    made_at: float
+    worst: int
+    """What is held: the most that its calls can cost."""
+    likely: int
+    """What is charged if nobody reports what they did cost."""
 
-    def _counter(self, name: str) -> int:
-        item = self._table.get_many([self._key]).get(self._key)
-        return item.counters.get(name, 0) if item else 0
 
-    def spent(self) -> int:
-        return self._counter("spent")
+class Balance(NamedTuple):
+    spent: int
+    held: int
 
-    def reserve(self, worst_cases: Sequence[int], limit: int) -> int:
-        """Reserves the worst case of as many calls as fit, from the first on, and says how many."""
 
-        def attempt() -> int:
-            room = limit - self._counter("committed")
-            totals = [total for total in accumulate(worst_cases) if total <= room]
-            if totals:
-                self._table.transact([Add(self._key, {"committed": totals[-1]}, at_most=("committed", limit))])
-            return len(totals)
+class Budgets:
+    def __init__(self, table: Table, judges: Judges) -> None:
+        self._table, self._judges = table, judges
 
-        return until_written(attempt)
+    def balance(self, judge_id: str, day: int) -> Balance:
+        counters = self._counters(judge_id, day)
+        return Balance(counters["spent"] + counters["charged"], counters["claimed"] - counters["charged"])
 
-    def settle(self, reserved: int, spent: int) -> None:
-        until_written(lambda: self._table.transact([Add(self._key, {"committed": spent - reserved, "spent": spent})]))
+    def reservations(self, judge_id: str, day: int) -> list[Reservation]:
+        return self._reservations(judge_id, day).all()
+
+    def reserve(self, judge_id: str, reservation: Reservation, limit: int) -> bool:
+        """False if others have taken the room meanwhile."""
+        # Format 1 counted its spending as `spent`. What it had reserved has no record, and is let go.
+        room = limit - self._counters(judge_id, reservation.day)["spent"]
+        claim = Add(self._key(judge_id, reservation.day), {"claimed": reservation.worst}, at_most=("claimed", room))
+        try:
+            self._table.transact(
+                [claim, self._reservations(judge_id, reservation.day).put(reservation.id, reservation, ABSENT)]
+            )
+        except WriteConflict:
+            return False
+        return True
+
+    def settle(self, judge_id: str, part: Reservation, cost: int) -> None:
+        """Takes `part` off the stored reservation with its id, and charges `cost`. Only once, whoever asks."""
+        reservations = self._reservations(judge_id, part.day)
+
+        def attempt() -> None:
+            stored = reservations.read(part.id)
+            if stored is None or stored.value.worst < part.worst:
+                return
+            rest = stored.value
+            rest.worst, rest.likely = rest.worst - part.worst, rest.likely - part.likely
+            gone = Delete(reservations.key(part.id), stored.revision)
+            charge = Add(self._key(judge_id, part.day), {"claimed": cost - part.worst, "charged": cost})
+            self._table.transact([charge, reservations.put(part.id, rest, stored.revision) if rest.worst else gone])
+
+        until_written(attempt)
+
+    def _counters(self, judge_id: str, day: int) -> Counter[str]:
+        """`claimed` is what was charged plus what is held, so that one condition keeps the two under a limit."""
+        key = self._key(judge_id, day)
+        item = self._table.get_many([key]).get(key)
+        return Counter(item.counters if item else {})
+
+    def _key(self, judge_id: str, day: int) -> Key:
+        return (self._judges.partition(judge_id), f"budget#{day}")
+
+    def _reservations(self, judge_id: str, day: int) -> Collection[Reservation]:
+        return Collection(self._table, Reservation, self._judges.partition(judge_id), f"reservation#{day}#")

@@ -9,8 +9,9 @@ from typing import Generic, TypeVar
 
 from pydantic import BaseModel
 
-from judgestack_core.errors import Unavailable
-from judgestack_core.ports import (
+from judgestack_core import telemetry
+from judgestack_core.errors import Unavailable, Unreadable
+from judgestack_core.ports.table import (
     ABSENT,
     FORMAT,
     MAX_TRANSACTION_BYTES,
@@ -49,6 +50,7 @@ def unpack(item: Item) -> bytes:
 
 
 def to_json(document: BaseModel) -> bytes:
+    """Leaves out None, to save space. So a stored field that may be None must have None as its default."""
     return document.__pydantic_serializer__.to_json(document, exclude_none=True)
 
 
@@ -59,7 +61,31 @@ class Stored(Generic[M]):
 
 
 def decode(model: type[M], item: Item) -> Stored[M]:
-    return Stored(model.model_validate_json(unpack(item)), item.revision)
+    return parse(item, lambda data: Stored(model.model_validate_json(data), item.revision))
+
+
+def parse(item: Item, read: Callable[[bytes], T]) -> T:
+    try:
+        return read(unpack(item))
+    except (ValueError, zlib.error):
+        # Pydantic's own message would quote the item. Keys hold only ids and digests.
+        telemetry.logger().error("unreadable item", extra={"key": item.key})
+        telemetry.emit_counts({"UnreadableItems": 1})
+        raise Unreadable(f"the stored item {' '.join(item.key)} is damaged, and cannot be read") from None
+
+
+def readable(items: Iterable[Item], read: Callable[[Item], T]) -> Iterator[T]:
+    """Leaves out what is damaged, so that one item does not stop its neighbours."""
+    for item in items:
+        try:
+            value = read(item)
+        except Unreadable:
+            continue
+        yield value
+
+
+def decode_each(model: type[M], items: Iterable[Item]) -> dict[Key, Stored[M]]:
+    return dict(readable(items, lambda item: (item.key, decode(model, item))))
 
 
 def until_written(attempt: Callable[[], T]) -> T:
@@ -70,10 +96,6 @@ def until_written(attempt: Callable[[], T]) -> T:
         except WriteConflict:
             time.sleep(random.uniform(0, min(0.002 * 2**conflicts, 0.25)))
     raise Unavailable("too many writers are changing the same record; try again", "write_contention", retry_after=1)
-
-
-def chunks(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
-    return (items[start : start + size] for start in range(0, len(items), size))
 
 
 def transact_groups(table: Table, groups: Iterable[Sequence[Write]]) -> None:
@@ -101,30 +123,44 @@ class Collection(Generic[M]):
         # A name from a URL can be longer than any key, and then names nothing.
         return (self._partition, self._prefix + name[:200])
 
-    def read_many(self, names: Iterable[str]) -> dict[str, Stored[M]]:
+    def get_many(self, names: Iterable[str]) -> dict[str, M]:
         keys = {self.key(name): name for name in names if name}
-        return {keys[key]: decode(self._model, item) for key, item in self._table.get_many(keys).items()}
+        found = decode_each(self._model, self._table.get_many(keys).values())
+        return {keys[key]: stored.value for key, stored in found.items()}
 
     def read(self, name: str) -> Stored[M] | None:
-        return self.read_many([name]).get(name)
+        item = self._table.get_many([self.key(name)]).get(self.key(name)) if name else None
+        return decode(self._model, item) if item else None
 
     def get(self, name: str) -> M | None:
         stored = self.read(name)
         return stored.value if stored else None
 
     def all(self, limit: int | None = None, *, after: str | None = None, descending: bool = False) -> list[M]:
-        keys = starting_with(self._prefix)
-        skipped = self.key(after or "")
-        if after:
-            keys = KeyRange(keys.first, skipped[1]) if descending else KeyRange(skipped[1], keys.last)
-        items = self._table.query(self._partition, keys, limit and limit + bool(after), descending=descending)
-        return [decode(self._model, item).value for item in items if item.key != skipped][:limit]
+        found: list[M] = []
+        whole, passed = starting_with(self._prefix), self.key(after) if after else None
+        while True:
+            keys = whole
+            if passed:
+                keys = KeyRange(whole.first, passed[1]) if descending else KeyRange(passed[1], whole.last)
+            wanted = limit and limit - len(found) + bool(passed)
+            items = self._table.query(self._partition, keys, wanted, descending=descending)
+            fresh = (item for item in items if item.key != passed)
+            found += readable(fresh, lambda item: decode(self._model, item).value)
+            # Only damaged items leave a full read short of its limit.
+            if limit is None or len(found) >= limit or len(items) != wanted:
+                return found[:limit]
+            passed = items[-1].key
 
     def put(self, name: str, document: M, expect: int | None = None) -> Put:
         return Put(self.key(name), pack(to_json(document)), expect)
 
     def save(self, name: str, document: M, expect: int | None = None) -> None:
         self._table.transact([self.put(name, document, expect)])
+
+    def create(self, name: str, document: M) -> bool:
+        """False if the name is taken."""
+        return all(self._table.write_each([self.put(name, document, ABSENT)]))
 
     def delete(self, *names: str) -> None:
         self._table.write_each([Delete(self.key(name)) for name in names])
@@ -138,19 +174,21 @@ class Collection(Generic[M]):
         return self.change_many([name], lambda _, old: decide(old)).get(name)
 
     def change_many(self, names: Iterable[str], decide: Callable[[str, M | None], M | None]) -> dict[str, M]:
-        waiting = dict.fromkeys(names)
+        """Like `change`. A damaged document counts as a missing one, and so can be replaced."""
+        waiting = dict.fromkeys(filter(None, names))
         changed: dict[str, M] = {}
 
         def attempt() -> None:
-            found = self.read_many(waiting)
+            items = self._table.get_many(self.key(name) for name in waiting)
+            found = decode_each(self._model, items.values())
             planned: list[tuple[str, M, Put]] = []
             for name in list(waiting):
-                old = found.get(name)
+                old, item = found.get(self.key(name)), items.get(self.key(name))
                 new = decide(name, old.value if old else None)
                 if new is None:
                     del waiting[name]
                 else:
-                    planned.append((name, new, self.put(name, new, old.revision if old else ABSENT)))
+                    planned.append((name, new, self.put(name, new, item.revision if item else ABSENT)))
             applied = self._table.write_each([put for _, _, put in planned])
             for (name, new, _), written in zip(planned, applied, strict=True):
                 if written:

@@ -6,13 +6,24 @@ from itertools import count
 
 from judgestack_core.domain.evaluation.evaluation import Evaluation
 from judgestack_core.domain.evaluation.verdict import Receipt
-from judgestack_core.ports import ABSENT, MAX_TRANSACTION_WRITES, Delete, Key, Put, Table, WriteConflict, starting_with
-from judgestack_core.store.documents import Stored, decode, pack, to_json, until_written
+from judgestack_core.domain.paging import Page, Window
+from judgestack_core.ports.table import (
+    ABSENT,
+    MAX_TRANSACTION_WRITES,
+    Delete,
+    Item,
+    Key,
+    Put,
+    Table,
+    WriteConflict,
+    starting_with,
+)
+from judgestack_core.store.documents import Stored, decode, decode_each, pack, to_json, until_written
 from judgestack_core.store.tallies import RESOLUTIONS, TallyChange
-from judgestack_core.store.timeline import Page, Timeline, Window
+from judgestack_core.store.timeline import Timeline
 from judgestack_core.store.traces import Traces, trace_key
 
-PREFIX = "evaluation#"
+PREFIX, EXPERIMENT_PREFIX = "evaluation#", "trial#"
 _MAX_WRITES_FOR_ONE = 2 + 3 * len(RESOLUTIONS)
 """The row and the copy that it leaves, and the buckets of the old row, the copy and the new row."""
 
@@ -20,33 +31,42 @@ Rows = dict[str, Stored[Evaluation]]
 Decide = Callable[[str, Evaluation | None], Evaluation | None]
 
 
-def new_verdict_id(trace_id: str | None) -> str:
-    """The id starts with the key of the partition that holds the verdict, so it needs no index."""
-    return f"vdt_{trace_key(trace_id) if trace_id else os.urandom(12).hex()}{os.urandom(5).hex()}"
-
-
 class Evaluations:
     def __init__(self, table: Table, traces: Traces, workspace_id: str) -> None:
         self._table, self._traces, self._workspace_id = table, traces, workspace_id
 
+    def new_id(self, trace_id: str | None) -> str:
+        """A verdict's id starts with the key of the partition that holds it, so it needs no index."""
+        return f"vdt_{trace_key(trace_id) if trace_id else os.urandom(12).hex()}{os.urandom(5).hex()}"
+
     def read(self, judge_id: str, trace_ids: Iterable[str]) -> Rows:
         """The one row that each trace has for this judge's live scoring."""
+        return self._read(judge_id, trace_ids)[0]
+
+    def live(self, judge_id: str, trace_ids: Iterable[str]) -> dict[str, Evaluation]:
+        return {trace_id: row.value for trace_id, row in self.read(judge_id, trace_ids).items()}
+
+    def _read(self, judge_id: str, trace_ids: Iterable[str]) -> tuple[Rows, set[str]]:
+        """The rows, and the ids of the traces whose rows are damaged."""
         keys = {self._live_key(judge_id, trace_id): trace_id for trace_id in trace_ids}
-        return {keys[key]: decode(Evaluation, item) for key, item in self._table.get_many(keys).items()}
+        items = self._table.get_many(keys)
+        rows = decode_each(Evaluation, items.values())
+        return {keys[key]: row for key, row in rows.items()}, {keys[key] for key in items.keys() - rows.keys()}
 
     def of_trace(self, trace_id: str, judge_id: str = "") -> list[Evaluation]:
         items = self._table.query(self._traces.partition(trace_id), starting_with(PREFIX + judge_id))
-        return [decode(Evaluation, item).value for item in items]
+        return [row.value for row in decode_each(Evaluation, items).values()]
 
     def by_id(self, verdict_id: str) -> Evaluation | None:
         items = self._table.query(self._partition_of(verdict_id), starting_with(PREFIX))
-        return next((found for item in items if (found := decode(Evaluation, item).value).id == verdict_id), None)
+        return next((row.value for row in decode_each(Evaluation, items).values() if row.value.id == verdict_id), None)
 
     def page(self, judge_id: str, window: Window, keep: Callable[[Evaluation], bool]) -> Page[Evaluation]:
-        return self._timeline(judge_id).page(
-            window,
-            lambda items: [row if (row := decode(Evaluation, item).value).id and keep(row) else None for item in items],
-        )
+        def read(item: Item) -> Evaluation | None:
+            row = decode(Evaluation, item).value
+            return row if row.id and keep(row) else None
+
+        return self._timeline(judge_id).page(window, read)
 
     def lease(self, judge_id: str, rows: Rows, now: float) -> Rows:
         """Takes the rows that nobody else has changed since they were read. No count changes, so no transaction."""
@@ -68,7 +88,8 @@ class Evaluations:
 
         def attempt() -> None:
             conflicts = next(attempts)
-            rows = known if known is not None and not conflicts else self.read(judge_id, waiting)
+            rows, damaged = (known, set()) if known is not None and not conflicts else self._read(judge_id, waiting)
+            waiting[:] = [trace_id for trace_id in waiting if trace_id not in damaged]
             while waiting:
                 puts, tally, results = self._plan(judge_id, waiting, rows, decide)
                 if puts:
@@ -134,8 +155,8 @@ class Evaluations:
                 if row.state == "pending":
                     row.content = None  # A call in flight saw the old text, and its answer will be dropped.
                 writes.append(self._put(item.key, row, item.revision))
-            trials = self._table.query(self._traces.partition(trace_id), starting_with("trial#"))
-            if not all(self._table.write_each([*writes, *(Delete(item.key) for item in trials)])):
+            experiments = self._table.query(self._traces.partition(trace_id), starting_with(EXPERIMENT_PREFIX))
+            if not all(self._table.write_each([*writes, *(Delete(item.key) for item in experiments)])):
                 raise WriteConflict
 
         until_written(attempt)
@@ -150,16 +171,17 @@ class Evaluations:
             tally.spend(receipt, live)
         self._commit([], tally)
 
-    def trials(self, judge_id: str, basis: str, trace_ids: Iterable[str]) -> dict[str, Evaluation]:
+    def experiments(self, judge_id: str, basis: str, trace_ids: Iterable[str]) -> dict[str, Evaluation]:
         """Verdicts made for alignment and comparisons, which no list or statistic includes."""
-        keys = {self._trial_key(judge_id, basis, trace_id): trace_id for trace_id in trace_ids}
-        return {keys[key]: decode(Evaluation, item).value for key, item in self._table.get_many(keys).items()}
+        keys = {self._experiment_key(judge_id, basis, trace_id): trace_id for trace_id in trace_ids}
+        rows = decode_each(Evaluation, self._table.get_many(keys).values())
+        return {keys[key]: row.value for key, row in rows.items()}
 
-    def save_trials(self, trials: Mapping[str, Evaluation]) -> None:
+    def save_experiments(self, experiments: Mapping[str, Evaluation]) -> None:
         self._table.write_each(
             [
-                Put(self._trial_key(trial.judge_id, trial.basis, trace_id), pack(to_json(trial)))
-                for trace_id, trial in trials.items()
+                Put(self._experiment_key(row.judge_id, row.basis, trace_id), pack(to_json(row)))
+                for trace_id, row in experiments.items()
             ]
         )
 
@@ -185,8 +207,8 @@ class Evaluations:
     def _own_key(self, evaluation: Evaluation) -> Key:
         return (self._partition_of(evaluation.id or ""), f"{PREFIX}{evaluation.judge_id}#{evaluation.id}")
 
-    def _trial_key(self, judge_id: str, basis: str, trace_id: str) -> Key:
-        return (self._traces.partition(trace_id), f"trial#{judge_id}#{basis}")
+    def _experiment_key(self, judge_id: str, basis: str, trace_id: str) -> Key:
+        return (self._traces.partition(trace_id), f"{EXPERIMENT_PREFIX}{judge_id}#{basis}")
 
     def _partition_of(self, verdict_id: str) -> str:
         return self._traces.partition_of_key(verdict_id[4:28])

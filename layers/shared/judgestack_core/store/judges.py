@@ -4,13 +4,13 @@ A judge's partition holds its latest version under `head` and every version unde
 list a workspace's judges and its continuous ones, so that neither list reads a prompt that it does not return.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from judgestack_core.domain.base import Record
-from judgestack_core.domain.judges.judge import Judge
+from judgestack_core.domain.judges.judge import Judge, Revision
 from judgestack_core.domain.judges.verdict_types import YesOrNo
-from judgestack_core.ports import ABSENT, Add, Delete, Key, Put, Table, Write
-from judgestack_core.store.documents import Collection, Stored, decode
+from judgestack_core.ports.table import ABSENT, Add, Delete, Key, Put, Table, Write
+from judgestack_core.store.documents import Collection, decode_each, until_written
 
 
 class JudgeTombstone(Record):
@@ -29,16 +29,13 @@ class Judges:
     def partition(self, judge_id: str) -> str:
         return f"{self._workspace_id}#judge#{judge_id[:200]}"
 
-    def read(self, judge_id: str) -> Stored[Judge] | None:
-        return self._heads(judge_id).read("head")
-
     def get(self, judge_id: str) -> Judge | None:
         return self._heads(judge_id).get("head")
 
     def get_many(self, judge_ids: Iterable[str]) -> list[Judge]:
         keys = [(self.partition(judge_id), "head") for judge_id in judge_ids]
-        items = self._table.get_many(keys)
-        return [decode(Judge, items[key]).value for key in keys if key in items]
+        found = decode_each(Judge, self._table.get_many(keys).values())
+        return [found[key].value for key in keys if key in found]
 
     def version(self, judge_id: str, version: int) -> Judge | None:
         return self._versions(judge_id).get(f"{version:09d}")
@@ -58,8 +55,24 @@ class Judges:
     def continuous(self) -> list[Judge]:
         return self.get_many(item.key[1] for item in self._table.query(self._continuous))
 
-    def save(self, judge: Judge, revision: int) -> None:
-        """Adds a version, if the head still has that revision."""
+    def create(self, judge: Judge) -> None:
+        until_written(lambda: self._save(judge, ABSENT))
+
+    def revise(self, judge_id: str, next_version: Callable[[Judge], Judge]) -> Revision | None:
+        """Adds the version that `next_version` makes of the latest, unless that is the latest itself."""
+
+        def attempt() -> Revision | None:
+            stored = self._heads(judge_id).read("head")
+            if stored is None:
+                return None
+            judge = next_version(stored.value)
+            if judge is not stored.value:
+                self._save(judge, stored.revision)
+            return Revision(stored.value, judge)
+
+        return until_written(attempt)
+
+    def _save(self, judge: Judge, revision: int) -> None:
         marker = (self._continuous, judge.id)
         writes: list[Write] = [
             self._heads(judge.id).put("head", judge, revision),
@@ -70,17 +83,23 @@ class Judges:
             writes += [Put((self._directory, judge.id)), Add(self._count, {"judges": 1})]
         self._table.transact(writes)
 
-    def delete(self, judge: Judge, revision: int) -> None:
-        judge_id = judge.id
-        self._table.transact(
-            [
-                self._tombstones.put(judge_id, JudgeTombstone(pass_on=judge.spec.pass_on)),
-                Delete((self.partition(judge_id), "head"), revision),
-                Delete((self._directory, judge_id)),
-                Delete((self._continuous, judge_id)),
-                Add(self._count, {"judges": -1}),
-            ]
-        )
+    def delete(self, judge_id: str) -> None:
+        """Also clears the judge's partition of all else that it holds."""
+
+        def attempt() -> None:
+            if stored := self._heads(judge_id).read("head"):
+                self._table.transact(
+                    [
+                        self._tombstones.put(judge_id, JudgeTombstone(pass_on=stored.value.spec.pass_on)),
+                        Delete((self.partition(judge_id), "head"), stored.revision),
+                        Delete((self._directory, judge_id)),
+                        Delete((self._continuous, judge_id)),
+                        Add(self._count, {"judges": -1}),
+                    ]
+                )
+
+        until_written(attempt)
+        self._heads(judge_id).clear()
 
     def last_pass_on(self, judge_id: str) -> YesOrNo:
         """Which answer passed when the judge was deleted."""

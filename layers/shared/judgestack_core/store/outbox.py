@@ -9,11 +9,14 @@ import os
 import random
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import get_args
 
+from judgestack_core.domain import jsontext
 from judgestack_core.domain.queue_messages import Envelope, Work
 from judgestack_core.domain.times import sortable
-from judgestack_core.ports import FIRST, LAST, Delete, KeyRange, Message, Put, QueueName, Queues, Table
-from judgestack_core.store.documents import decode, pack, to_json
+from judgestack_core.ports.queues import Message, QueueName, Queues
+from judgestack_core.ports.table import FIRST, LAST, Delete, KeyRange, Put, Table
+from judgestack_core.store.documents import decode_each, pack, to_json
 
 SHARDS = 4
 RELEASE_BATCH = 500
@@ -31,6 +34,15 @@ class Outbox:
         for queue, batch in messages.items():
             self._queues.send(queue, batch)
 
+    def send_traces(self, workspace_id: str, traces: Sequence[object]) -> None:
+        """Queues traces in the form in which a user's own producer sends them."""
+        body = jsontext.dump({"workspace": workspace_id, "traces": traces}).decode()
+        self._queues.send("traces", [Message(body, workspace_id)])
+
+    def redrive(self, limit: int) -> dict[str, int]:
+        """Returns up to `limit` dead letters to each queue, and counts them."""
+        return {queue: self._queues.redrive(queue, limit) for queue in get_args(QueueName)}
+
     def timer(self, work: Work, due: float) -> Put:
         """A write that sends `work` at `due`. In a transaction, it makes the work as sure as the change."""
         key = (f"timers#{random.randrange(SHARDS)}", f"{sortable(due)}#{os.urandom(6).hex()}")
@@ -44,7 +56,7 @@ class Outbox:
         more = False
         for shard in range(SHARDS):
             items = self._table.query(f"timers#{shard}", KeyRange(FIRST, f"{sortable(now)}#{LAST}"), RELEASE_BATCH)
-            self.send([decode(Envelope, item).value.work for item in items])
+            self.send([stored.value.work for stored in decode_each(Envelope, items).values()])
             self._table.write_each([Delete(item.key) for item in items])
             more |= len(items) == RELEASE_BATCH
         return more

@@ -9,7 +9,7 @@ from judgestack_core.domain.evaluation.verdict import Receipt
 from judgestack_core.domain.judges.scale import scale_with_key
 from judgestack_core.domain.stats.tally import Series, counts_of, series_of
 from judgestack_core.domain.times import DAY, HOUR, MINUTE
-from judgestack_core.ports import LAST, Add, KeyRange, Table
+from judgestack_core.ports.table import LAST, Add, KeyRange, Table
 
 RESOLUTIONS = (MINUTE, HOUR, DAY)
 MAX_SHARDS = 64

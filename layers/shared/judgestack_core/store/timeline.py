@@ -3,34 +3,22 @@
 import base64
 import heapq
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cached_property
 from itertools import islice
-from typing import Generic, NamedTuple, TypeVar
+from typing import TypeVar
 
+from judgestack_core.domain.paging import Page, Window
 from judgestack_core.domain.times import sortable
 from judgestack_core.errors import Invalid
-from judgestack_core.ports import FIRST, LAST, Item, Key, KeyRange, Table
+from judgestack_core.ports.table import FIRST, LAST, Item, Key, KeyRange, Table
+from judgestack_core.store.documents import readable
 
 SHARDS = 16
 """A partition takes 1,000 writes a second, so one list takes 16,000."""
 MAX_EXAMINED = 1_000
 
 T = TypeVar("T")
-
-
-class Window(NamedTuple):
-    """Which page of a list to read. `since` is included and `until` is not."""
-
-    limit: int = 100
-    cursor: str | None = None
-    since: float | None = None
-    until: float | None = None
-
-
-class Page(NamedTuple, Generic[T]):
-    items: list[T]
-    next_cursor: str | None
 
 
 class Timeline:
@@ -48,7 +36,7 @@ class Timeline:
         shards = self._table.query_index(self._shards, KeyRange(sortable(since or 0)), 1, descending=False)
         return min((float(shard[0].position.partition("#")[0]) for shard in shards if shard), default=0)
 
-    def page(self, window: Window, read: Callable[[Sequence[Item]], Sequence[T | None]]) -> Page[T]:
+    def page(self, window: Window, read: Callable[[Item], T | None]) -> Page[T]:
         """`read` gives None for an item that a filter leaves out, so a page may be short and still have a cursor."""
         first = FIRST if window.since is None else sortable(window.since)
         after = min(_decode(window.cursor), LAST if window.until is None else sortable(window.until))
@@ -59,7 +47,7 @@ class Timeline:
             merged = (entry for entry in heapq.merge(*shards, reverse=True) if entry.position != after)
             entries = list(islice(merged, size + 1))
             stored = self._table.get_many({entry.key for entry in entries[:size]})
-            values = dict(zip(stored, read(list(stored.values())), strict=True))
+            values = dict(readable(stored.values(), lambda item: (item.key, read(item))))
             for number, entry in enumerate(entries[:size], 1):
                 after, examined = entry.position, examined + 1
                 if (value := values.pop(entry.key, None)) is not None:

@@ -8,16 +8,18 @@ when it is large enough to be a blob.
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Literal, TypeVar
 
 from judgestack_core.domain import limits
 from judgestack_core.domain.identifiers import digest
-from judgestack_core.domain.traces.trace import Arrival, Head, Piece, Trace, assemble
+from judgestack_core.domain.paging import Page, Window
+from judgestack_core.domain.traces.trace import Arrival, Head, Piece, Trace, assemble, user_key
 from judgestack_core.errors import Conflict, JudgestackError, TooLarge
-from judgestack_core.ports import ABSENT, Blobs, Delete, Item, Key, Put, Table, starting_with
-from judgestack_core.store.documents import pack, to_json, transact_groups, unpack, until_written
-from judgestack_core.store.timeline import Page, Timeline, Window
+from judgestack_core.ports.blobs import Blobs
+from judgestack_core.ports.table import ABSENT, Delete, Item, Key, Put, Table, starting_with
+from judgestack_core.store.documents import pack, parse, readable, to_json, transact_groups, unpack, until_written
+from judgestack_core.store.timeline import Timeline
 
 BLOB_ABOVE = 64 * 1024
 PART_BYTES = 16_000_000
@@ -61,7 +63,7 @@ class Traces:
     def partition_of_key(self, key: str) -> str:
         return f"{self._workspace_id}#trace#{key}"
 
-    def folder(self, trace_id: str) -> str:
+    def _folder(self, trace_id: str) -> str:
         return f"traces/{self._workspace_id}/{trace_key(trace_id)}"
 
     def add(self, arrivals: Sequence[Arrival], now: float, call_mark: str) -> dict[int, JudgestackError]:
@@ -101,7 +103,7 @@ class Traces:
         header, _, first = unpack(item).partition(b"\n") if item else (b"", b"", b"")
         old = Head.model_validate_json(header) if item else None
         if old and old.removed:
-            self._blobs.delete_folder(self.folder(old.id))  # An earlier attempt may have raced the deletion.
+            self._blobs.delete_folder(self._folder(old.id))  # An earlier attempt may have raced the deletion.
             raise Conflict(f"the trace has been {old.removed}, and its id cannot be used again", "trace_deleted")
         if first.startswith(new.digest.encode()) or self._piece_key(new) in items:
             return []
@@ -109,7 +111,7 @@ class Traces:
         if head.size > limits.TRACE_BYTES:
             raise TooLarge("the trace is larger than the limit of 16 MB", "trace_too_large")
         if new.is_blob:
-            self._blobs.put(f"{self.folder(head.id)}/{new.digest}", zlib.compress(new.data, 1))
+            self._blobs.put(f"{self._folder(head.id)}/{new.digest}", zlib.compress(new.data, 1))
         if not item:
             return [self._put_head(head, new.lines, ABSENT)]
         piece = Put(self._piece_key(new), pack(b"%d\n%s" % (head.revision, new.lines)))
@@ -118,12 +120,23 @@ class Traces:
     def heads(self, trace_ids: Iterable[str]) -> dict[str, Head]:
         """Includes the heads that removed traces leave behind."""
         items = self._table.get_many({self._head_key(trace_id) for trace_id in trace_ids})
-        return {head.id: head for head in map(_head_of, items.values())}
+        return {head.id: head for head in readable(items.values(), _head_of)}
+
+    def still_stored(self, trace_ids: Iterable[str]) -> set[str]:
+        return {trace_id for trace_id, head in self.heads(trace_ids).items() if not head.removed}
 
     def load(self, trace_ids: Iterable[str]) -> dict[str, Trace]:
         """Leaves out traces that are unknown or removed."""
         items = self._table.get_many({self._head_key(trace_id) for trace_id in trace_ids})
-        return {trace.head.id: trace for trace in map(self._assemble, items.values()) if trace}
+        return {trace.head.id: trace for trace in readable(items.values(), self._assemble) if trace}
+
+    def member_ids(self, session_id: str) -> set[str]:
+        """The ids of every trace that has joined a session, deleted ones included."""
+        key = self._head_key(session_id)
+        item = self._table.get_many([key]).get(key)
+        if item is None:
+            return set()
+        return _member_ids(self._pieces(key[0], _head_of(item), unpack(item).partition(b"\n")[2]) or ())
 
     def load_in_parts(
         self, trace_ids: Iterable[str], wanted: Callable[[Head], bool] | None = None
@@ -131,8 +144,9 @@ class Traces:
         """Like `load`, with no more than about `PART_BYTES` of text in memory at a time."""
         part: dict[str, Trace] = {}
         size = 0
-        for item in self._table.get_many(self._head_key(trace_id) for trace_id in trace_ids).values():
-            if trace := self._assemble(item, wanted):
+        items = self._table.get_many(self._head_key(trace_id) for trace_id in trace_ids)
+        for trace in readable(items.values(), partial(self._assemble, wanted=wanted)):
+            if trace:
                 part[trace.head.id] = trace
                 size += trace.head.size
             if size > PART_BYTES:
@@ -144,25 +158,24 @@ class Traces:
     def page(self, window: Window, summarize: Callable[[Trace], T | None], *, sessions: bool = False) -> Page[T]:
         """Only what `summarize` makes of each trace is kept in memory. It gives None to leave one out."""
 
-        def read(items: Sequence[Item]) -> list[T | None]:
-            return [summarize(trace) if trace else None for trace in map(self._assemble, items)]
+        def read(item: Item) -> T | None:
+            trace = self._assemble(item)
+            return summarize(trace) if trace else None
 
         return (self._sessions if sessions else self._traces).page(window, read)
 
     def page_of_heads(self, window: Window, *, sessions: bool = False) -> Page[Head]:
         timeline = self._sessions if sessions else self._traces
-        return timeline.page(window, lambda items: [None if head.removed else head for head in map(_head_of, items)])
+        return timeline.page(window, lambda item: None if (head := _head_of(item)).removed else head)
 
     def oldest(self, since: float | None, *, sessions: bool) -> float:
         return (self._sessions if sessions else self._traces).oldest(since)
 
-    def write_tombstone(
-        self, trace_id: str, cause: Literal["deleted", "expired"], session_id: str | None = None
-    ) -> None:
+    def write_tombstone(self, old: Head, cause: Literal["deleted", "expired"]) -> None:
         """Replaces the head with a marker that holds no text and turns away later pieces."""
-        head = Head(
-            id=trace_id, source="json", timestamp=0, received_at=0, updated_at=0, session_id=session_id, removed=cause
-        )
+        head = Head.blank(old.id)
+        head.removed, head.session_id = cause, old.session_id
+        head.user_key = user_key(old.user_id) if old.user_id else old.user_key
         while True:
             item = self._table.get_many([self._head_key(head.id)]).get(self._head_key(head.id))
             marker = Put(self._head_key(head.id), to_json(head) + b"\n", item.revision if item else ABSENT)
@@ -170,39 +183,55 @@ class Traces:
                 return
 
     def purge(self, trace_id: str, *, keep_head: bool = True) -> None:
-        """Deletes everything in a trace's partition, but for the marker of a buried trace."""
+        """Deletes everything in a trace's partition, but for the tombstone."""
         items = self._table.query(self.partition(trace_id))
         self._table.write_each([Delete(item.key) for item in items if item.key[1] != "head" or not keep_head])
-        self._blobs.delete_folder(self.folder(trace_id))
+        self._blobs.delete_folder(self._folder(trace_id))
+
+    def offer_download(self, trace_id: str, data: bytes) -> str:
+        """Keeps a copy that is deleted with the trace, and returns a short-lived link to it."""
+        key = f"{self._folder(trace_id)}/view.json"
+        self._blobs.put(key, data)
+        return self._blobs.download_url(key)
+
+    def delete_session_download(self, session_id: str) -> None:
+        """A session has no other blob, since its pieces are only lists of ids."""
+        self._blobs.delete_folder(self._folder(session_id))
 
     def _assemble(self, item: Item, wanted: Callable[[Head], bool] | None = None) -> Trace | None:
-        header, _, first = unpack(item).partition(b"\n")
+        return parse(item, partial(self._read_trace, item.key[0], wanted))
+
+    def _read_trace(self, partition: str, wanted: Callable[[Head], bool] | None, data: bytes) -> Trace | None:
+        header, _, first = data.partition(b"\n")
         head = Head.model_validate_json(header)
         if head.removed or (wanted and not wanted(head)):
             return None
+        pieces = self._pieces(partition, head, first)
+        if pieces is None:
+            return None
+        trace = assemble(head, pieces)
+        if head.is_session:
+            members = self.load(_member_ids(pieces)).values()
+            trace.members = sorted(members, key=lambda member: (member.head.timestamp, member.head.received_at))
+        return trace
+
+    def _pieces(self, partition: str, head: Head, first: bytes) -> list[Piece] | None:
+        """In their order of arrival. None if the trace is being deleted."""
         stored = [first]
         if head.revision > 1:
             later = (
-                unpack(each).partition(b"\n") for each in self._table.query(item.key[0], starting_with(PIECE_PREFIX))
+                unpack(each).partition(b"\n") for each in self._table.query(partition, starting_with(PIECE_PREFIX))
             )
             stored += [
                 lines for order, _, lines in sorted(later, key=lambda each: int(each[0])) if int(order) <= head.revision
             ]
-        pieces = [self._piece(head.id, lines) for lines in stored]
-        if len(pieces) < head.revision or None in pieces:
-            return None  # It is being deleted.
-        trace = assemble(head, filter(None, pieces))
-        if head.is_session:
-            members = self.load(trace_id for piece in pieces if piece for trace_id, _ in piece.members or ())
-            trace.members = sorted(
-                members.values(), key=lambda member: (member.head.timestamp, member.head.received_at)
-            )
-        return trace
+        pieces = [piece for lines in stored if (piece := self._piece(head.id, lines))]
+        return pieces if len(pieces) >= head.revision else None
 
     def _piece(self, trace_id: str, lines: bytes) -> Piece | None:
         piece_digest, _, data = lines.partition(b"\n")
         if not data:
-            blob = self._blobs.get(f"{self.folder(trace_id)}/{piece_digest.decode()}")
+            blob = self._blobs.get(f"{self._folder(trace_id)}/{piece_digest.decode()}")
             if blob is None:
                 return None
             data = zlib.decompress(blob)
@@ -220,8 +249,12 @@ class Traces:
         return Put((self.partition_of_key(key), "head"), pack(b"%s\n%s" % (to_json(head), first)), revision, entry)
 
 
+def _member_ids(pieces: Iterable[Piece]) -> set[str]:
+    return {trace_id for piece in pieces for trace_id, _ in piece.members or ()}
+
+
 def _head_of(item: Item) -> Head:
-    return Head.model_validate_json(unpack(item).partition(b"\n")[0])
+    return parse(item, lambda data: Head.model_validate_json(data.partition(b"\n")[0]))
 
 
 def _prepare(position: int, arrival: Arrival, now: float, call_mark: str) -> _Incoming:

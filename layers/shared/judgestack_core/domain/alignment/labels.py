@@ -4,10 +4,10 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
-from typing import ClassVar
 
 from judgestack_core.domain.alignment.summary import Correction
 from judgestack_core.domain.base import Record
+from judgestack_core.domain.evaluation.evaluation import Evaluation
 from judgestack_core.domain.identifiers import unit_hash
 from judgestack_core.domain.judges.judge import JudgeSpec
 from judgestack_core.domain.judges.scale import Scale, Value
@@ -15,6 +15,7 @@ from judgestack_core.domain.judges.verdict_types import VerdictType
 from judgestack_core.domain.stats import intervals
 from judgestack_core.domain.stats.intervals import Estimate
 
+AWAITING = "awaiting_verdict"
 EVEN_DRAWS = 10
 SHUFFLED_BLOCK = 10
 MIN_LABELS_TO_CORRECT = 30
@@ -52,6 +53,17 @@ class Case(Record):
     def is_reviewed(self) -> bool:
         return any(label.drawn for label in self.labels.values())
 
+    def with_result(self, basis: str, result: Evaluation | str) -> "Case":
+        """`result` is the judge's evaluation of the trace, or why there is none."""
+        verdict, problem = None, None
+        if isinstance(result, str):
+            problem = result
+        elif result.answer:
+            verdict = result.answer.value
+        else:
+            problem = f"failed:{result.failure.code}" if result.state == "failed" and result.failure else AWAITING
+        return self.model_copy(update={"basis": basis, "verdict": verdict, "problem": problem})
+
     def without_notes(self) -> "Case":
         return self.model_copy(
             update={"labels": {name: label.model_copy(update={"note": None}) for name, label in self.labels.items()}}
@@ -88,7 +100,6 @@ class Frame(Record):
 
 
 class Frames(Record):
-    NAME: ClassVar = "frames"
     frames: list[Frame] = []
 
 

@@ -1,6 +1,6 @@
 """How far a judge can be trusted, in the few figures that lists, statistics and alerts show."""
 
-from typing import ClassVar, Literal
+from typing import Literal
 
 from judgestack_core.domain.base import Record
 from judgestack_core.domain.judges.judge import JudgeSpec
@@ -31,8 +31,6 @@ class Correction(Record):
 
 
 class AlignmentSummary(Record):
-    NAME: ClassVar = "standing"
-
     basis: str | None = None
     alignment: float | None = None
     status: AlignmentStatus = "uncalibrated"

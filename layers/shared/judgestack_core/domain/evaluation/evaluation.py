@@ -17,6 +17,9 @@ class Skip(NamedTuple):
     message: str
 
 
+TRACE_DELETED = Skip("trace_deleted", "the trace was deleted before its turn came")
+
+
 class Evaluation(Record):
     id: str | None = None
     """Set once there is a verdict or a failure."""
@@ -42,6 +45,31 @@ class Evaluation(Record):
     unresolved: list[str] | None = None
     replaced_by: Literal["content", "version"] | None = None
     """Set on the copy that is kept when a verdict gives way to a newer one."""
+
+    @property
+    def is_current(self) -> bool:
+        """Whether this is the one row that stands for its trace in the judge's statistics."""
+        return self.origin in ("live", "backfill") and not self.replaced_by
+
+    @property
+    def current_answer(self) -> Answer | None:
+        """The answer, if this is a verdict that counts in rates."""
+        return self.answer if self.is_current else None
+
+    @property
+    def may_succeed_later(self) -> bool:
+        return self.failure is not None and self.failure.remedy != "fail"
+
+    def is_settled_on(self, content: str | None) -> bool:
+        """Whether this is a verdict or a failure on just that content, so that asking again would add nothing."""
+        return self.id is not None and self.content == content
+
+    def as_skipped(self, skip: Skip, now: float) -> "Evaluation":
+        changes = {"state": "skipped", "skip": skip, "changed_at": now, "leased_at": None, "failure": None}
+        return self.model_copy(update=changes)
+
+    def without_trace(self) -> "Evaluation":
+        return self.model_copy(update=dict.fromkeys(("trace_id", "trace_time", "trace_revision", "incomplete")))
 
     def without_words(self, note: str) -> "Evaluation":
         """With `note` in place of anything that the model said."""

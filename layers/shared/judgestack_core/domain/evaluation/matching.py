@@ -1,18 +1,22 @@
 """Decides whether a judge scores a trace, and what it sees. Live scoring, backfill and previews all ask here."""
 
+from collections.abc import Mapping
 from functools import lru_cache
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from judgestack_core.domain.evaluation.evaluation import Skip
 from judgestack_core.domain.identifiers import digest, unit_hash
 from judgestack_core.domain.jsontext import is_blank
-from judgestack_core.domain.judges.judge import JudgeSpec, Selection
-from judgestack_core.domain.judges.template import Rendered, render
-from judgestack_core.domain.traces.trace import Trace
+from judgestack_core.domain.judges.judge import Judge, JudgeSpec, Selection
+from judgestack_core.domain.judges.template import Rendered, near_miss, render
+from judgestack_core.domain.traces.trace import Head, Trace
 from judgestack_core.errors import Invalid
 
 if TYPE_CHECKING:
     from jsonpath import CompoundJSONPath, JSONPath
+
+MAX_NAMES_COMPARED = 100
 
 OWN_CALL = Skip("own_call", "the trace is one of Judgestack's own model calls")
 NO_CONTENT = Skip(
@@ -20,6 +24,15 @@ NO_CONTENT = Skip(
     "the trace holds no prompt or response. OpenTelemetry's GenAI instrumentations leave them out unless "
     "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT is set (to true or span_only, depending on their version)",
 )
+
+
+def in_scope(judge: Judge, head: Head) -> bool:
+    return head.is_session == judge.judges_sessions
+
+
+def is_offered(judge: Judge, head: Head) -> bool:
+    """Whether the judge was continuous when the trace last changed."""
+    return in_scope(judge, head) and judge.continuous_since is not None and judge.continuous_since <= head.updated_at
 
 
 def match(spec: JudgeSpec, trace: Trace, sampling_rate: float) -> Rendered | Skip:
@@ -45,6 +58,29 @@ def prepare(spec: JudgeSpec, trace: Trace) -> Rendered | Skip:
     if missing and spec.evaluation_settings.requires_vars:
         return Skip(f"missing_variable:{missing[0]}", f"the trace has no value for {', '.join(missing)}"[:300])
     return render(spec.prompt, values)
+
+
+def prepare_with_inputs(spec: JudgeSpec, trace: Trace | None, inputs: Mapping[str, Any]) -> Rendered | Skip:
+    """The prompt for someone who asks by hand. A missing variable stays visible."""
+    if trace and not inputs and not trace.has_content:
+        return NO_CONTENT
+    return render(spec.prompt, {**(values_for(spec, trace) if trace else spec.constants), **inputs})
+
+
+def mistake_in(spec: JudgeSpec, prompt: Rendered, inputs: Mapping[str, Any]) -> Skip | None:
+    """Finds a prompt whose placeholders would be judged in place of what the caller meant to send."""
+    unused = [name for name in islice(inputs, MAX_NAMES_COMPARED) if name not in spec.references]
+    for reference in prompt.unresolved[:MAX_NAMES_COMPARED]:
+        if slip := near_miss(reference, unused):
+            message = f"inputs: the prompt does not use {slip!r}, and nothing fills {{{{{reference}}}}}"
+            return Skip("misspelled_input", f"{message}; did you mean {reference!r}?")
+    # A constant is part of the prompt, so it gives the judge nothing to judge.
+    variables = [name for name in spec.references if name not in spec.constants]
+    if variables and set(variables) == set(prompt.unresolved) and inputs.keys().isdisjoint(spec.references):
+        given = f"; the inputs have {', '.join(name[:80] for name in unused[:10])}" if unused else ""
+        missing = ", ".join(variables[:10])
+        return Skip("nothing_to_judge", f"nothing fills any of the prompt's references ({missing}){given}")
+    return None
 
 
 def _awaits_answer(trace: Trace) -> bool:

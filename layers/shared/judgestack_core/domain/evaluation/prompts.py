@@ -15,6 +15,7 @@ class ResponseFormat(NamedTuple):
     schema: dict[str, Any]
     closing: str = "Reply with the JSON object only."
     """Follows the text, so that text under judgement never has the last word."""
+    answer_field: str = "answer"
     examples: tuple[tuple[str, str], ...] = ()
     """Worked requests and replies, shown only to models too small to manage without."""
 
@@ -37,15 +38,24 @@ def verdict_format(spec: JudgeSpec, *, own_schema: bool = False) -> ResponseForm
     """Asks for a reason, then the question again, then the answer.
 
     A model that goes straight from its reason to "yes" or "no" tends to mean "good" or "bad", whatever was asked.
-    Having just written the question, it answers that. With `own_schema`, the schema allows only this judge's answers.
+    Having just written the question, it answers that. With `own_schema`, for a model whose cache does not depend on
+    the schema, the question is the very name of the answer's field, and only the judge's own answers are allowed.
     """
-    verdict_type, question = spec.verdict_type, template.sole_question(spec.prompt)
-    repeated = json.dumps(question, ensure_ascii=False) if question else "<what you were asked to decide, in brief>"
-    fields = f'"reason": <one short sentence>, "question": {repeated}, "answer": {verdict_type.answer_format()}'
-    closing = "\n".join([*verdict_type.guide(), f"Reply with JSON: {{{fields}}}"])
-    if not own_schema:
-        return ResponseFormat(_INSTRUCTIONS, _SHARED_SCHEMA, closing)
-    asked = {"const": question} if question else _TEXT
-    return ResponseFormat(
-        _INSTRUCTIONS, object_schema(reason=_TEXT, question=asked, answer=verdict_type.answer_schema()), closing
-    )
+    verdict_type, question = spec.verdict_type, template.question_in(spec.prompt)
+    if own_schema:
+        field = question or "answer"
+        ending = f"{_quoted(field)}: {verdict_type.answer_format()}"
+        schema = object_schema(reason=_TEXT, **{field: verdict_type.answer_schema()})
+    else:
+        field, schema = "answer", _SHARED_SCHEMA
+        repeated = _quoted(question) if question else "<what you were asked to decide, in a few words>"
+        ending = f'"question": {repeated}, "answer": {verdict_type.answer_format()}'
+    closing = [
+        *verdict_type.guide(),
+        f'Reply with JSON: {{"reason": <what happened, in one short sentence>, {ending}}}',
+    ]
+    return ResponseFormat(_INSTRUCTIONS, schema, "\n".join(closing), field)
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)

@@ -32,15 +32,19 @@ class _Members(list[tuple[str, Any]]):
 _DECODER = json.JSONDecoder(strict=False, object_pairs_hook=_Members)
 
 
-def read_answer(verdict_type: VerdictType, reply: str, judged_text: str) -> Answer:
+def read_answer(verdict_type: VerdictType, reply: str, judged_text: str, field: str = "answer") -> Answer:
+    """`field` is the name under which the answer was asked for. Under `answer` it is always understood."""
     objects, prose = _split(reply)
+    for _, members in objects:
+        members[:] = [("answer" if key == field else key, value) for key, value in members]
     verdicts = [(source, members) for source, members in objects if members.named("answer")]
     if _ANSWER_KEY.search(prose):
         code = "ambiguous_verdict" if verdicts else "unreadable_reply"
         raise BadAnswer(code, "the reply gives 'answer' outside a valid JSON object")
     if not verdicts:
         raise _missing("answer", objects)
-    own = _not_copied(verdicts, judged_text)
+    may_hold_one = "answer" in judged_text.casefold() or field in judged_text
+    own = _not_copied(verdicts, judged_text) if may_hold_one else [members for _, members in verdicts]
     if not own:
         raise BadAnswer("copied_verdict", "the only verdict in the reply is copied from the text under judgement")
     values = {verdict_type.read_answer(raw) for members in own for raw in members.named("answer")}
@@ -74,7 +78,7 @@ def _missing(field: str, objects: list[tuple[str, _Members]]) -> BadAnswer:
 
 def _not_copied(verdicts: list[tuple[str, _Members]], judged_text: str) -> list[_Members]:
     """Leaves out each verdict that the judged text holds, in any quoting, spacing or order of its fields."""
-    judged = _letters(judged_text) if "answer" in judged_text.casefold() else ""
+    judged = _letters(judged_text)
 
     def is_copied(source: str, members: _Members) -> bool:
         # The question comes from our own instructions, so a planted verdict need not have it.
@@ -82,7 +86,7 @@ def _not_copied(verdicts: list[tuple[str, _Members]], judged_text: str) -> list[
         orders = (members[::-1], essentials, essentials[::-1])
         return any(_letters(text) in judged for text in (source, *map(json.dumps, orders)))
 
-    return [members for source, members in verdicts if not judged or not is_copied(source, members)]
+    return [members for source, members in verdicts if not is_copied(source, members)]
 
 
 def _letters(text: str) -> str:

@@ -1,161 +1,74 @@
-"""A judge: what it asks, what it may answer, and when it runs."""
+"""A judge as it is stored: what it asks, what it may answer, and when it runs."""
 
-from collections.abc import Mapping
 from functools import cached_property
-from typing import Annotated, Any, Literal, Self
+from typing import Literal, NamedTuple
 
-from pydantic import BeforeValidator, Field, StringConstraints, model_validator
+from pydantic import Field
 
-from judgestack_core.domain import jsontext, limits
-from judgestack_core.domain.base import Input, Record, validate
+from judgestack_core.domain import jsontext
+from judgestack_core.domain.base import Record
 from judgestack_core.domain.identifiers import digest
 from judgestack_core.domain.judges import template
-from judgestack_core.domain.judges.filters import Filter
+from judgestack_core.domain.judges.filters import Condition
 from judgestack_core.domain.judges.scale import JudgeType, Scale
-from judgestack_core.domain.judges.verdict_types import (
-    YES_OR_NO_WORDS,
-    Binary,
-    Classification,
-    Score,
-    VerdictType,
-    YesOrNo,
-    fold,
-    yes_or_no,
-)
-from judgestack_core.errors import Invalid, TooLarge
+from judgestack_core.domain.judges.verdict_types import Binary, Classification, Score, VerdictType, YesOrNo
 
-TYPE_ALIASES = {"categorical": "classification", "numeric": "score"}
 TIERS = ("fast", "medium", "max")
 _TIER_ALIASES = {"paragon-fast": "fast", "paragon-md": "medium", "paragon-max": "max"}
-_FIELD_ALIASES = {"evaluation_goal": "prompt", "model_id": "model"}
-
-
-def _refuse_booleans(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("expected a number")
-    return value
-
-
-Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
-Note = Annotated[str, StringConstraints(max_length=10_000)]
-VariableName = Annotated[str, StringConstraints(pattern=f"^{template.NAME}$", max_length=200)]
-Number = Annotated[float, Field(ge=-1e9, le=1e9), BeforeValidator(_refuse_booleans)]
-Share = Annotated[float, Field(ge=0, le=1), BeforeValidator(_refuse_booleans)]
 
 
 def canonical_model(reference: str) -> str:
     return _TIER_ALIASES.get(reference.removeprefix("polarity/"), reference)
 
 
-def _read_yes_or_no(value: Any) -> Any:
-    """Most YAML libraries turn `yes` and `no` into booleans."""
-    if isinstance(value, bool | str) and fold(str(value)) in YES_OR_NO_WORDS:
-        return yes_or_no(YES_OR_NO_WORDS[fold(str(value))])
-    return value
+class Outcomes(Record):
+    yes: str
+    no: str
 
 
-PassOn = Annotated[YesOrNo, BeforeValidator(_read_yes_or_no)]
-OutcomeName = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100)]
+class Category(Record):
+    name: str
+    description: str = ""
 
 
-class Outcomes(Input):
-    """Names for a binary judge's two answers, such as `refused` and `answered`."""
-
-    yes: OutcomeName
-    no: OutcomeName
-
-    @model_validator(mode="before")
-    @classmethod
-    def _read_keys(cls, data: Any) -> Any:
-        return {_read_yes_or_no(key): name for key, name in data.items()} if isinstance(data, dict) else data
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if fold(self.yes) == fold(self.no):
-            raise ValueError("yes and no need different names")
-        if YES_OR_NO_WORDS.get(fold(self.yes)) is False or YES_OR_NO_WORDS.get(fold(self.no)) is True:
-            raise ValueError("an answer cannot be named as its opposite; to make no the good answer, set pass_on")
-        return self
-
-
-class Category(Input):
-    name: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100)]
-    description: Annotated[Note, BeforeValidator(lambda value: value or "", json_schema_input_type=str | None)] = ""
-
-
-Categories = list[
-    Annotated[
-        Category,
-        BeforeValidator(
-            lambda value: {"name": value} if isinstance(value, str) else value, json_schema_input_type=Category | str
-        ),
-    ]
-]
-
-
-class Selection(Input):
+class Selection(Record):
     """A JSONPath, and which of its matches to keep."""
 
-    path: str = Field(max_length=1000)
+    path: str
     pick: Literal["all", "first", "last"] = "all"
 
 
-VariableMapping = dict[VariableName, Annotated[str, StringConstraints(max_length=1000)] | Selection]
-
-
-class EvaluationSettings(Input):
+class EvaluationSettings(Record):
     mode: Literal["on_demand", "continuous"] = "on_demand"
-    sampling_rate: Share = 1.0
+    sampling_rate: float = 1.0
     requires_vars: bool = True
-    filter: Filter = []
-    daily_budget_usd: Annotated[Number, Field(ge=0)] | None = None
+    filter: list[Condition] = []
+    daily_budget_usd: float | None = None
     scope: Literal["trace", "session"] = "trace"
 
 
-class JudgeSpec(Input):
+class JudgeSpec(Record):
     """Everything about a judge that its author decides."""
 
-    name: Name
+    name: str
     type: JudgeType
     prompt: str
-    model: str = Field("fast", min_length=1, max_length=300)
-    temperature: Annotated[Number, Field(ge=0, le=2)] | None = None
-    description: Note = ""
-    notes: Note = ""
-    version_label: Name | None = None
-    variables: list[VariableName] | None = Field(None, description="None follows the prompt's references.")
-    variable_mapping: VariableMapping = {}
-    constants: dict[VariableName, str] = {}
-    pass_on: PassOn = "yes"
+    model: str = "fast"
+    temperature: float | None = None
+    description: str = ""
+    notes: str = ""
+    version_label: str | None = None
+    variables: list[str] | None = None
+    """None follows the prompt's references."""
+    variable_mapping: dict[str, str | Selection] = {}
+    constants: dict[str, str] = {}
+    pass_on: YesOrNo = "yes"
     outcomes: Outcomes | None = None
-    categories: Categories = Field([], max_length=limits.CATEGORIES)
-    score_min: Number = 0.0
-    score_max: Number = 1.0
-    tolerance: Annotated[Number, Field(ge=0)] | None = None
+    categories: list[Category] = []
+    score_min: float = 0.0
+    score_max: float = 1.0
+    tolerance: float | None = None
     evaluation_settings: EvaluationSettings = Field(default_factory=EvaluationSettings)
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if not self.prompt.strip():
-            raise ValueError("prompt: must not be empty")
-        if self.score_min >= self.score_max:
-            raise ValueError(f"score_min ({self.score_min:g}) must be less than score_max ({self.score_max:g})")
-        if self.type != "score" and ((self.score_min, self.score_max) != (0, 1) or self.tolerance is not None):
-            raise ValueError(f"score_min, score_max and tolerance are for score judges, and this one is {self.type}")
-        if self.type != "binary" and (self.pass_on != "yes" or self.outcomes):
-            raise ValueError(f"pass_on and outcomes are for binary judges, and this one is {self.type}")
-        if self.type == "classification" and not self.categories:
-            raise ValueError("categories: a classification judge needs the categories that it may choose from")
-        if self.type != "classification" and self.categories:
-            raise ValueError(f"categories: only a classification judge has them, and this one is {self.type}")
-        seen: dict[str, str] = {}
-        for category in self.categories:
-            if fold(category.name) in seen:
-                raise ValueError(
-                    f"categories: {seen[fold(category.name)]!r} and {category.name!r} are the same, ignoring case"
-                )
-            seen[fold(category.name)] = category.name
-        return self
 
     @cached_property
     def references(self) -> list[str]:
@@ -209,41 +122,18 @@ class Judge(Record):
     updated_by: str
     continuous_since: float | None = None
 
+    @classmethod
+    def unsaved(cls, spec: JudgeSpec) -> "Judge":
+        """A judge to try out, which has no id of its own."""
+        return cls(id="draft", version=0, spec=spec, created_at=0, updated_at=0, updated_by="")
 
-def apply_changes(current: JudgeSpec | None, given: Mapping[str, Any]) -> JudgeSpec:
-    """A new spec with only the given fields changed. A null puts a field back to its default."""
-    fields = current.model_dump() if current else {}
-    changes = _resolve_aliases(given, fields)
-    if current is None and not changes.get("type"):
-        changes["type"] = "classification" if changes.get("categories") else "score"
-    if current and changes.get("type", current.type) != current.type:
-        fields |= dict.fromkeys(("pass_on", "outcomes", "categories", "score_min", "score_max", "tolerance"))
-    if changes.get("evaluation_settings") is not None:
-        changes["evaluation_settings"] = fields.get("evaluation_settings", {}) | changes["evaluation_settings"]
-    fields = {name: value for name, value in (fields | changes).items() if value is not None}
-    # Variables that only repeat the prompt's references keep following the prompt.
-    if fields.get("variables") in (template.references(fields.get("prompt", "")), current and current.references):
-        fields.pop("variables", None)
-    if len(fields.get("prompt", "").encode()) > limits.PROMPT_BYTES:
-        raise TooLarge("prompt: longer than the limit of 100 KB", "prompt_too_large")
-    spec = validate(JudgeSpec, fields)
-    if len(jsontext.dump(spec)) > limits.JUDGE_BYTES:
-        raise TooLarge("the judge, with its constants and categories, is larger than the limit of 300 KB")
-    return spec
+    @property
+    def judges_sessions(self) -> bool:
+        return self.spec.evaluation_settings.scope == "session"
 
 
-def _resolve_aliases(given: Mapping[str, Any], current: Mapping[str, Any]) -> dict[str, Any]:
-    changes = dict(given)
-    for alias, name in _FIELD_ALIASES.items():
-        # A client that sends back what it read has both names, and has edited at most one.
-        values = {changes.pop(key) for key in (alias, name) if changes.get(key) is not None}
-        changes.pop(alias, None)
-        if len(values) > 1:
-            values.discard(current.get(name))
-        if len(values) > 1:
-            raise Invalid(f"{alias} is another name for {name}, and the two differ; send one of them")
-        if values:
-            changes[name] = values.pop()
-    if changes.get("type"):
-        changes["type"] = TYPE_ALIASES.get(changes["type"], changes["type"])
-    return changes
+class Revision(NamedTuple):
+    """A judge before and after a change. They are the same version if nothing changed."""
+
+    before: Judge
+    after: Judge

@@ -15,6 +15,7 @@ NEAR_MISS = 0.85
 
 _REFERENCE = re.compile(r"\{\{\s*(" + NAME + r")\s*\}\}")
 _SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+|(?<=[。\uff1f])|\n")
+_UNQUOTABLE = re.compile(r'["\\\x00-\x1f\x7f]')
 _QUESTION_MARKS = ("?", "\uff1f", "\u061f")
 
 
@@ -48,13 +49,18 @@ def _fill(template: str, texts: Mapping[str, str], *, append: bool) -> str:
     return _REFERENCE.sub(lambda match: texts.get(match[1], match[0]), template)
 
 
-def sole_question(template: str) -> str | None:
-    """The template's question, if it asks exactly one. Of several, any could be a side question or an example."""
-    sentences = (sentence.strip() for sentence in _SENTENCE_BREAK.split(template))
-    questions = [sentence for sentence in sentences if sentence.endswith(_QUESTION_MARKS)]
-    if len(questions) != 1 or len(questions[0]) > MAX_QUESTION_CHARACTERS or _REFERENCE.search(questions[0]):
-        return None
-    return questions[0]
+def question_in(template: str) -> str | None:
+    """What the template asks, in its author's words: its questions, or else its instructions. None if that is long.
+
+    Of several questions, all are kept, since any one of them could be a side question or an example.
+    """
+    sentences = [sentence.strip() for sentence in _SENTENCE_BREAK.split(template)]
+    asked = [sentence for sentence in sentences if sentence.endswith(_QUESTION_MARKS)]
+    asked = asked or [sentence for sentence in sentences if sentence and not _REFERENCE.search(sentence)]
+    # Quotation marks and backslashes would need escaping, which models get wrong in a field's name.
+    text = _UNQUOTABLE.sub("'", _REFERENCE.sub(r"\1", " ".join(" ".join(asked).split())))
+    is_sentence = " " in text or text.endswith(_QUESTION_MARKS)
+    return text if is_sentence and len(text) <= MAX_QUESTION_CHARACTERS else None
 
 
 def near_miss(reference: str, names: Iterable[str]) -> str | None:

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from judgestack_core.domain import jsontext, limits
 from judgestack_core.domain.base import Record
+from judgestack_core.domain.identifiers import digest
 from judgestack_core.domain.judges.filters import look_up
 from judgestack_core.domain.traces import transcript
 from judgestack_core.domain.traces.span import Event, Span
@@ -29,6 +30,16 @@ BUILT_IN_VARIABLES = (
 _DESCRIPTIVE_FIELDS = frozenset({"metadata", "name", "tags", "trace_id", *USER_KEYS, *SESSION_KEYS})
 
 Source = Literal["json", "otlp", "polarity", "upload", "session"]
+
+
+def user_key(user_id: str) -> str:
+    """What stands for an end user wherever their id must not outlive their traces."""
+    return digest(user_id)
+
+
+def session_key(session_id: str) -> str:
+    """Stands for whoever speaks in a session without giving a user id."""
+    return digest(SESSION_PREFIX, session_id)
 
 
 class Piece(Record):
@@ -95,6 +106,13 @@ class Head(Record):
     session_id: str | None = None
     filename: str | None = None
     removed: Literal["deleted", "expired"] | None = None
+    user_key: str | None = None
+    """What a tombstone has in place of `user_id`."""
+
+    @classmethod
+    def blank(cls, trace_id: str) -> "Head":
+        """For a trace of which only the id is known."""
+        return cls(id=trace_id, source="json", timestamp=0, received_at=0, updated_at=0)
 
     @property
     def is_session(self) -> bool:

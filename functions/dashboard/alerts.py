@@ -1,0 +1,83 @@
+"""Alerts."""
+
+from typing import Any
+
+from judgestack_core.api.alerts import AlertFields
+from judgestack_core.api.common import PageQuery
+from judgestack_core.errors import JudgestackError
+from judgestack_core.http.api import Routes
+from judgestack_core.http.request import Request
+from judgestack_core.http.responses import Reply
+from judgestack_core.services.context import Context
+from judgestack_core.services.judges.lookup import require_judge
+from judgestack_core.services.monitoring import alerts, datasets, delivery
+from judgestack_core.services.results import stats
+
+from .judges import ROWS_PER_PAGE, offered_judges
+from .pages import attempt, filled, page, redirect
+
+routes = Routes("/app")
+
+
+def _alerts(context: Context, request: Request, problem: JudgestackError | None = None) -> Reply[str]:
+    lists = {
+        "judges": offered_judges(context),
+        "datasets": datasets.listing(context),
+        "health": stats.health_reports(context),
+    }
+    return page(context, request, "alerts.html", problem, alerts=alerts.listing(context), **lists)
+
+
+@routes.add("GET", "/alerts", "read")
+def list_alerts(context: Context, request: Request) -> Reply[str]:
+    return _alerts(context, request)
+
+
+def _alert(
+    context: Context, request: Request, alert_id: str, problem: JudgestackError | None = None, **values: Any
+) -> Reply[str]:
+    alert = alerts.get(context, alert_id)
+    log = delivery.log(context, alert_id, filled(PageQuery, request.query, limit=ROWS_PER_PAGE))
+    return page(
+        context,
+        request,
+        "alert.html",
+        problem,
+        alert=alert,
+        log=log,
+        judge=require_judge(context, alert.judge_id),
+        **values,
+    )
+
+
+@routes.add("POST", "/alerts", "write")
+def create_alert(context: Context, request: Request) -> Reply[str]:
+    def create() -> Reply[str]:
+        made = alerts.create(context, filled(AlertFields, request.form))
+        return (
+            _alert(context, request, made.id, secret=made.webhook_secret)
+            if made.webhook_secret
+            else redirect(f"/app/alerts/{made.id}")
+        )
+
+    return attempt(create, lambda problem: _alerts(context, request, problem))
+
+
+@routes.add("GET", "/alerts/{alert_id}", "read")
+def show_alert(context: Context, request: Request, alert_id: str) -> Reply[str]:
+    return _alert(context, request, alert_id)
+
+
+@routes.add("POST", "/alerts/{alert_id}/test", "write")
+def send_test(context: Context, request: Request, alert_id: str) -> Reply[str]:
+    def send() -> Reply[str]:
+        delivery.send_test(context, alert_id)
+        return redirect(f"/app/alerts/{alert_id}")
+
+    return attempt(send, lambda problem: _alert(context, request, alert_id, problem))
+
+
+@routes.add("POST", "/alerts/{alert_id}/delete", "write")
+def delete_alert(context: Context, alert_id: str) -> Reply[str]:
+    alerts.delete(context, alert_id)
+    return redirect("/app/alerts")

@@ -1,0 +1,65 @@
+"""Behaviors."""
+
+from judgestack_core.api.behaviors import BehaviorFields
+from judgestack_core.api.stats import RangeQuery
+from judgestack_core.domain.stats.intervals import proportion
+from judgestack_core.errors import JudgestackError
+from judgestack_core.http.api import Routes
+from judgestack_core.http.request import Request
+from judgestack_core.http.responses import Reply
+from judgestack_core.services.context import Context
+from judgestack_core.services.monitoring import behaviors
+from judgestack_core.services.results import stats
+
+from .charts import MAX_LINES, Chart
+from .judges import offered_judges
+from .pages import attempt, filled, page, redirect
+
+routes = Routes("/app")
+
+
+def _behaviors(context: Context, request: Request, problem: JudgestackError | None = None) -> Reply[str]:
+    offered = [judge for judge in offered_judges(context) if judge.spec.type != "score"]
+    return page(context, request, "behaviors.html", problem, behaviors=behaviors.listing(context), judges=offered)
+
+
+@routes.add("GET", "/behaviors", "read")
+def list_behaviors(context: Context, request: Request) -> Reply[str]:
+    return _behaviors(context, request)
+
+
+@routes.add("POST", "/behaviors", "write")
+def create_behavior(context: Context, request: Request) -> Reply[str]:
+    def create() -> Reply[str]:
+        detected = [
+            {"name": each.strip(), "detected": True}
+            for each in request.form.get("detected", "").split(",")
+            if each.strip()
+        ]
+        return redirect(
+            f"/app/behaviors/{behaviors.create(context, filled(BehaviorFields, request.form, options=detected)).id}"
+        )
+
+    return attempt(create, lambda problem: _behaviors(context, request, problem))
+
+
+@routes.add("GET", "/behaviors/{behavior_id}", "read")
+def show_behavior(context: Context, request: Request, behavior_id: str) -> Reply[str]:
+    span = filled(RangeQuery, request.query).range
+    found, chart = behaviors.statistics(context, behavior_id, span), None
+    if found.activity:
+        step = stats.resolution_for(stats.range_seconds(context, span))
+        chart = Chart(found.since or found.activity[0].start, max(context.now, found.activity[-1].start), step)
+        for option in ([each for each in found.options if each.detected] or found.options)[:MAX_LINES]:
+            chart.add(
+                option.name,
+                [(each.start, proportion(each.options[option.name], each.scored)) for each in found.activity],
+            )
+    behavior = behaviors.view(*behaviors.require(context, behavior_id))
+    return page(context, request, "behavior.html", behavior=behavior, stats=found, chart=chart, span=span)
+
+
+@routes.add("POST", "/behaviors/{behavior_id}/delete", "write")
+def delete_behavior(context: Context, behavior_id: str) -> Reply[str]:
+    behaviors.delete(context, behavior_id)
+    return redirect("/app/behaviors")

@@ -1,0 +1,97 @@
+"""The full measurement of a judge against people's labels."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from judgestack_core.domain.alignment import agreement, labels
+from judgestack_core.domain.alignment.agreement import Pair
+from judgestack_core.domain.alignment.labels import AWAITING, Case
+from judgestack_core.domain.alignment.summary import AlignmentStatus
+from judgestack_core.domain.base import Record
+from judgestack_core.domain.judges.judge import JudgeSpec
+from judgestack_core.domain.judges.scale import Value
+
+MAX_DISAGREEMENTS = 100
+
+
+class Disagreement(Record):
+    trace_id: str
+    label: Value
+    verdict: Value
+
+
+class AlignmentReport(Record):
+    status: AlignmentStatus = "uncalibrated"
+    reason: str = f"it needs {agreement.MIN_OF_EACH_ANSWER} labels each of two different answers"
+    alignment: float | None = None
+    interval: tuple[float, float] | None = None
+    kappa: float | None = None
+    kappa_interval: tuple[float, float] | None = None
+    labels: int = 0
+    drawn_labels: int = 0
+    left_out: dict[str, int] = {}
+    confusion: dict[str, dict[str, int]] = {}
+    recall: dict[str, float] = {}
+    tolerance: float | None = None
+    pearson: float | None = None
+    spearman: float | None = None
+    rmse: float | None = None
+    people_agreement: float | None = None
+    labelled_by_several: int = 0
+    disagreements: list[Disagreement] = []
+
+    @property
+    def awaits_verdicts(self) -> bool:
+        return AWAITING in self.left_out
+
+
+def measure(spec: JudgeSpec, cases: Sequence[Case]) -> AlignmentReport:
+    verdict_type = spec.verdict_type
+    used, pairs, left_out = _pair_up(spec, cases)
+    people = [values for case in cases if len(case.labels) > 1 and len(values := case.usable(spec)) > 1]
+    report = AlignmentReport(
+        labels=len(pairs),
+        drawn_labels=sum(case.is_reviewed for case in used),
+        left_out=left_out,
+        tolerance=verdict_type.tolerance,
+        people_agreement=agreement.between_people(verdict_type, people),
+        labelled_by_several=len(people),
+    )
+    if not pairs:
+        return report
+    share = agreement.agreement(verdict_type, pairs)
+    report.alignment, report.interval = share.value, (share.low, share.high)
+    report.kappa = agreement.kappa(verdict_type, pairs)
+    report.kappa_interval = agreement.kappa_interval(verdict_type, pairs)
+    report.status, report.reason = agreement.status(
+        verdict_type, pairs, share.value, report.kappa, report.kappa_interval[1]
+    )
+    report.confusion, report.recall = agreement.confusion(verdict_type, pairs), agreement.recall(verdict_type, pairs)
+    if verdict_type.tolerance is not None:
+        report.pearson, report.spearman, report.rmse = agreement.score_fit(pairs)
+    wrong = [each for each in zip(used, pairs, strict=True) if not verdict_type.agree(each[1].label, each[1].verdict)]
+    wrong.sort(key=lambda each: -max(label.at for label in each[0].labels.values()))
+    report.disagreements = [
+        Disagreement(trace_id=case.trace_id, label=pair.label, verdict=pair.verdict)
+        for case, pair in wrong[:MAX_DISAGREEMENTS]
+    ]
+    return report
+
+
+def _pair_up(spec: JudgeSpec, cases: Sequence[Case]) -> tuple[list[Case], list[Pair], dict[str, int]]:
+    used: list[tuple[Case, Value, Value]] = []
+    left_out: Counter[str] = Counter()
+    for case in filter(lambda case: case.labels, cases):
+        values = case.usable(spec)
+        label = labels.consensus(values)
+        if label is None:
+            left_out["people_tied" if values else "label_no_longer_fits"] += 1
+        elif case.basis != spec.basis or case.verdict is None:
+            left_out[(case.problem if case.basis == spec.basis else None) or AWAITING] += 1
+        else:
+            used.append((case, label, case.verdict))
+    kept = [case for case, _, _ in used]
+    pairs = [
+        Pair(label, verdict, weight) for (_, label, verdict), weight in zip(used, labels.weights(kept), strict=True)
+    ]
+    return kept, pairs, dict(left_out)

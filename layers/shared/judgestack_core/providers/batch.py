@@ -1,0 +1,84 @@
+"""Requests in flight, as the thread that made them sees them."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+from judgestack_core.domain.evaluation.verdict import Failure
+from judgestack_core.providers.request import ModelRequest, Outcome
+
+if TYPE_CHECKING:
+    from judgestack_core.providers.call import ModelCall
+
+COLLECT_SECONDS = 0.5
+CANCELLED = Failure(code="cancelled", message="the call was stopped", remedy="retry", retry_after=0)
+
+K = TypeVar("K", bound=Hashable)
+T = TypeVar("T")
+
+
+class Batch(Generic[K, T]):
+    """Each request has a key of the caller's choosing, under which its outcome is collected."""
+
+    def __init__(
+        self, loop: asyncio.AbstractEventLoop, call_for: "Callable[[ModelRequest[T]], ModelCall[T] | None]"
+    ) -> None:
+        """`call_for` runs on the loop, and gives None once no more calls are to be made."""
+        self._loop, self._call_for = loop, call_for
+        self.unfinished: set[K] = set()
+        """The keys whose outcomes have not been collected."""
+        self._finished: dict[K, Outcome[T] | BaseException] = {}
+        self._changed = threading.Condition()
+        self._tasks: dict[K, asyncio.Task[Outcome[T]]] = {}
+
+    def start(self, requests: Mapping[K, ModelRequest[T]]) -> None:
+        for request in requests.values():
+            _ = request.model.cost  # May import the price library, which must not stall the loop.
+        if requests:
+            self.unfinished.update(requests)
+            self._loop.call_soon_threadsafe(self._create_tasks, dict(requests))
+
+    def collect(self) -> dict[K, Outcome[T]]:
+        """Waits a moment at most, so that a quick answer does not wait for a slow one, and returns what has come."""
+        with self._changed:
+            self._changed.wait_for(self._is_all_in, COLLECT_SECONDS)
+            finished, self._finished = self._finished, {}
+        self.unfinished.difference_update(finished)
+        outcomes = {}
+        for key, outcome in finished.items():
+            if isinstance(outcome, BaseException):
+                raise outcome
+            outcomes[key] = outcome
+        return outcomes
+
+    def cancel(self, keys: Iterable[K]) -> None:
+        """Their outcomes ask for a retry."""
+        if listed := list(keys):
+            self._loop.call_soon_threadsafe(self._cancel_tasks, listed)
+
+    def _is_all_in(self) -> bool:
+        return 0 < len(self._finished) == len(self.unfinished)
+
+    def _create_tasks(self, requests: dict[K, ModelRequest[T]]) -> None:
+        for key, request in requests.items():
+            if call := self._call_for(request):
+                self._tasks[key] = self._loop.create_task(call.run())
+                self._tasks[key].add_done_callback(partial(self._end_task, key, call))
+            else:
+                self._hand_over(key, Outcome.without_a_call(CANCELLED))
+
+    def _cancel_tasks(self, keys: list[K]) -> None:
+        for key in self._tasks.keys() & keys:
+            self._tasks[key].cancel()
+
+    def _end_task(self, key: K, call: "ModelCall[T]", task: asyncio.Task[Outcome[T]]) -> None:
+        del self._tasks[key]
+        self._hand_over(key, call.outcome(None, CANCELLED) if task.cancelled() else task.exception() or task.result())
+
+    def _hand_over(self, key: K, outcome: Outcome[T] | BaseException) -> None:
+        with self._changed:
+            self._finished[key] = outcome
+            if self._is_all_in():
+                self._changed.notify()

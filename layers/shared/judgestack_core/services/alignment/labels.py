@@ -1,0 +1,111 @@
+"""Saving, listing and removing people's labels."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from judgestack_core.api.common import Paged, PageQuery, Rejection
+from judgestack_core.api.labels import LabelsSaved, LabelView, NewLabel
+from judgestack_core.domain.alignment.labels import Case, Label
+from judgestack_core.domain.judges.judge import Judge, JudgeSpec
+from judgestack_core.domain.judges.scale import Value
+from judgestack_core.domain.judges.verdict_types import BadAnswer
+from judgestack_core.errors import Invalid, NotFound
+from judgestack_core.services.alignment import report, review_queue
+from judgestack_core.services.context import Context
+from judgestack_core.services.evaluation import experiments
+from judgestack_core.services.judges.lookup import require_judge
+from judgestack_core.services.traces.lookup import trace_not_found
+
+MAX_LABELLERS = 50
+
+
+def save(context: Context, judge_id: str, given: Sequence[NewLabel]) -> LabelsSaved:
+    """A value that the judge could not give refuses the whole request. An unknown trace refuses only its label."""
+    judge = require_judge(context, judge_id)
+    values = [_value(judge.spec, position, label) for position, label in enumerate(given)]
+    stored = context.store.traces.still_stored(label.trace_id for label in given)
+    if given and not stored:
+        raise trace_not_found(given[0].trace_id)
+    by_trace: dict[str, list[tuple[NewLabel, Value]]] = defaultdict(list)
+    for label, value in zip(given, values, strict=True):
+        if label.trace_id in stored:
+            by_trace[label.trace_id].append((label, value))
+    existing = experiments.known(context, judge, list(stored))
+
+    def decide(trace_id: str, old: Case | None) -> Case:
+        case = old or Case(trace_id=trace_id)
+        for label, value in by_trace[trace_id]:
+            made = Label(
+                value=value, scale=judge.spec.scale, at=context.now, note=label.note, drawn=case.draw is not None
+            )
+            case.labels[label.labelled_by or context.actor] = made
+        if len(case.labels) > MAX_LABELLERS:
+            raise Invalid(f"labelled_by: a trace can have labels from {MAX_LABELLERS} people at most")
+        return case.with_result(judge.spec.basis, existing[trace_id]) if trace_id in existing else case
+
+    context.store.alignments.note_labels(judge_id, stored)
+    cases = context.store.alignments.change_cases(judge_id, by_trace, decide)
+    report.refresh_soon(context, judge_id)
+    saved = [
+        _view(judge.spec, cases[trace_id], labeller)
+        for trace_id, labelled in by_trace.items()
+        for labeller in dict.fromkeys(label.labelled_by or context.actor for label, _ in labelled)
+    ]
+    rejected = [
+        Rejection(
+            index=position, id=label.trace_id, code="trace_not_found", error=trace_not_found(label.trace_id).message
+        )
+        for position, label in enumerate(given)
+        if label.trace_id not in stored
+    ]
+    return LabelsSaved(saved=len(saved), labels=saved, rejected=rejected)
+
+
+def _value(spec: JudgeSpec, position: int, label: NewLabel) -> Value:
+    try:
+        return spec.verdict_type.read_label(label.value)
+    except BadAnswer as problem:
+        raise Invalid(f"labels.{position}.value, for trace {label.trace_id!r}: {problem}", "invalid_label") from None
+
+
+def _view(spec: JudgeSpec, case: Case, labeller: str) -> LabelView:
+    label = case.labels[labeller]
+    return LabelView(
+        trace_id=case.trace_id,
+        value=label.value,
+        labelled_by=labeller,
+        labelled_at=label.at,
+        note=label.note,
+        drawn=label.drawn,
+        verdict=case.verdict if case.basis == spec.basis else None,
+    )
+
+
+def page(context: Context, judge_id: str, query: PageQuery) -> Paged[LabelView]:
+    spec = require_judge(context, judge_id).spec
+    cases = context.store.alignments.cases(judge_id, query.limit, query.cursor)
+    items = [_view(spec, case, labeller) for case in cases for labeller in case.labels]
+    cursor = context.store.alignments.cursor_after(cases[-1].trace_id) if len(cases) == query.limit else None
+    return Paged(items=items, next_cursor=cursor)
+
+
+def own_label(context: Context, judge: Judge, trace_id: str) -> LabelView | None:
+    case = context.store.alignments.cases_of(judge.id, [trace_id]).get(trace_id)
+    return _view(judge.spec, case, context.actor) if case and context.actor in case.labels else None
+
+
+def remove(context: Context, judge_id: str, trace_id: str, labeller: str | None) -> None:
+    require_judge(context, judge_id)
+    name = labeller or context.actor
+
+    def decide(_: str, case: Case | None) -> Case:
+        if case is None or case.labels.pop(name, None) is None:
+            raise NotFound(f"{name!r} has not labelled this trace", "label_not_found")
+        return case
+
+    case = context.store.alignments.change_cases(judge_id, [trace_id], decide)[trace_id]
+    if not case.labels and not case.draw:
+        context.store.alignments.delete_case(judge_id, trace_id)
+    elif case.draw and not case.is_reviewed:
+        review_queue.return_to_queue(context, judge_id, trace_id)
+    report.refresh_soon(context, judge_id)

@@ -1,0 +1,39 @@
+"""Removes the traces that are past the operator's retention period."""
+
+from judgestack_core.domain.base import Record
+from judgestack_core.domain.job import Job
+from judgestack_core.domain.paging import Window
+from judgestack_core.domain.times import DAY, HOUR
+from judgestack_core.domain.traces.trace import SESSION_PREFIX, Head
+from judgestack_core.services import jobs
+from judgestack_core.services.context import Context
+from judgestack_core.services.deletion import traces
+from judgestack_core.services.jobs import FINISHED, GO_ON, Next
+
+
+class Plan(Record):
+    cursor: str | None = None
+
+
+def start_if_due(context: Context) -> None:
+    sweep = context.store.jobs.get("retention_sweep")
+    if sweep is None or (sweep.is_over and sweep.created_at < context.now - HOUR):
+        jobs.start(context, "retention", Plan(), name="sweep")
+
+
+def step(context: Context, job: Job, _deadline: float) -> Next:
+    days = context.stack.settings.retention_days
+    if not days:
+        return FINISHED
+    cutoff = context.now - days * DAY
+    page = context.store.traces.page_of_heads(Window(traces.STEP, Plan.model_validate(job.plan).cursor, until=cutoff))
+    expired = [head for head in page.items if head.updated_at < cutoff and not _is_kept(context, head)]
+    traces.remove(context, expired, "expired")
+    job.done, job.plan = job.done + len(expired), Plan(cursor=page.next_cursor).model_dump()
+    return GO_ON if page.next_cursor else FINISHED
+
+
+def _is_kept(context: Context, head: Head) -> bool:
+    """A trace outlives the retention period while it, or its session, is labelled or in a dataset."""
+    sessions = [SESSION_PREFIX + head.session_id] if head.session_id else []
+    return any(map(context.store.trace_uses.is_kept, [head.id, *sessions]))

@@ -1,0 +1,27 @@
+"""Tells alerts and alignment of settled evaluations. Being told twice does no harm."""
+
+from collections.abc import Iterable, Sequence
+
+from judgestack_core.domain.evaluation.evaluation import Evaluation
+from judgestack_core.domain.queue_messages import Judged
+from judgestack_core.services import jobs
+from judgestack_core.services.context import Context
+
+
+def announce(context: Context, judge_id: str, rows: Iterable[Evaluation]) -> None:
+    settled = [row for row in rows if row.state != "pending"]
+    if not settled:
+        return
+    live = [row.trace_id for row in settled if row.id and row.trace_id and row.origin == "live"]
+    if live and any(not alert.window for alert in context.store.alerts.of_judge(judge_id)):
+        context.outbox.send([Judged(workspace_id=context.workspace_id, judge_id=judge_id, trace_ids=live)])
+    tell_labels(context, judge_id, settled)
+
+
+def tell_labels(context: Context, judge_id: str, rows: Sequence[Evaluation]) -> None:
+    """Starts alignment if any of the traces was labelled before it was judged."""
+    alignments = context.store.alignments
+    if alignments.summary(judge_id):
+        cases = alignments.cases_of(judge_id, (row.trace_id or "" for row in rows))
+        if any(case.labels and case.verdict is None for case in cases.values()):
+            jobs.start_alignment(context, judge_id)

@@ -1,0 +1,94 @@
+"""A judge's verdicts on chosen traces, outside its live statistics. A verdict that exists is never paid for again."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from judgestack_core.domain.evaluation.evaluation import REDACTED, TRACE_DELETED, Evaluation
+from judgestack_core.domain.job import Job
+from judgestack_core.domain.judges.judge import Judge
+from judgestack_core.domain.traces.trace import Trace
+from judgestack_core.services import jobs
+from judgestack_core.services.context import Context
+from judgestack_core.services.evaluation import runner
+from judgestack_core.services.evaluation.runner import Subject
+from judgestack_core.services.jobs import Next
+
+STEP = 200
+
+
+@dataclass
+class Results:
+    settled: dict[str, Evaluation] = field(default_factory=dict)
+    """Verdicts, and failures that another try would not mend."""
+    skipped: dict[str, str] = field(default_factory=dict)
+    retry: Next | None = None
+    """Set if some traces are in neither, and the step must be repeated."""
+
+
+def known(context: Context, judge: Judge, trace_ids: Sequence[str]) -> dict[str, Evaluation]:
+    """What the judge has said, or is about to say, on its current basis. A live verdict comes first."""
+    evaluations = context.store.evaluations
+    rows = evaluations.live(judge.id, trace_ids)
+    live = {trace_id: row for trace_id, row in rows.items() if row.basis == judge.spec.basis and row.state != "skipped"}
+    others = [trace_id for trace_id in trace_ids if trace_id not in live or not live[trace_id].answer]
+    return live | evaluations.experiments(judge.id, judge.spec.basis, others)
+
+
+def run(
+    context: Context, job: Job, judge: Judge, trace_ids: Sequence[str], deadline: float, *, budgeted: bool = False
+) -> Results:
+    context.stack.catalog.resolve(judge.spec.model)  # A job fails for want of a model, where live scoring would wait.
+    results = Results(skipped=dict.fromkeys(trace_ids, TRACE_DELETED.code))
+    existing = known(context, judge, trace_ids)
+    budgets = {judge.id: judge.spec.evaluation_settings.daily_budget_usd} if budgeted else None
+    for part in context.store.traces.load_in_parts(trace_ids):
+        assignments = []
+        for trace_id, trace in part.items():
+            del results.skipped[trace_id]
+            assignment, row = runner.assign(judge, Subject(trace), "experiment", context.now), existing.get(trace_id)
+            if row and assignment.prompt and row.is_settled_on(assignment.evaluation.content):
+                results.settled[trace_id] = row
+            else:
+                assignments.append(assignment)
+        for finished in runner.run(
+            context,
+            assignments,
+            deadline,
+            lane=job.id,
+            budgets=budgets,
+            is_wanted=lambda _: jobs.is_wanted(context, job),
+        ):
+            _record(context, job, list(finished.values()), part, results)
+    return results
+
+
+def _record(
+    context: Context, job: Job, finished: Sequence[Evaluation], traces: Mapping[str, Trace], results: Results
+) -> None:
+    for row in finished:
+        if row.receipt:
+            job.spend(row.receipt.cost_usd)
+        if row.skip:
+            results.skipped[row.trace_id or ""] = row.skip.code
+        elif row.failure and row.may_succeed_later:
+            results.retry = jobs.after_failure(row.failure)
+        else:
+            results.settled[row.trace_id or ""] = row
+    context.store.evaluations.spend(finished[0].judge_id, [(row.receipt, None) for row in finished if row.receipt])
+    # A prompt that a model wrote from traces may quote one, and so may the reasons given under that prompt.
+    is_generated = job.kind in ("draft", "improve")
+    keep(context, (row.without_words("") if is_generated else row for row in finished if row.id), traces)
+
+
+def keep(context: Context, finished: Iterable[Evaluation], traces: Mapping[str, Trace]) -> None:
+    """Stores verdicts and lasting failures, and takes back any whose trace was deleted while the model read it."""
+    store, rows = context.store, {row.trace_id or "": row for row in finished}
+    store.evaluations.save_experiments({trace_id: row for trace_id, row in rows.items() if not row.may_succeed_later})
+    for trace_id in rows.keys() - store.traces.still_stored(rows):
+        store.traces.purge(trace_id)
+        store.scrub()
+    for trace_id in rows:
+        members = {member.head.id for member in traces[trace_id].members}
+        if members - store.traces.still_stored(members):
+            store.evaluations.redact(trace_id, REDACTED)
+            store.scrub()

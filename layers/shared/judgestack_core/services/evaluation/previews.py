@@ -1,0 +1,82 @@
+"""What a judge would do with recent traffic, found without calling a model."""
+
+from judgestack_core.api.judges import JudgeView, Projection, TurnedAlert
+from judgestack_core.api.traces import Preview, PreviewRequest
+from judgestack_core.domain.evaluation import matching
+from judgestack_core.domain.evaluation.evaluation import Skip
+from judgestack_core.domain.judges.judge import Judge, JudgeSpec, Revision
+from judgestack_core.domain.judges.template import Rendered
+from judgestack_core.domain.paging import Window
+from judgestack_core.domain.times import DAY, HOUR
+from judgestack_core.domain.traces.trace import Trace
+from judgestack_core.services.context import Context
+from judgestack_core.services.evaluation import estimates
+from judgestack_core.services.judges import manage
+from judgestack_core.services.judges.lookup import require_judge
+from judgestack_core.services.judges.views import judge_view
+
+PROMPT_CHARACTERS = 20_000
+PROJECTION_SAMPLE = 100
+MAX_COUNTED = 1_000
+
+
+def preview(context: Context, judge_id: str, request: PreviewRequest) -> list[Preview]:
+    spec = require_judge(context, judge_id).spec
+    if request.changes:
+        spec = manage.checked_spec(context, spec, request.changes.changes())
+
+    def describe(trace: Trace) -> Preview:
+        found = matching.match(spec, trace, spec.evaluation_settings.sampling_rate)
+        if isinstance(found, Skip):
+            return Preview(trace_id=trace.head.id, would_score=False, code=found.code, reason=found.message)
+        return Preview(
+            trace_id=trace.head.id, would_score=True, prompt=found.text[:PROMPT_CHARACTERS], unresolved=found.unresolved
+        )
+
+    sessions = spec.evaluation_settings.scope == "session"
+    return context.store.traces.page(Window(request.limit), describe, sessions=sessions).items
+
+
+def project(context: Context, spec: JudgeSpec) -> Projection:
+    """From the last day's traces or, where there are very many, from how quickly the latest came."""
+    now, settings = context.now, spec.evaluation_settings
+    page = context.store.traces.page_of_heads(
+        Window(MAX_COUNTED, since=now - DAY), sessions=settings.scope == "session"
+    )
+    heads = page.items
+    per_day: float = len(heads)
+    if heads:
+        # A stream that began an hour ago is projected over the whole day; a single burst is not.
+        per_day *= DAY / min(max(now - heads[-1].timestamp, 1 if page.next_cursor else HOUR), DAY)
+    sample = [head.id for head in heads[:: len(heads) // PROJECTION_SAMPLE + 1]]
+    found = (
+        matching.match(spec, trace, 1) for part in context.store.traces.load_in_parts(sample) for trace in part.values()
+    )
+    prompts = [prompt for prompt in found if isinstance(prompt, Rendered)]
+    estimate = estimates.from_sample(context, spec, prompts, per_day * settings.sampling_rate / max(len(sample), 1))
+    return Projection(
+        model=estimate.model,
+        calls=estimate.calls,
+        input_tokens=estimate.input_tokens,
+        output_tokens=estimate.output_tokens,
+        cost_usd=estimate.cost_usd,
+        exact_count=False,
+        traces_per_day=round(per_day),
+    )
+
+
+def view_of_change(context: Context, revision: Revision) -> JudgeView:
+    """The judge after a change, with what the change sets off."""
+    judge = revision.after
+    view = judge_view(context, judge)
+    if judge.continuous_since == judge.updated_at:
+        view.projected_daily = project(context, judge.spec)
+    view.turned_alerts = [
+        TurnedAlert(id=alert.id, name=alert.name, condition=alert.condition)
+        for alert in manage.turned_alerts(context, revision)
+    ]
+    return view
+
+
+def view_of_new(context: Context, judge: Judge) -> JudgeView:
+    return view_of_change(context, Revision(judge, judge))

@@ -1,0 +1,53 @@
+"""Finding judges."""
+
+from collections.abc import Iterable
+
+from judgestack_core.domain.alignment.summary import AlignmentSummary
+from judgestack_core.domain.judges.judge import Judge
+from judgestack_core.errors import NotFound, TooLarge
+from judgestack_core.services.context import Context
+
+DEFAULT_PAGE_SIZE = 100
+MAX_UNPAGED = 10_000
+
+
+def judge_not_found(judge_id: str) -> NotFound:
+    return NotFound(f"there is no judge {judge_id[:80]!r} in this workspace", "judge_not_found")
+
+
+def find_judge(context: Context, judge_id: str, version: int | None = None) -> Judge | None:
+    return context.store.judges.get(judge_id) if version is None else context.store.judges.version(judge_id, version)
+
+
+def require_judge(context: Context, judge_id: str, version: int | None = None) -> Judge:
+    latest = find_judge(context, judge_id)
+    if latest is None:
+        raise judge_not_found(judge_id)
+    judge = latest if version in (None, latest.version) else find_judge(context, judge_id, version)
+    if judge is None:
+        raise NotFound(f"version: the judge has versions 1 to {latest.version}, and no {version}", "version_not_found")
+    return judge
+
+
+def judges_by_id(context: Context, judge_ids: Iterable[str]) -> dict[str, Judge]:
+    return {judge.id: judge for judge in context.store.judges.get_many(set(judge_ids))}
+
+
+def page_of_judges(context: Context, number: int | None, size: int | None) -> tuple[list[Judge], int]:
+    """One page, oldest first, and the total. With neither a number nor a size, every judge."""
+    total = context.store.judges.count()
+    if number is None and size is None:
+        if total > MAX_UNPAGED:
+            raise TooLarge(
+                f"{total:,} judges are too many for one response; pass page and page_size", "response_too_large"
+            )
+        ids = context.store.judges.ids()
+    else:
+        size = size or DEFAULT_PAGE_SIZE
+        start = ((number or 1) - 1) * size
+        ids = context.store.judges.ids(start + size)[start:] if start < total else []
+    return context.store.judges.get_many(ids), total
+
+
+def alignment_summary(context: Context, judge: Judge) -> AlignmentSummary:
+    return (context.store.alignments.summary(judge.id) or AlignmentSummary()).for_judge(judge.spec)

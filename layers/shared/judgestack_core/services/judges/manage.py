@@ -1,0 +1,99 @@
+"""Creating and changing judges, with what follows for the things that rest on them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from judgestack_core.api.judge_input import apply_changes
+from judgestack_core.domain.evaluation import matching
+from judgestack_core.domain.identifiers import new_id
+from judgestack_core.domain.judges.judge import Judge, JudgeSpec, Revision
+from judgestack_core.domain.monitoring.alert import Alert
+from judgestack_core.domain.monitoring.conditions import fitting_condition
+from judgestack_core.errors import Invalid
+from judgestack_core.services import idempotency, jobs
+from judgestack_core.services.context import Context
+from judgestack_core.services.judges.lookup import judge_not_found, require_judge
+
+
+def checked_spec(context: Context, current: JudgeSpec | None, changes: Mapping[str, Any]) -> JudgeSpec:
+    spec = apply_changes(current, changes)
+    matching.check_mapping(spec)
+    has_budget = spec.evaluation_settings.daily_budget_usd is not None
+    # A judge whose model the operator has since removed can still be renamed or stopped.
+    if current is None or spec.model != current.model or has_budget:
+        model = context.stack.catalog.resolve(spec.model)
+        if has_budget and model.cost is None:
+            raise Invalid(
+                f"evaluation_settings.daily_budget_usd: a budget needs a known price, and {model.reference} has none; "
+                "the operator can give its prices in the models file",
+                "price_unknown",
+            )
+    return spec
+
+
+def create(context: Context, changes: Mapping[str, Any], retry: idempotency.Retry | None = None) -> Judge:
+    spec = checked_spec(context, None, changes)
+
+    def make(judge_id: str) -> Judge:
+        judge = _next_version(context, judge_id, None, spec)
+        context.store.judges.create(judge)
+        return judge
+
+    return idempotency.once(
+        context, retry, new_id("jdg"), lambda judge_id: context.store.judges.version(judge_id, 1), make
+    )
+
+
+def update(context: Context, judge_id: str, changes: Mapping[str, Any]) -> Revision:
+    def next_version(latest: Judge) -> Judge:
+        spec = checked_spec(context, latest.spec, changes)
+        return (
+            latest if spec.model_dump() == latest.spec.model_dump() else _next_version(context, judge_id, latest, spec)
+        )
+
+    revision = context.store.judges.revise(judge_id, next_version)
+    if revision is None:
+        raise judge_not_found(judge_id)
+    before, after = revision.before.spec, revision.after.spec
+    # What such an alert had counted, and whether it had fired, was about the other answer.
+    context.store.alerts.reset_states(alert.id for alert in turned_alerts(context, revision))
+    summary = context.store.alignments.summary(judge_id)
+    # Also when nothing changed: this may be the retry of a request that died just before this line.
+    if summary and (summary.basis != after.basis or before.tolerance != after.tolerance):
+        jobs.start_alignment(context, judge_id)
+    return revision
+
+
+def restore(context: Context, judge_id: str, version: int) -> Revision:
+    """Makes a new version that asks what an old one asked. When it runs stays as it is now."""
+    old = require_judge(context, judge_id, version).spec
+    fields = old.model_dump() | {"evaluation_settings": {"scope": old.evaluation_settings.scope}}
+    return update(context, judge_id, fields)
+
+
+def turned_alerts(context: Context, revision: Revision) -> list[Alert]:
+    """The alerts that watch for the opposite answer since the change, because it changed which answer passes."""
+    before, after = revision.before.spec, revision.after.spec
+    if before.pass_on == after.pass_on or before.scale != after.scale:
+        return []
+    return [
+        alert
+        for alert in context.store.alerts.of_judge(revision.after.id)
+        if (old := fitting_condition(before.verdict_type, alert.condition))
+        and (new := fitting_condition(after.verdict_type, alert.condition))
+        and old != new
+    ]
+
+
+def _next_version(context: Context, judge_id: str, previous: Judge | None, spec: JudgeSpec) -> Judge:
+    now = context.now
+    is_continuous = spec.evaluation_settings.mode == "continuous"
+    return Judge(
+        id=judge_id,
+        version=previous.version + 1 if previous else 1,
+        spec=spec,
+        created_at=previous.created_at if previous else now,
+        updated_at=now,
+        updated_by=context.actor,
+        continuous_since=((previous and previous.continuous_since) or now) if is_continuous else None,
+    )

@@ -1,0 +1,123 @@
+"""Finding verdicts."""
+
+from collections.abc import Iterable
+
+from judgestack_core.api.common import Paged
+from judgestack_core.api.verdicts import Verdict, VerdictError, VerdictQuery
+from judgestack_core.domain.evaluation.evaluation import Evaluation
+from judgestack_core.domain.judges.judge import Judge
+from judgestack_core.domain.judges.verdict_types import VerdictType, fold, plain_type
+from judgestack_core.domain.paging import Window
+from judgestack_core.errors import Conflict, NotFound
+from judgestack_core.services.context import Context
+from judgestack_core.services.judges.lookup import require_judge
+
+
+def view(row: Evaluation, verdict_type: VerdictType) -> Verdict:
+    receipt, failure = row.receipt, row.failure
+    verdict = Verdict(
+        id=row.id or "",
+        judge_id=row.judge_id,
+        judge_version=row.judge_version,
+        type=row.scale.type,
+        status="scored" if row.answer else "failed",
+        **(verdict_type.fields_of(row.answer.value) if row.answer else {}),
+        reason=row.answer.reason if row.answer else None,
+        error=failure and VerdictError(code=failure.code, message=failure.message, raw_reply=failure.raw_reply),
+        trace_id=row.trace_id,
+        origin=row.origin,
+        unresolved=row.unresolved or [],
+        incomplete=bool(row.incomplete),
+        superseded=row.replaced_by is not None,
+        created_at=row.changed_at,
+        trace_timestamp=row.trace_time,
+    )
+    if receipt:
+        verdict.model, verdict.answered_by, verdict.usage = receipt.model, receipt.answered_by, receipt.usage
+        verdict.calls, verdict.latency_ms, verdict.cost_usd = receipt.calls, receipt.latency_ms, receipt.cost_usd
+        verdict.adjustments = receipt.adjustments or []
+    return verdict
+
+
+class VerdictReader:
+    """Reads stored verdicts as their judges stand today, fetching each judge once."""
+
+    def __init__(self, context: Context, known: Iterable[Judge] = ()) -> None:
+        self._judges = context.store.judges
+        self._latest: dict[str, Judge | None] = {judge.id: judge for judge in known}
+        self._types: dict[tuple[str, int], VerdictType] = {}
+
+    def view(self, row: Evaluation) -> Verdict:
+        return view(row, self.type_of(row))
+
+    def type_of(self, row: Evaluation) -> VerdictType:
+        if (row.judge_id, row.judge_version) not in self._types:
+            self._types[row.judge_id, row.judge_version] = self._find_type(row)
+        return self._types[row.judge_id, row.judge_version]
+
+    def _find_type(self, row: Evaluation) -> VerdictType:
+        if row.judge_id not in self._latest:
+            self._latest[row.judge_id] = self._judges.get(row.judge_id)
+        latest = self._latest[row.judge_id]
+        if latest and latest.version == row.judge_version:
+            return latest.spec.verdict_type
+        if latest and (judge := self._judges.version(row.judge_id, row.judge_version)):
+            return judge.spec.verdict_type_under(latest.spec)
+        return plain_type(row.scale, self._judges.last_pass_on(row.judge_id))
+
+
+def get(context: Context, verdict_id: str) -> Verdict:
+    """Also finds the verdicts of a judge that has been deleted."""
+    found = context.store.evaluations.by_id(verdict_id)
+    if found is None:
+        raise NotFound(f"there is no verdict {verdict_id[:80]!r} in this workspace", "verdict_not_found")
+    return VerdictReader(context).view(found)
+
+
+def find(context: Context, verdict_id: str) -> Evaluation | None:
+    return context.store.evaluations.by_id(verdict_id)
+
+
+def of_trace(context: Context, trace_id: str) -> list[Evaluation]:
+    """Oldest first."""
+    return sorted(context.store.evaluations.of_trace(trace_id), key=lambda row: row.changed_at)
+
+
+def delete(context: Context, verdict_id: str) -> None:
+    """Only a verdict on typed inputs, which no trace's deletion would reach."""
+    if get(context, verdict_id).trace_id is not None:
+        raise Conflict("this verdict belongs to a trace, and is deleted with it", "verdict_has_trace")
+    if found := context.store.evaluations.by_id(verdict_id):
+        context.store.evaluations.delete_on_demand(found)
+
+
+def page(context: Context, judge_id: str, query: VerdictQuery) -> Paged[Verdict]:
+    """Newest first, by the time of judging."""
+    reader = VerdictReader(context, [require_judge(context, judge_id)])
+
+    def is_match(row: Evaluation) -> bool:
+        return row.id is not None and _matches(row, reader.type_of(row), query)
+
+    if query.trace_id:
+        rows = filter(is_match, context.store.evaluations.of_trace(query.trace_id, judge_id))
+        return Paged(items=[reader.view(row) for row in sorted(rows, key=lambda row: -row.changed_at)][: query.limit])
+    found = context.store.evaluations.page(
+        judge_id, Window(query.limit, query.cursor, query.since, query.until), is_match
+    )
+    return Paged(items=[reader.view(row) for row in found.items], next_cursor=found.next_cursor)
+
+
+def _matches(row: Evaluation, verdict_type: VerdictType, query: VerdictQuery) -> bool:
+    value = row.answer.value if row.answer else None
+    return (
+        query.status in ("all", row.state)
+        and query.version in (None, row.judge_version)
+        and query.origin in (None, row.origin)
+        and query.superseded in (None, row.replaced_by is not None)
+        and (query.since is None or row.changed_at >= query.since)
+        and (query.until is None or row.changed_at < query.until)
+        and (query.passed is None or (value is not None and verdict_type.passed(value) is query.passed))
+        and (query.category is None or (isinstance(value, str) and fold(value) == fold(query.category)))
+        and (query.min_score is None or (isinstance(value, float) and value >= query.min_score))
+        and (query.max_score is None or (isinstance(value, float) and value <= query.max_score))
+    )

@@ -1,0 +1,130 @@
+"""From traces that have arrived to work for each continuous judge."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from judgestack_core.domain.evaluation import matching
+from judgestack_core.domain.evaluation.evaluation import Evaluation, Origin
+from judgestack_core.domain.job import ErasurePlan
+from judgestack_core.domain.judges.judge import Judge
+from judgestack_core.domain.paging import chunks
+from judgestack_core.domain.queue_messages import Arrived, Score
+from judgestack_core.domain.traces.trace import SESSION_PREFIX, Arrival, Head, Piece, Trace, session_key
+from judgestack_core.services import jobs
+from judgestack_core.services.context import Context
+from judgestack_core.services.evaluation import runner
+from judgestack_core.services.evaluation.runner import Subject
+from judgestack_core.services.traces.ingest import IDS_PER_MESSAGE, ready_at
+
+CLOCK_SKEW = 5
+TRACES_PER_MESSAGE = 25
+BYTES_PER_MESSAGE = 2_000_000
+"""Keeps a batch of large traces within a function's memory."""
+
+
+def fan_out(context: Context, trace_ids: Sequence[str]) -> None:
+    continuous, now = context.store.judges.continuous(), context.now
+    ready: list[Head] = []
+    later: dict[str, float] = {}
+
+    def is_wanted(head: Head) -> bool:
+        """Sorts each trace by its head, so that no text is read for a trace that no judge is to see yet."""
+        due = ready_at(head, context.stack.settings)
+        if due <= now:
+            ready.append(head)
+        elif not head.is_session or due < now + CLOCK_SKEW:  # A session's latest turn has set a timer of its own.
+            later[head.id] = due
+        return due <= now and any(matching.is_offered(judge, head) for judge in continuous)
+
+    for traces in context.store.traces.load_in_parts(trace_ids, is_wanted):
+        for judge in continuous:
+            offered = {trace_id: trace for trace_id, trace in traces.items() if matching.is_offered(judge, trace.head)}
+            pending = enlist(context, judge, offered, "live", judge.spec.evaluation_settings.sampling_rate)
+            # Sent again whenever a row is found pending, in case the last attempt died just before this line.
+            context.outbox.send(list(_messages(context, judge, [offered[trace_id].head for trace_id in pending])))
+    _look_again(context, later)
+    _join_sessions(context, _without_erased(context, ready))
+
+
+def enlist(
+    context: Context, judge: Judge, traces: Mapping[str, Trace], origin: Origin, sampling_rate: float
+) -> list[str]:
+    """Records for each trace that the judge will score it, or why not. Returns the traces that are pending."""
+
+    def decide(trace_id: str, old: Evaluation | None) -> Evaluation | None:
+        trace = traces[trace_id]
+        if old and (
+            (old.trace_revision or 0) >= trace.head.revision if origin == "live" else old.judge_version > judge.version
+        ):
+            return None
+        was_chosen = old is not None and old.state != "skipped"
+        rate = 1 if was_chosen and origin == "live" else sampling_rate
+        new = runner.assign(judge, Subject(trace), origin, context.now, rate).evaluation
+        if new.skip:
+            return None if old and (old.skip == new.skip or (origin != "live" and was_chosen)) else new
+        if old is None or old.content != new.content:
+            return new
+        if origin != "live" and old.state in ("skipped", "failed"):
+            # A live trace that gets its verdict late is still one for alerts to see.
+            return new.model_copy(update={"origin": old.origin}) if judge.continuous_since and old.failure else new
+        return old.model_copy(update={"incomplete": None}) if old.incomplete and not new.incomplete else None
+
+    # A trace in one piece has no row unless it was sent twice, and then the write's condition finds out.
+    is_new = origin == "live" and all(trace.head.revision == 1 for trace in traces.values())
+    rows = context.store.evaluations.change(judge.id, traces, decide, known={} if is_new else None)
+    return [trace_id for trace_id, row in rows.items() if row.state == "pending"]
+
+
+def _messages(context: Context, judge: Judge, heads: Sequence[Head]) -> Iterator[Score]:
+    ids: list[str] = []
+    size = 0
+    for position, head in enumerate(heads, 1):
+        ids.append(head.id)
+        size += head.size
+        if len(ids) == TRACES_PER_MESSAGE or size > BYTES_PER_MESSAGE or position == len(heads):
+            yield Score(workspace_id=context.workspace_id, judge_id=judge.id, trace_ids=ids)
+            ids, size = [], 0
+
+
+def _look_again(context: Context, due: Mapping[str, float]) -> None:
+    """Traces that fall due within the same few seconds share a timer."""
+    groups: dict[int, list[str]] = {}
+    for trace_id, moment in due.items():
+        groups.setdefault(int(moment // 5), []).append(trace_id)
+    for ids in groups.values():
+        works = [
+            Arrived(workspace_id=context.workspace_id, trace_ids=list(part)) for part in chunks(ids, IDS_PER_MESSAGE)
+        ]
+        context.outbox.send_at(works, max(due[trace_id] for trace_id in ids))
+
+
+def _without_erased(context: Context, heads: Sequence[Head]) -> list[Head]:
+    """Hands over for deletion the nameless turns that had not yet joined their session when its user was erased."""
+    keys = {head.id: session_key(head.session_id) for head in heads if head.session_id and not head.user_id}
+    erased_at = context.store.end_users.erased_at(keys.values())
+    erased = {head.id for head in heads if head.timestamp <= erased_at.get(keys.get(head.id, ""), -1)}
+    for part in chunks(list(erased), IDS_PER_MESSAGE):
+        jobs.start(context, "erasure", ErasurePlan(chosen_ids=list(part)))
+    return [head for head in heads if head.id not in erased]
+
+
+def _join_sessions(context: Context, heads: Sequence[Head]) -> None:
+    """A session is a trace whose pieces are other traces, so it is judged, and judged again, like any other."""
+    sessions: dict[str, list[Head]] = {}
+    for head in sorted(heads, key=lambda head: head.id):
+        if head.session_id and not head.own_call:
+            sessions.setdefault(SESSION_PREFIX + head.session_id, []).append(head)
+    arrivals = [
+        Arrival(
+            session_id,
+            "session",
+            Piece(
+                members=[(head.id, head.revision) for head in members],
+                timestamp=max(head.timestamp for head in members),
+            ),
+            weight=sum(head.size for head in members),
+        )
+        for session_id, members in sessions.items()
+    ]
+    now = context.now
+    context.store.traces.add(arrivals, now, context.call_mark)
+    _look_again(context, dict.fromkeys(sessions, now + context.stack.settings.session_idle_seconds))

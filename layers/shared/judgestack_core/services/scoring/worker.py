@@ -1,0 +1,179 @@
+"""Scores pending traces: claims their rows, hands them to the runner, and records what comes back."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from judgestack_core.domain.evaluation.evaluation import TRACE_DELETED, Evaluation, Skip
+from judgestack_core.domain.evaluation.verdict import Failure
+from judgestack_core.domain.judges.judge import Judge
+from judgestack_core.domain.paging import chunks
+from judgestack_core.domain.queue_messages import Score
+from judgestack_core.domain.times import DAY
+from judgestack_core.domain.traces.trace import Trace
+from judgestack_core.errors import Unavailable
+from judgestack_core.services.context import BATCH_SECONDS, LEASE_SECONDS, Context
+from judgestack_core.services.evaluation import events, runner
+from judgestack_core.services.evaluation.runner import Assignment, Subject
+from judgestack_core.services.scoring.fanout import TRACES_PER_MESSAGE
+
+GIVE_UP_AFTER = DAY
+MAX_WAIT = 300
+_FIXED_WAITS = {"cancelled": 0, "model_busy": 0, "over_budget": 0, "budget_reserved": 2}
+"""For these the provider is well, and a longer wait would only leave it idle."""
+
+JUDGE_DELETED = Skip("judge_deleted", "the judge was deleted before the trace's turn came")
+JUDGE_STOPPED = Skip("judge_stopped", "continuous mode was turned off before the trace's turn came")
+
+
+@dataclass
+class Progress:
+    """What came of one call to `score`."""
+
+    counts: Counter[str] = field(default_factory=Counter)
+    """By state."""
+    costs_usd: list[float | None] = field(default_factory=list)
+    parked_by: Failure | None = None
+
+
+def score(context: Context, trace_ids_by_judge: Mapping[str, Sequence[str]], deadline: float | None = None) -> Progress:
+    """Each trace is loaded once, and all of its judges go to the runner together."""
+    deadline, progress = deadline or time.monotonic() + BATCH_SECONDS, Progress()
+    claims = {
+        judge_id: _Claim(context, judge_id, ids, deadline, progress) for judge_id, ids in trace_ids_by_judge.items()
+    }
+    traces = context.store.traces.load({trace_id for claim in claims.values() for trace_id in claim.rows})
+    assignments = [assignment for claim in claims.values() for assignment in claim.assign(traces)]
+    del traces  # The prompts are all that is needed while the model answers.
+    budgets = {judge_id: claim.daily_budget_usd for judge_id, claim in claims.items()}
+    for finished in runner.run(
+        context, assignments, deadline, budgets=budgets, is_wanted=lambda judge_id: claims[judge_id].is_wanted()
+    ):
+        for judge_id, claim in claims.items():
+            claim.record({each.trace_id: row for each, row in finished.items() if each.judge.id == judge_id})
+    return progress
+
+
+class _Claim:
+    """The rows of one judge that this worker has leased, so that a duplicate message pays for nothing."""
+
+    def __init__(
+        self, context: Context, judge_id: str, trace_ids: Sequence[str], deadline: float, progress: Progress
+    ) -> None:
+        self._context, self._judge_id, self._deadline, self._progress = context, judge_id, deadline, progress
+        rows = context.store.evaluations.read(judge_id, trace_ids)
+        # A redelivery may mean that the last attempt died between its commit and its follow-up.
+        events.announce(context, judge_id, [row.value for row in rows.values()])
+        pending = {trace_id: row for trace_id, row in rows.items() if row.value.state == "pending"}
+        free = {trace_id: row for trace_id, row in pending.items() if not context.stack.is_leased(row.value.leased_at)}
+        self.rows = context.store.evaluations.lease(judge_id, free, context.now)
+        # This message may be the holder's own, delivered twice, so it cannot just be dropped.
+        self._try_again([trace_id for trace_id in pending if trace_id not in self.rows], LEASE_SECONDS)
+        self._latest = context.store.judges.get(judge_id) if self.rows else None
+
+    @property
+    def daily_budget_usd(self) -> float | None:
+        return self._latest.spec.evaluation_settings.daily_budget_usd if self._latest else None
+
+    def is_wanted(self) -> bool:
+        """False once the judge has been deleted or stopped."""
+        now = self._context.store.judges.get(self._judge_id)
+        return now is not None and bool(now.continuous_since or not (self._latest and self._latest.continuous_since))
+
+    def assign(self, traces: Mapping[str, Trace]) -> list[Assignment]:
+        """Settles the rows that are no longer wanted, and gives the assignments for the rest."""
+        versions, now = self._versions(), self._context.now
+        assignments: list[Assignment] = []
+        skips: dict[str, Skip] = {}
+        for trace_id, leased in self.rows.items():
+            row = leased.value
+            judge, trace = versions.get(row.judge_version), traces.get(trace_id)
+            if self._latest is None or judge is None:
+                skips[trace_id] = JUDGE_DELETED
+            elif trace is None:
+                skips[trace_id] = TRACE_DELETED
+            elif row.origin == "live" and self._latest.continuous_since is None:
+                skips[trace_id] = JUDGE_STOPPED
+            else:
+                assignments.append(runner.assign(judge, Subject(trace), row.origin, now))
+        self.record({trace_id: self.rows[trace_id].value.as_skipped(skip, now) for trace_id, skip in skips.items()})
+        return assignments
+
+    def _versions(self) -> dict[int, Judge | None]:
+        """Queued work keeps the version that it was queued with."""
+        if self._latest is None:
+            return {}
+        older = {row.value.judge_version for row in self.rows.values()} - {self._latest.version}
+        versions = {number: self._context.store.judges.version(self._judge_id, number) for number in older}
+        return versions | {self._latest.version: self._latest}
+
+    def record(self, finished: Mapping[str, Evaluation]) -> None:
+        if not finished:
+            return
+        context, now = self._context, self._context.now
+        planned = {trace_id: self._next_row(self.rows[trace_id].value, row) for trace_id, row in finished.items()}
+
+        def decide(trace_id: str, old: Evaluation | None) -> Evaluation | None:
+            claimed, new = self.rows[trace_id].value, planned[trace_id]
+            is_ours = old and old.state == "pending" and old.judge_version == claimed.judge_version
+            # A late piece may have asked for a verdict on other content while the model was answering.
+            return new if old and is_ours and old.content in (claimed.content, new.content) else None
+
+        ended = self._commit(planned, decide)
+        kept = {
+            trace_id
+            for trace_id, row in ended.items()
+            if (row.id, row.state) == (planned[trace_id].id, planned[trace_id].state)
+        }
+        dropped = [new for trace_id, new in planned.items() if trace_id not in kept]
+        context.store.evaluations.spend(
+            self._judge_id, [(new.receipt, new) for new in dropped if new.receipt and new.id]
+        )
+        self._progress.counts.update(planned[trace_id].state for trace_id in kept)
+        self._progress.costs_usd += [row.receipt.cost_usd for row in finished.values() if row.receipt]
+        waits: dict[int, list[str]] = defaultdict(list)
+        for trace_id, row in ended.items():
+            if row.state == "pending":
+                waits[round(_wait_for(row, now))].append(trace_id)
+        for seconds, trace_ids in waits.items():
+            self._try_again(trace_ids, seconds)
+        events.announce(context, self._judge_id, ended.values())
+
+    def _next_row(self, claimed: Evaluation, finished: Evaluation) -> Evaluation:
+        """Work that may yet succeed stays pending, for a day at most."""
+        if finished.skip:
+            return claimed.as_skipped(finished.skip, finished.changed_at)
+        if not finished.may_succeed_later or finished.changed_at - claimed.changed_at >= GIVE_UP_AFTER:
+            return finished
+        self._progress.parked_by = finished.failure
+        return claimed.model_copy(update={"leased_at": None, "failure": finished.failure, "receipt": finished.receipt})
+
+    def _commit(
+        self, trace_ids: Iterable[str], decide: Callable[[str, Evaluation | None], Evaluation | None]
+    ) -> dict[str, Evaluation]:
+        """Waits for a store that is throttled or full while there is time, since these answers are paid for."""
+        pause = 0.02
+        while True:
+            try:
+                return self._context.store.evaluations.change(self._judge_id, trace_ids, decide, known=self.rows)
+            except Unavailable:
+                if time.monotonic() > self._deadline or self._context.stack.stopping.wait(pause):
+                    raise
+                pause = min(2 * pause, 2)
+
+    def _try_again(self, trace_ids: Sequence[str], seconds: float) -> None:
+        context = self._context
+        messages = [
+            Score(workspace_id=context.workspace_id, judge_id=self._judge_id, trace_ids=list(part))
+            for part in chunks(trace_ids, TRACES_PER_MESSAGE)
+        ]
+        context.outbox.send_at(messages, context.now + seconds)
+
+
+def _wait_for(row: Evaluation, now: float) -> float:
+    """A quarter of the time already waited: quick after a blip, and gentle on a provider that is down."""
+    if row.failure is None or row.failure.code in _FIXED_WAITS:
+        return _FIXED_WAITS[row.failure.code] if row.failure else 0
+    shortest = 10 if row.failure.remedy == "park" else 1
+    return max(row.failure.retry_after or 0, min(max((now - row.changed_at) / 4, shortest), MAX_WAIT))

@@ -1,0 +1,135 @@
+"""Taking traces in. Each is stored and its id queued before the sender hears that it was taken."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from judgestack_core.api.common import Rejection
+from judgestack_core.api.traces import Ingested
+from judgestack_core.domain import limits
+from judgestack_core.domain.job import ErasurePlan
+from judgestack_core.domain.paging import chunks
+from judgestack_core.domain.queue_messages import Arrived
+from judgestack_core.domain.traces.json_format import read_trace
+from judgestack_core.domain.traces.trace import Arrival, Head, Source, user_key
+from judgestack_core.errors import Conflict, Invalid, JudgestackError, TooLarge
+from judgestack_core.services import jobs
+from judgestack_core.services.context import Context
+from judgestack_core.settings import Settings
+
+IDS_PER_MESSAGE = 100
+STRAGGLER_SECONDS = 60
+STREAMED: tuple[Source, ...] = ("otlp", "polarity")
+"""The sources whose traces come in pieces, with stragglers after the root."""
+
+_ERASED = Conflict("the trace is from before its end user was erased", "user_erased")
+
+
+def ready_at(head: Head, settings: Settings) -> float:
+    """When a trace is to be judged, if nothing more arrives. It goes by our clock, never the sender's."""
+    if head.is_session:
+        return head.updated_at + settings.session_idle_seconds
+    if not head.ended:
+        return head.updated_at + settings.idle_seconds
+    return head.updated_at + settings.settle_seconds if head.source in STREAMED else 0
+
+
+def listed_in(document: Any) -> list[Any]:
+    """The traces of a request or a queue message."""
+    if not isinstance(document, dict) or not isinstance(document.get("traces"), list):
+        raise Invalid('traces: expected {"traces": [{"input": ..., "output": ...}]}, or OTLP')
+    check_count(len(document["traces"]))
+    return list(document["traces"])
+
+
+def check_count(count: int) -> None:
+    if count > limits.TRACES_PER_REQUEST:
+        raise TooLarge(f"{count:,} traces are more than the limit of 5,000 to a request", "too_many_traces")
+
+
+def take_json(
+    context: Context, listed: Sequence[Any], seed: str, *, sent_at: float | None = None, filename: str | None = None
+) -> Ingested:
+    """`seed` names the delivery, so that a trace without an id gets the same one when the delivery is repeated."""
+    arrivals: dict[int, Arrival] = {}
+    refused: dict[int, JudgestackError] = {}
+    for position, given in enumerate(listed):
+        try:
+            arrivals[position] = read_trace(given, f"trc_{seed}{position:05x}", "upload" if filename else "json")
+            arrivals[position].filename = filename
+        except Invalid as error:
+            refused[position] = error
+    positions = list(arrivals)
+    refused |= {positions[index]: error for index, error in take(context, list(arrivals.values()), sent_at).items()}
+    return Ingested(
+        ids=[arrival.trace_id for position, arrival in arrivals.items() if position not in refused],
+        rejected=[
+            Rejection(index=position, id=_id_in(listed[position]), code=error.code, error=error.message)
+            for position, error in sorted(refused.items())
+        ],
+    )
+
+
+def take_queued(context: Context, listed: Sequence[Any], seed: str, sent_at: float) -> None:
+    """Takes traces that a user's own producer put on the queue, where nobody waits to hear what was refused."""
+    taken = take_json(context, listed, seed, sent_at=sent_at)
+    # Only what was bad goes on to the dead letters. Text that was stored must have no copy beyond an erasure's reach.
+    bad = [each for each in taken.rejected if each.code not in ("trace_deleted", "user_erased")]
+    if bad and len(bad) == len(listed):
+        raise Invalid(bad[0].error, bad[0].code)
+    if bad:
+        context.outbox.send_traces(context.workspace_id, [listed[each.index] for each in bad])
+
+
+def _id_in(given: Any) -> str | None:
+    named = given.get("id") if isinstance(given, dict) else None
+    return str(named)[: limits.ID_LENGTH] if isinstance(named, str | int) else None
+
+
+def take(context: Context, arrivals: Sequence[Arrival], sent_at: float | None = None) -> dict[int, JudgestackError]:
+    """Returns the arrivals that were refused, by their position."""
+    now = context.now
+    users = {
+        position: user_key(user_id) for position, arrival in enumerate(arrivals) if (user_id := arrival.piece.user_id)
+    }
+    erased_at = context.store.end_users.erased_at(users.values())
+    refused: dict[int, JudgestackError] = {
+        position: _ERASED
+        for position, key in users.items()
+        if min(arrivals[position].piece.timestamp or now, sent_at or now) <= erased_at.get(key, -1)
+    }
+    _erase_other_pieces(context, [arrivals[position] for position in refused])
+    kept = [position for position in range(len(arrivals)) if position not in refused]
+    # The link goes first, so that no stored trace is ever beyond the reach of an erasure.
+    context.store.end_users.link((users[n], arrivals[n].trace_id) for n in kept if n in users)
+    turned_away = context.store.traces.add([arrivals[position] for position in kept], now, context.call_mark)
+    refused |= {kept[index]: error for index, error in turned_away.items()}
+    ids = list(dict.fromkeys(arrival.trace_id for position, arrival in enumerate(arrivals) if position not in refused))
+    delay = context.stack.settings.settle_seconds if arrivals and arrivals[0].source in STREAMED else 0
+    works = [Arrived(workspace_id=context.workspace_id, trace_ids=list(part)) for part in chunks(ids, IDS_PER_MESSAGE)]
+    context.outbox.send(works, delay)
+    return refused
+
+
+def _erase_other_pieces(context: Context, refused: Sequence[Arrival]) -> None:
+    """Erases the rest of each trace whose piece named an erased user, since only one piece may name them."""
+    heads = context.store.traces.heads(arrival.trace_id for arrival in refused)
+    trace_ids = [
+        arrival.trace_id
+        for arrival in refused
+        if may_be_the_start(context, heads.get(arrival.trace_id))
+        and (arrival.trace_id in heads or arrival.source in STREAMED or not arrival.piece.ends)
+    ]
+    for part in chunks(trace_ids, IDS_PER_MESSAGE):
+        jobs.start(context, "erasure", ErasurePlan(trace_ids=list(part)))
+
+
+def may_be_the_start(context: Context, head: Head | None) -> bool:
+    """Whether what is stored could be the first pieces of an erased user's trace.
+
+    Anyone with an ingest key can name any trace and any user. So this is never true of a trace that is finished,
+    that names a user of its own, or that a person has chosen to keep.
+    """
+    if head is None:
+        return True
+    is_arriving = not head.ended or ready_at(head, context.stack.settings) + STRAGGLER_SECONDS > context.now
+    return is_arriving and not head.removed and not head.user_id and not context.store.trace_uses.is_kept(head.id)

@@ -1,0 +1,81 @@
+"""Finding and listing traces."""
+
+from judgestack_core.api.common import Paged
+from judgestack_core.api.traces import TraceQuery, TraceSummary
+from judgestack_core.domain import jsontext
+from judgestack_core.domain.paging import Window
+from judgestack_core.domain.traces.trace import SESSION_PREFIX, Trace, user_key
+from judgestack_core.errors import NotFound
+from judgestack_core.services.context import Context
+
+EXCERPT_CHARACTERS = 300
+
+
+def trace_not_found(trace_id: str) -> NotFound:
+    return NotFound(
+        f"there is no trace {trace_id[:80]!r} in this workspace; it may have been deleted", "trace_not_found"
+    )
+
+
+def require_trace(context: Context, trace_id: str) -> Trace:
+    trace = context.store.traces.load([trace_id]).get(trace_id)
+    if trace is None:
+        raise trace_not_found(trace_id)
+    return trace
+
+
+def summary(trace: Trace) -> TraceSummary:
+    head = trace.head
+    return TraceSummary(
+        id=head.id,
+        source=head.source,
+        timestamp=head.timestamp,
+        received_at=head.received_at,
+        user_id=head.user_id,
+        session_id=head.session_id,
+        ended=head.ended,
+        user_message=_excerpt(trace.variable("user_message")),
+        agent_response=_excerpt(trace.variable("agent_response")),
+    )
+
+
+def _excerpt(value: object) -> str | None:
+    return None if value is None else jsontext.as_text(value)[:EXCERPT_CHARACTERS]
+
+
+def is_match(trace: Trace, query: TraceQuery) -> bool:
+    head, wanted = trace.head, (query.search or "").casefold()
+    texts = (jsontext.as_text(trace.variable(name) or "") for name in ("id", "user_message", "agent_response"))
+    return (
+        query.user_id in (None, head.user_id)
+        and query.session_id in (None, head.session_id)
+        and query.source in (None, head.source)
+        and (query.since is None or head.timestamp >= query.since)
+        and (query.until is None or head.timestamp < query.until)
+        and (not wanted or any(wanted in text.casefold() for text in texts))
+    )
+
+
+def summaries(context: Context, trace_ids: list[str], query: TraceQuery) -> list[TraceSummary]:
+    parts = context.store.traces.load_in_parts(trace_ids)
+    found = {trace_id: summary(trace) for part in parts for trace_id, trace in part.items() if is_match(trace, query)}
+    return [found[trace_id] for trace_id in trace_ids if trace_id in found]
+
+
+def page_of_traces(context: Context, query: TraceQuery) -> Paged[TraceSummary]:
+    """Newest first. One user's or one session's traces come from their own lists, so none is too old to find."""
+    if query.user_id:
+        ids = context.store.end_users.trace_ids(user_key(query.user_id), query.limit, query.cursor)
+        cursor = context.store.end_users.cursor_after(ids[-1]) if len(ids) == query.limit else None
+        return Paged(items=sorted(summaries(context, ids, query), key=lambda each: -each.timestamp), next_cursor=cursor)
+    if query.session_id and (session := context.store.traces.load([SESSION_PREFIX + query.session_id])):
+        members = [trace for trace in reversed(session.popitem()[1].members) if is_match(trace, query)]
+        start = int(query.cursor) if query.cursor and query.cursor.isdecimal() else 0
+        end = start + query.limit
+        return Paged(items=list(map(summary, members[start:end])), next_cursor=str(end) if end < len(members) else None)
+    found = context.store.traces.page(
+        Window(query.limit, query.cursor, query.since, query.until),
+        lambda trace: summary(trace) if is_match(trace, query) else None,
+        sessions=query.source == "session",
+    )
+    return Paged(items=found.items, next_cursor=found.next_cursor)

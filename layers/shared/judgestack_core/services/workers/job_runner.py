@@ -1,0 +1,96 @@
+"""Advances a job, a step at a time, saving it after each."""
+
+import time
+from collections.abc import Callable
+
+from judgestack_core.domain.job import Job, JobKind
+from judgestack_core.domain.queue_messages import RunJob
+from judgestack_core.domain.times import DAY
+from judgestack_core.errors import JudgestackError, Unavailable
+from judgestack_core.services.alignment import report
+from judgestack_core.services.context import BATCH_SECONDS, LEASE_SECONDS, Context
+from judgestack_core.services.deletion import erasure, retention
+from judgestack_core.services.evaluation import queued
+from judgestack_core.services.jobs import Next
+from judgestack_core.services.optimization import compare, draft, improve
+from judgestack_core.services.scoring import backfill
+from judgestack_core.services.traces import uploads
+
+START_STEPS_FOR_SECONDS = 30
+"""A step may wait on a model, so the last one starts long before the function's time is up."""
+GIVE_UP_AFTER = DAY
+
+Step = Callable[[Context, Job, float], Next]
+_STEPS: dict[JobKind, Step] = {
+    "backfill": backfill.step,
+    "calibration": report.step,
+    "compare": compare.step,
+    "improve": improve.step,
+    "draft": draft.step,
+    "evaluation": queued.step,
+    "import": uploads.step,
+    "erasure": erasure.step,
+    "retention": retention.step,
+}
+
+
+def run(context: Context, work: RunJob) -> None:
+    began = time.monotonic()
+    job = _claim(context, work)
+    while job:
+        context.actor = job.created_by
+        wait = _step(context, job, began + BATCH_SECONDS)
+        pauses = wait > 0 or time.monotonic() - began > START_STEPS_FOR_SECONDS or context.stack.stopping.is_set()
+        job = _save(context, job, release=pauses)
+        if job and pauses:
+            context.outbox.send_at([work], context.now + wait)
+            return
+
+
+def _claim(context: Context, work: RunJob) -> Job | None:
+    held = False
+
+    def take(job: Job | None) -> Job | None:
+        nonlocal held
+        held = job is not None and not job.is_over and context.stack.is_leased(job.leased_at)
+        if job is None or job.is_over or held:
+            return None
+        return job.model_copy(
+            update={"status": "running", "leased_at": context.now, "started_at": job.started_at or context.now}
+        )
+
+    job = context.store.jobs.change(work.job_id, take)
+    if held:
+        context.outbox.send_at([work], context.now + LEASE_SECONDS)
+    return job
+
+
+def _step(context: Context, job: Job, deadline: float) -> float:
+    """Changes the job in place, and says how long to wait before the next step."""
+    try:
+        following = _STEPS[job.kind](context, job, deadline)
+    except Unavailable as error:
+        following = Next(wait=error.retry_after or 5, cause=error.message)
+    except JudgestackError as error:
+        job.status, job.error, job.finished_at = "failed", error.message, context.now
+        return 0
+    job.error = following.cause
+    job.waiting_since = (job.waiting_since or context.now) if following.cause else None
+    waited = context.now - (job.waiting_since or context.now)
+    if following.finished or waited > GIVE_UP_AFTER:
+        job.status, job.finished_at = "succeeded" if following.finished else "failed", context.now
+        return 0
+    return max(following.wait, min(waited / 4, 300))
+
+
+def _save(context: Context, job: Job, *, release: bool) -> Job | None:
+    """Returns the job to go on with, which is a fresh one if it was asked to start over meanwhile."""
+
+    def merge(stored: Job | None) -> Job | None:
+        if stored is None or stored.is_over:
+            return None
+        new = job if stored.round == job.round else stored.model_copy(update={"status": "running"})
+        return new.model_copy(update={"leased_at": None if release or new.is_over else context.now})
+
+    saved = context.store.jobs.change(job.id, merge)
+    return None if saved is None or saved.is_over else saved

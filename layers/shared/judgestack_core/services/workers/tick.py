@@ -1,0 +1,21 @@
+"""The scheduled tick: releases the work that is due, and starts what runs on a clock."""
+
+import time
+
+from judgestack_core.domain.queue_messages import CheckAlerts
+from judgestack_core.services.context import Context, Stack
+from judgestack_core.services.deletion import retention
+
+MAX_SECONDS = 40
+
+
+def tick(stack: Stack) -> None:
+    for workspace in stack.store.accounts.workspaces():
+        context = Context(stack, workspace.id)
+        if context.store.alerts.all(1):
+            context.outbox.send([CheckAlerts(workspace_id=workspace.id)])
+        if stack.settings.retention_days:
+            retention.start_if_due(context)
+    began = time.monotonic()
+    while stack.store.outbox.release_due(stack.clock()) and time.monotonic() - began < MAX_SECONDS:
+        pass

@@ -1,0 +1,58 @@
+"""The way into the store."""
+
+from judgestack_core.ports.blobs import Blobs
+from judgestack_core.ports.queues import Queues
+from judgestack_core.ports.table import Table
+from judgestack_core.store.accounts import Accounts
+from judgestack_core.store.alerts import Alerts
+from judgestack_core.store.alignment import Alignments
+from judgestack_core.store.behaviors import Behaviors
+from judgestack_core.store.budgets import Budgets
+from judgestack_core.store.datasets import Datasets
+from judgestack_core.store.end_users import EndUsers
+from judgestack_core.store.evaluations import Evaluations
+from judgestack_core.store.jobs import Jobs
+from judgestack_core.store.judges import Judges
+from judgestack_core.store.outbox import Outbox
+from judgestack_core.store.retries import Retries
+from judgestack_core.store.tallies import Tallies
+from judgestack_core.store.trace_uses import TraceUses
+from judgestack_core.store.traces import Traces
+from judgestack_core.store.uploads import Uploads
+
+
+class Store:
+    """Everything that one deployment stores."""
+
+    def __init__(self, table: Table, blobs: Blobs, queues: Queues) -> None:
+        self._table, self._blobs = table, blobs
+        self.accounts = Accounts(table)
+        self.outbox = Outbox(table, queues)
+
+    def workspace(self, workspace_id: str) -> "WorkspaceStore":
+        return WorkspaceStore(self._table, self._blobs, self.outbox, workspace_id)
+
+
+class WorkspaceStore:
+    """Everything that one workspace stores. Every key in it starts with the workspace's id."""
+
+    def __init__(self, table: Table, blobs: Blobs, outbox: Outbox, workspace_id: str) -> None:
+        self._table = table
+        self.judges = Judges(table, workspace_id)
+        self.budgets = Budgets(table, self.judges)
+        self.traces = Traces(table, blobs, workspace_id)
+        self.trace_uses = TraceUses(table, self.traces)
+        self.end_users = EndUsers(table, workspace_id)
+        self.uploads = Uploads(table, blobs, workspace_id)
+        self.evaluations = Evaluations(table, self.traces, workspace_id)
+        self.tallies = Tallies(table, workspace_id)
+        self.alignments = Alignments(table, self.judges, self.trace_uses, workspace_id)
+        self.alerts = Alerts(table, self.traces, outbox, workspace_id)
+        self.behaviors = Behaviors(table, workspace_id)
+        self.datasets = Datasets(table, self.trace_uses, workspace_id)
+        self.jobs = Jobs(table, self.trace_uses, workspace_id)
+        self.retries = Retries(table, workspace_id)
+
+    def scrub(self) -> None:
+        """Call after deleting text, so that no file keeps remains of it."""
+        self._table.scrub()

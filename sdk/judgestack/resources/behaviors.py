@@ -1,0 +1,45 @@
+"""Behaviors."""
+
+import builtins
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypedDict, Unpack
+
+from judgestack.calls import Call, Mode, Resource, Steps, fetch, find, operation, path, send
+from judgestack_core.api.behaviors import BehaviorStats, BehaviorView
+
+
+class BehaviorFields(TypedDict, total=False):
+    judge_id: str
+    name: str
+    description: str
+    categories: Sequence[str]
+    options: Sequence[Mapping[str, Any]]
+    evaluation_mode: Literal["continuous", "on_demand"]
+    sampling_rate: float
+    session_scoring: Literal["enabled", "disabled"]
+
+
+class Behaviors(Resource[Mode]):
+    @operation
+    def create(self, **fields: Unpack[BehaviorFields]) -> Steps[BehaviorView]:
+        return fetch(BehaviorView, Call("POST", "/v1/behaviors", fields))
+
+    @operation
+    def list(self) -> Steps[builtins.list[BehaviorView]]:
+        return fetch(list[BehaviorView], Call("GET", "/v1/behaviors"))
+
+    @operation
+    def get(self, id: str) -> Steps[BehaviorView | None]:
+        return find(BehaviorView, Call("GET", path("/v1/behaviors/{}", id)))
+
+    @operation
+    def update(self, id: str, **fields: Unpack[BehaviorFields]) -> Steps[BehaviorView]:
+        return fetch(BehaviorView, Call("PATCH", path("/v1/behaviors/{}", id), fields))
+
+    @operation
+    def delete(self, id: str) -> Steps[None]:
+        return send(Call("DELETE", path("/v1/behaviors/{}", id), repeatable=False))
+
+    @operation
+    def stats(self, id: str, range: str = "30d") -> Steps[BehaviorStats]:
+        return fetch(BehaviorStats, Call("GET", path("/v1/behaviors/{}/stats", id), query={"range": range}))

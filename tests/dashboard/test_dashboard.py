@@ -1,0 +1,119 @@
+"""The dashboard's forms and pages, without a browser."""
+
+import re
+
+import pytest
+
+from judgestack_core.services.context import Context
+from judgestack_core.services.judges.lookup import require_judge
+from judgestack_functions.dashboard.editor import _as_form
+from tests.support.browser import signed_in
+from tests.support.labelling import labelled_judge, reflecting
+from tests.support.model import DRAFTED, by_keyword
+from tests.support.template import ADMIN_KEY
+
+MARKUP = '<img src=x onerror=alert(1)>"'
+
+
+@pytest.fixture
+def browser(service):
+    browser = signed_in(service, ADMIN_KEY)
+    browser.follow_redirects = True
+    browser.submit = lambda path, **form: browser.post(path, data={"csrf": browser.csrf, **form})
+    return browser
+
+
+def test_every_linked_page_renders_and_shows_markup_as_text(service, browser, model, inbox):
+    model.script = lambda call: by_keyword(call) | {"reason": MARKUP, "answer": MARKUP}
+    made = [
+        service.judge(MARKUP, continuous=True, prompt=MARKUP + "{{input}}", **fields)
+        for fields in ({}, {"type": "score"}, {"type": "classification", "categories": [MARKUP]})
+    ]
+    browser.submit("/app/datasets", name=MARKUP)
+    dataset = service.client.datasets.list()[0]
+    browser.submit("/app/behaviors", name=MARKUP, judge_id=made[0].id)
+    assert (
+        "whsec_"
+        in browser.submit(
+            "/app/alerts",
+            name=MARKUP,
+            judge_id=made[0].id,
+            condition="passed == true",
+            webhook_url=inbox.url,
+            dataset_id=dataset.id,
+        ).text
+    )
+    assert "jsk_" in browser.submit("/app/keys", name=MARKUP, scope="read").text
+    service.client.traces.send(
+        [
+            {
+                "id": MARKUP,
+                "input": MARKUP,
+                "output": MARKUP,
+                "user_id": MARKUP,
+                "session_id": MARKUP,
+                "metadata": {MARKUP: MARKUP},
+            }
+        ]
+    )
+    service.drain()
+    for judge, value in zip(made, ("false", "0", MARKUP), strict=True):
+        assert "Undo" in browser.submit(f"/app/judges/{judge.id}/label", trace_id=MARKUP, value=value).text
+    waiting, seen = ["/app/judges"], set()
+    while waiting:
+        response = browser.get(waiting.pop())
+        assert response.status_code == 200, response.url
+        assert "<img src=x" not in response.text or "export" in response.url.path
+        links = {each.replace("&amp;", "&") for each in re.findall(r'href="(/app/[^"]*)"', response.text)} - seen
+        waiting += links
+        seen |= links
+    assert len(seen) > 45
+
+
+def test_an_error_keeps_what_was_typed(browser):
+    response = browser.submit(
+        "/app/judges", name="Mine", type="score", prompt="Long thought", score_min="5", score_max="1"
+    )
+    assert response.status_code == 422
+    assert all(text in response.text for text in ("must be less than score_max", 'value="Mine"', "Long thought"))
+
+
+def test_saving_an_untouched_form_makes_no_version(service, browser):
+    categories = [{"name": "a|b", "description": "two\nlines"}, "c"]
+    judge = service.judge(
+        type="classification",
+        categories=categories,
+        constants={"k": "v"},
+        settings={"filter": 'metadata.plan in ["a b"]'},
+    )
+    form = _as_form(require_judge(Context(service.stack, judge.project_id), judge.id).spec)
+    assert (
+        browser.submit(
+            "/app/judges", judge_id=judge.id, **form | {"prompt": form["prompt"].replace("\n", "\r\n")}
+        ).status_code
+        == 200
+    )
+    assert service.client.judges.get(judge.id).version == 1
+
+
+def test_jobs_show_an_estimate_then_progress_then_a_result_to_promote(service, browser, model):
+    model.script = reflecting
+    here = f"/app/judges/{labelled_judge(service).id}"
+    for path in ("backfill", "improve"):
+        assert "calls to openai/gpt-6-luna" in browser.submit(f"{here}/{path}").text
+        running = browser.submit(f"{here}/{path}", confirmed="1")
+        assert "data-reload" in running.text
+        service.drain()
+    assert "never saw" in browser.get(running.url).text
+    assert "+ Careful now." in browser.submit(f"{running.url.path}/promote", candidate="0").text
+    assert "Version 3" in browser.submit(f"{here}/restore", version="1").text
+    compared = browser.submit(f"{here}/compare", prompt="Careful {{output}}")
+    service.drain()
+    assert "Flipped" in browser.get(compared.url).text
+
+
+def test_a_sentence_leads_to_a_filled_form(service, browser, model):
+    model.says({"name": "Rudeness", "question": "Was it rude?", **DRAFTED})
+    job = browser.submit("/app/drafts", goal="rude replies").url
+    service.drain()
+    assert "Was it rude?" in browser.get(re.search(r'href="([^"]+draft=[^"]+)"', browser.get(job).text)[1]).text

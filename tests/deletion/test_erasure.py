@@ -1,0 +1,136 @@
+import contextlib
+import zlib
+
+import pytest
+
+from judgestack import NotFoundError
+from judgestack_core.services.deletion import erasure
+from tests.support.model import DRAFTED, by_keyword
+
+SECRET = "my passport number is X7731-private"
+
+
+def holds(service, text):
+    bodies = service.stored_bodies()
+    for body in list(bodies):
+        with contextlib.suppress(zlib.error):
+            bodies.append(zlib.decompress(body))
+    return any(text.encode() in body for body in bodies)
+
+
+def quoting(call):
+    quote = SECRET if SECRET in call.prompt else "nothing"
+    if "You design a judge" in call.system:
+        return {"name": "Draft", "question": f"Is it like {quote}?", **DRAFTED}
+    return f"I saw {quote}" if "Broken" in call.prompt else by_keyword(call) | {"reason": f"It says {quote}"}
+
+
+def test_erasing_a_user_leaves_none_of_their_text_anywhere(service, model, inbox):
+    client, model.script = service.client, quoting
+    judge, _ = service.judge(continuous=True), service.judge(continuous=True, prompt="Broken {{input}}")
+    service.judge(continuous=True, prompt="{{conversation}}", settings={"scope": "session"})
+    dataset = client.datasets.create("Kept")
+    client.alerts.create(
+        name="n", judge_id=judge.id, condition="passed == false", webhook_url=inbox.url, dataset_id=dataset.id
+    )
+    theirs = [
+        {"id": "one", "input": SECRET, "output": "BAD", "user_id": "ada", "session_id": "shared"},
+        {
+            "id": "two",
+            "input": SECRET,
+            "output": "large " * 30_000,
+            "metadata": {"enduser.id": "ada"},
+            "session_id": "own",
+        },
+    ]
+    client.traces.send(
+        [*theirs, {"id": "other", "input": "hello there", "output": "hi", "user_id": "ben", "session_id": "shared"}]
+    )
+    service.advance(901)
+    client.traces.send([{"id": "one", "output": f"BAD {SECRET}"}])
+    client.judges.evaluate(judge.id, trace_id="one")
+    client.labels.add(judge.id, [{"trace_id": "one", "value": True, "note": SECRET}])
+    service.finish(client.judges.compare(judge.id, {"prompt": "Other {{input}}"}))
+    service.finish(client.judges.draft("anything private"))
+    client.traces.send([{"id": "queued", "input": SECRET, "output": "a", "user_id": "ada"}])
+    service.deliver("traces")
+    service.produce({"traces": [{"id": "late", "input": "in the queue", "user_id": "ada"}]})
+    assert holds(service, SECRET)
+
+    assert client.traces.erase_user("ada").deleted == 3
+    assert [each.code for each in client.traces.send(theirs).rejected] == ["trace_deleted"] * 2
+    service.advance(1000)
+    assert not holds(service, SECRET)
+    assert [each.id for each in client.traces.list().items] == ["other"]
+    assert service.stats(judge).scored == 3
+    assert service.stats(judge).skipped == {"trace_deleted": 1}
+    assert service.stats(judge).pending == 0
+    assert client.judges.alignment(judge.id).labels == 0
+    assert client.datasets.get(dataset.id).record_count == 0
+
+
+def test_a_trace_deleted_while_the_model_reads_it_leaves_nothing(service, model):
+    model.script = lambda call: [service.client.traces.delete("t"), quoting(call)][1]
+    judge = service.judge(continuous=True)
+    service.client.traces.send([{"id": "t", "input": SECRET, "output": "a"}])
+    service.drain()
+    assert holds(service, SECRET) is False
+    assert service.stats(judge).skipped == {"trace_deleted": 1}
+    with pytest.raises(NotFoundError):
+        service.client.traces.delete("t")
+
+
+def test_a_version_that_quotes_the_user_is_named(local):
+    judge = local.judge()
+    local.client.judges.update(judge.id, prompt=f"For example: {SECRET.upper()}. {{{{input}}}}")
+    local.client.traces.send([{"input": SECRET, "user_id": "ada"}])
+    assert [(each.judge_id, each.version) for each in local.client.traces.erase_user("ada").quoted_by] == [
+        (judge.id, 2)
+    ]
+
+
+def test_a_long_erasure_goes_on_as_a_job(local, monkeypatch):
+    monkeypatch.setattr(erasure, "SECONDS_AT_A_TIME", 0)
+    local.send(good=150, user_id="ada")
+    erased = local.client.traces.erase_user("ada")
+    local.drain()
+    assert local.client.jobs.get(erased.job_id).done == 150
+    assert local.client.traces.list().items == []
+
+
+def test_retention_is_off_by_default_and_keeps_tallies_and_labelled_traces(service):
+    judge = service.judge(continuous=True)
+    service.send(good=3)
+    service.client.labels.add(judge.id, [{"trace_id": "t0", "value": True}])
+    service.advance(400 * 86_400)
+    assert len(service.client.traces.list().items) == 3
+    service.configure(retention_days=30)
+    service.send(good=1, prefix="imported", timestamp="2020-01-01")
+    service.advance(1)
+    assert [each.id for each in service.client.traces.list().items] == ["t0", "imported0"]
+    assert service.stats(judge).scored == 4
+    assert holds(service, "question t1") is False
+
+
+def test_erasure_reaches_early_pieces_dead_letters_and_unstored_traces(service, model):
+    model.script, judge = quoting, service.judge()
+    service.client.traces.send([{"id": "early", "input": SECRET, "complete": False}])
+    service.produce({"traces": [{"input": SECRET, "user_id": "ada"}, {"timestamp": "bad"}]})
+    service.client.judges.evaluate(judge.id, trace={"input": SECRET, "output": "a", "user_id": "ada"})
+    service.client.verdicts.delete(service.client.judges.evaluate(judge.id, {"user_message": SECRET}).id)
+    service.advance(3600, steps=12)
+    service.client.traces.erase_user("ada")
+    service.client.traces.send([{"id": "early", "user_id": "ada", "timestamp": "2020-01-01"}])
+    service.client.traces.replay()
+    service.drain()
+    assert not holds(service, SECRET)
+
+
+def test_a_session_verdict_in_flight_keeps_no_deleted_text(local, model):
+    local.client.traces.send(
+        [{"id": name, "input": text, "session_id": "s"} for name, text in (("a", SECRET), ("b", "hi"))]
+    )
+    local.drain()
+    model.script = lambda call: [local.client.traces.delete("a"), quoting(call)][1]
+    local.client.judges.evaluate(local.judge(prompt="{{conversation}}").id, trace_id="session:s")
+    assert not holds(local, SECRET)

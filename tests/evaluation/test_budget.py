@@ -1,0 +1,75 @@
+import threading
+import time
+
+import pytest
+
+from judgestack_core.domain.times import DAY
+from judgestack_core.store.budgets import Reservation
+from tests.support.model import Refused, by_keyword
+from tests.support.service import MODEL
+
+CALL_USD = 0.0000164
+"""What the scripted model's usage costs at the test model's prices."""
+
+
+def budgeted(service, usd):
+    return service.judge(continuous=True, settings={"daily_budget_usd": usd})
+
+
+def test_a_budget_is_never_passed_and_what_it_skips_can_be_scored_later(service):
+    judge = budgeted(service, 0.0008)
+    service.send(good=40)
+    service.advance(30, steps=3)
+    stats = service.stats(judge)
+    assert 0 < stats.cost_usd <= 0.0008
+    assert stats.skipped["over_budget"] == 40 - stats.scored
+    assert stats.health.status == "over_budget"
+    service.client.judges.update(judge.id, evaluation_settings={"daily_budget_usd": None})
+    service.finish(service.client.judges.backfill(judge.id))
+    assert service.stats(judge).scored == 40
+
+
+def test_nearly_all_of_a_budget_is_used_before_anything_is_skipped(local):
+    judge = budgeted(local, 0.012)
+    local.send(good=800)
+    local.advance(30, steps=3)
+    stats = local.stats(judge)
+    assert stats.skipped["over_budget"] > 0
+    assert 0.95 * 0.012 <= stats.cost_usd <= 0.012
+
+
+def test_traces_wait_while_others_hold_the_room_and_a_dead_holder_is_charged_its_likely_cost(service):
+    judge = budgeted(service, 1)
+    budgets, day = service.stack.store.workspace(service.client.me().workspace_id).budgets, int(time.time() // DAY)
+    held = Reservation(id="rsv_dead", day=day, made_at=time.time(), worst=1_000_000, likely=6_400)
+    assert budgets.reserve(judge.id, held, 1_000_000)
+    service.send(good=3)
+    assert service.stats(judge).pending == 3
+    service.advance(170)
+    assert service.stats(judge).scored == 3
+    assert budgets.balance(judge.id, day).held == 0
+    assert budgets.balance(judge.id, day).spent == pytest.approx(6_400 + 3 * CALL_USD * 1e6, abs=3)
+
+
+def test_an_outage_spends_none_of_the_budget(local, model):
+    judge = budgeted(local, 0.05)
+    model.says(Refused(503, headers={"retry-after": 100}))
+    local.send(good=60)
+    local.advance(960, steps=4)
+    model.script = by_keyword
+    local.advance(900, steps=4)
+    stats = local.stats(judge)
+    assert stats.scored == 60
+    assert stats.cost_usd == pytest.approx(60 * CALL_USD, abs=60e-6)
+
+
+def test_a_round_of_timeouts_leaves_the_budget_to_later_calls(local, model):
+    judge, released = budgeted(local, 0.2), threading.Event()
+    profile = local.stack.catalog.resolve(MODEL).profile
+    profile.timeout_seconds = 0.1
+    model.script = lambda call: released.wait(5) and by_keyword(call)
+    local.send(good=32)
+    profile.timeout_seconds = 60
+    released.set()
+    local.advance(120, steps=3)
+    assert local.stats(judge).scored == 32
