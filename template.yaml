@@ -22,9 +22,9 @@ Parameters:
     Description: More endpoints and models, as JSON (docs/models.md). Keys go in the ProviderKeys secret, not here.
   ScoringInstances:
     Type: String
-    Default: '10'
+    Default: '2'
     AllowedValues: ['2', '10', '50', '250', '1000']
-    Description: The most score functions at once. Each has up to 125 model calls in flight.
+    Description: The most score functions at once. Each has up to 125 model calls in flight. Check Lambda's quota first.
   RequestsPerSecond:
     Type: Number
     Default: 500
@@ -50,14 +50,28 @@ Parameters:
     AllowedValues: ['true', 'false']
     Description: Whether alerts may post to private addresses.
 
+Rules:
+  ClaudeStaysInThisGeography:
+    RuleCondition: !Equals [!Ref FastModel, '']
+    Assertions:
+      - AssertDescription: >-
+          Claude has no Bedrock profile that keeps text in this Region's geography. Set FastModel, for example to
+          bedrock/global.anthropic.claude-haiku-5-5, which may process text in any Region.
+        Assert: !Contains
+          - [us-east-1, us-east-2, us-west-1, us-west-2, us-gov-east-1, us-gov-west-1, ca-central-1, ca-west-1,
+             eu-central-1, eu-central-2, eu-north-1, eu-south-1, eu-south-2, eu-west-1, eu-west-2, eu-west-3,
+             ap-northeast-1, ap-northeast-3, ap-southeast-2, ap-southeast-4]
+          - !Ref AWS::Region
+
+# A new account may run 10 functions at once. By default the queues and the tick take 7, and leave the API the rest.
 # A Number parameter resolves to text, which ministack cannot compare with a count.
 Mappings:
   Instances:
-    '2': {Count: 2}
-    '10': {Count: 10}
-    '50': {Count: 50}
-    '250': {Count: 250}
-    '1000': {Count: 1000}
+    '2': {Score: 2, Fanout: 2, Alerts: 2}
+    '10': {Score: 10, Fanout: 10, Alerts: 5}
+    '50': {Score: 50, Fanout: 50, Alerts: 10}
+    '250': {Score: 250, Fanout: 250, Alerts: 50}
+    '1000': {Score: 1000, Fanout: 1000, Alerts: 100}
 
 Conditions:
   SendsMail: !Not [!Equals [!Ref MailFrom, '']]
@@ -123,7 +137,7 @@ Resources:
       Policies:
         - Statement:
             - Effect: Allow
-              Action: [dynamodb:BatchGetItem, dynamodb:Query, dynamodb:PutItem, dynamodb:UpdateItem, dynamodb:DeleteItem]
+              Action: [dynamodb:BatchGetItem, dynamodb:BatchWriteItem, dynamodb:Query, dynamodb:PutItem, dynamodb:UpdateItem, dynamodb:DeleteItem]
               Resource: [!GetAtt Table.Arn, !Sub '${Table.Arn}/index/timeline']
             - Effect: Allow
               Action: [s3:GetObject, s3:PutObject, s3:DeleteObject, s3:ListBucket]
@@ -151,7 +165,7 @@ Resources:
         - !Ref BedrockPolicy
         - Statement:
             - Effect: Allow
-              Action: [dynamodb:BatchGetItem, dynamodb:Query, dynamodb:PutItem, dynamodb:UpdateItem, dynamodb:DeleteItem]
+              Action: [dynamodb:BatchGetItem, dynamodb:BatchWriteItem, dynamodb:Query, dynamodb:PutItem, dynamodb:UpdateItem, dynamodb:DeleteItem]
               Resource: [!GetAtt Table.Arn, !Sub '${Table.Arn}/index/timeline']
             - Effect: Allow
               Action: [s3:GetObject, s3:DeleteObject, s3:ListBucket]
@@ -180,7 +194,7 @@ Resources:
       Policies:
         - Statement:
             - Effect: Allow
-              Action: [dynamodb:BatchGetItem, dynamodb:Query, dynamodb:PutItem]
+              Action: [dynamodb:BatchGetItem, dynamodb:BatchWriteItem, dynamodb:Query, dynamodb:PutItem]
               Resource: [!GetAtt Table.Arn, !Sub '${Table.Arn}/index/timeline']
             - Effect: Allow
               Action: [s3:PutObject, s3:DeleteObject, s3:ListBucket]
@@ -207,7 +221,7 @@ Resources:
       Policies:
         - Statement:
             - Effect: Allow
-              Action: [dynamodb:BatchGetItem, dynamodb:Query, dynamodb:PutItem, dynamodb:UpdateItem, dynamodb:DeleteItem]
+              Action: [dynamodb:BatchGetItem, dynamodb:BatchWriteItem, dynamodb:Query, dynamodb:PutItem, dynamodb:UpdateItem, dynamodb:DeleteItem]
               Resource: [!GetAtt Table.Arn, !Sub '${Table.Arn}/index/timeline']
             - Effect: Allow
               Action: [s3:GetObject, s3:PutObject, s3:DeleteObject, s3:ListBucket]
@@ -231,7 +245,7 @@ Resources:
         - !Ref BedrockPolicy
         - Statement:
             - Effect: Allow
-              Action: [dynamodb:BatchGetItem, dynamodb:Query, dynamodb:PutItem, dynamodb:UpdateItem, dynamodb:DeleteItem]
+              Action: [dynamodb:BatchGetItem, dynamodb:BatchWriteItem, dynamodb:Query, dynamodb:PutItem, dynamodb:UpdateItem, dynamodb:DeleteItem]
               Resource: [!GetAtt Table.Arn, !Sub '${Table.Arn}/index/timeline']
             - Effect: Allow
               Action: [s3:GetObject, s3:PutObject, s3:DeleteObject, s3:ListBucket]
@@ -253,15 +267,18 @@ Resources:
           Type: HttpApi
           Properties: {ApiId: !Ref Api, Method: ANY, Path: '/app/{proxy+}'}
 
+  # The three queue functions send work to their own queues, as when a job starts another. Each such chain ends by
+  # itself, and Lambda's loop detection would drop its sixteenth message.
   FanoutFunction:
     Type: AWS::Serverless::Function
     Properties:
       Handler: fanout.app.handler
+      RecursiveLoop: Allow
       Timeout: 120
       Policies:
         - Statement:
             - Effect: Allow
-              Action: [dynamodb:BatchGetItem, dynamodb:Query, dynamodb:PutItem, dynamodb:UpdateItem]
+              Action: [dynamodb:BatchGetItem, dynamodb:BatchWriteItem, dynamodb:Query, dynamodb:PutItem, dynamodb:UpdateItem]
               Resource: [!GetAtt Table.Arn, !Sub '${Table.Arn}/index/timeline']
             - Effect: Allow
               Action: [s3:GetObject, s3:PutObject, s3:DeleteObject, s3:ListBucket]
@@ -277,11 +294,13 @@ Resources:
             BatchSize: 25
             FunctionResponseTypes: [ReportBatchItemFailures]
             MaximumBatchingWindowInSeconds: 2
+            ScalingConfig: {MaximumConcurrency: !FindInMap [Instances, !Ref ScoringInstances, Fanout]}
 
   ScoreFunction:
     Type: AWS::Serverless::Function
     Properties:
       Handler: score.app.handler
+      RecursiveLoop: Allow
       MemorySize: 512
       Timeout: 150
       Environment:
@@ -290,7 +309,7 @@ Resources:
         - !Ref BedrockPolicy
         - Statement:
             - Effect: Allow
-              Action: [dynamodb:BatchGetItem, dynamodb:Query, dynamodb:PutItem, dynamodb:UpdateItem, dynamodb:DeleteItem]
+              Action: [dynamodb:BatchGetItem, dynamodb:BatchWriteItem, dynamodb:Query, dynamodb:PutItem, dynamodb:UpdateItem, dynamodb:DeleteItem]
               Resource: [!GetAtt Table.Arn, !Sub '${Table.Arn}/index/timeline']
             - Effect: Allow
               Action: [s3:GetObject, s3:PutObject, s3:DeleteObject, s3:ListBucket]
@@ -309,12 +328,13 @@ Resources:
             BatchSize: 5
             FunctionResponseTypes: [ReportBatchItemFailures]
             MaximumBatchingWindowInSeconds: 5
-            ScalingConfig: {MaximumConcurrency: !FindInMap [Instances, !Ref ScoringInstances, Count]}
+            ScalingConfig: {MaximumConcurrency: !FindInMap [Instances, !Ref ScoringInstances, Score]}
 
   AlertsFunction:
     Type: AWS::Serverless::Function
     Properties:
       Handler: alerts.app.handler
+      RecursiveLoop: Allow
       MemorySize: 512
       Timeout: 60
       Environment:
@@ -323,7 +343,7 @@ Resources:
       Policies:
         - Statement:
             - Effect: Allow
-              Action: [dynamodb:BatchGetItem, dynamodb:Query, dynamodb:PutItem]
+              Action: [dynamodb:BatchGetItem, dynamodb:BatchWriteItem, dynamodb:Query, dynamodb:PutItem]
               Resource: [!GetAtt Table.Arn, !Sub '${Table.Arn}/index/timeline']
             - Effect: Allow
               Action: sqs:SendMessage
@@ -344,6 +364,7 @@ Resources:
             Queue: !GetAtt AlertsQueue.Arn
             BatchSize: 5
             FunctionResponseTypes: [ReportBatchItemFailures]
+            ScalingConfig: {MaximumConcurrency: !FindInMap [Instances, !Ref ScoringInstances, Alerts]}
 
   TickFunction:
     Type: AWS::Serverless::Function
@@ -354,7 +375,7 @@ Resources:
       Policies:
         - Statement:
             - Effect: Allow
-              Action: [dynamodb:BatchGetItem, dynamodb:Query, dynamodb:PutItem, dynamodb:DeleteItem]
+              Action: [dynamodb:BatchGetItem, dynamodb:BatchWriteItem, dynamodb:Query, dynamodb:PutItem, dynamodb:DeleteItem]
               Resource: [!GetAtt Table.Arn, !Sub '${Table.Arn}/index/timeline']
             - Effect: Allow
               Action: sqs:SendMessage
@@ -378,6 +399,11 @@ Resources:
               - !Sub arn:${AWS::Partition}:bedrock:${AWS::Region}:${AWS::AccountId}:inference-profile/*
               - !Sub arn:${AWS::Partition}:bedrock:${AWS::Region}:${AWS::AccountId}:application-inference-profile/*
               - !Sub arn:${AWS::Partition}:bedrock:${AWS::Region}:${AWS::AccountId}:project/default
+          # An account's first call to another company's model subscribes to it, in the caller's name.
+          - Effect: Allow
+            Action: [aws-marketplace:Subscribe, aws-marketplace:ViewSubscriptions]
+            Resource: '*'
+            Condition: {StringEquals: {'aws:CalledViaLast': bedrock.amazonaws.com}}
 
   Table:
     Type: AWS::DynamoDB::Table

@@ -58,7 +58,7 @@ class Dashboard(Api):
     def reply_to_error(self, request: Request, error: JudgestackError) -> Reply[Any]:
         if isinstance(error, Unauthorized):
             wanted = (
-                f"{request.path}?{request.event.get('rawQueryString', '')}".rstrip("?")
+                f"{quote(request.path)}?{request.event.get('rawQueryString', '')}".rstrip("?")
                 if request.method == "GET"
                 else "/app"
             )

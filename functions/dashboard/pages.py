@@ -12,6 +12,7 @@ from urllib.parse import quote, urlencode
 
 from jinja2 import Environment, FileSystemLoader
 
+from judgestack_core.api.common import id_in_url
 from judgestack_core.domain.base import M, validate
 from judgestack_core.domain.identifiers import digest
 from judgestack_core.errors import Forbidden, JudgestackError
@@ -67,6 +68,7 @@ def _environment() -> Environment:
         "count": "{:,}".format,
         "when": lambda moment: datetime.fromtimestamp(moment, UTC).strftime("%d %b %Y, %H:%M UTC").lstrip("0"),
         "segment": lambda text: quote(text, safe=""),
+        "trace_url": lambda trace_id: f"/app/traces/{id_in_url(trace_id)}",
         "label": lambda code: code.replace("_", " ").replace(":", ": "),
     }
     assets = (each.read_bytes() for each in sorted(files(__package__).joinpath("static").iterdir(), key=str))

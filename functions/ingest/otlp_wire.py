@@ -4,7 +4,8 @@ import base64
 from importlib import import_module
 from typing import Any, NamedTuple
 
-from judgestack_core.errors import JudgestackError, Malformed
+from judgestack_core.domain import limits
+from judgestack_core.errors import JudgestackError, Malformed, TooLarge
 from judgestack_core.http.request import Request
 from judgestack_core.http.responses import Reply
 
@@ -62,6 +63,7 @@ def decode(request: Request, signal: Signal) -> Any:
     message = signal.message("Request")
     try:
         if _is_protobuf(request):
+            _check_padding(request.body)
             message.ParseFromString(request.body)
         else:
             _recode_ids(request.json, signal.levels)
@@ -69,6 +71,12 @@ def decode(request: Request, signal: Signal) -> Any:
     except (DecodeError, json_format.ParseError, TypeError, AttributeError, ValueError) as error:
         raise Malformed(f"the body is not a valid OTLP export: {str(error)[:200]}", "malformed_otlp") from None
     return message
+
+
+def _check_padding(data: bytes) -> None:
+    """An empty record takes two bytes on the wire, and hundreds once it is parsed. These are fields 1 and 2."""
+    if data.count(b"\x0a\x00") + data.count(b"\x12\x00") > limits.EMPTY_RECORDS:
+        raise TooLarge(f"the export has more than {limits.EMPTY_RECORDS:,} empty records", "too_many_values")
 
 
 def _recode_ids(document: dict[str, Any], levels: tuple[str, ...]) -> None:

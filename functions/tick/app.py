@@ -6,5 +6,5 @@ from judgestack_core import wiring
 from judgestack_core.services.workers import tick
 
 
-def handler(_event: dict[str, Any], _context: Any) -> None:
-    tick.tick(wiring.stack())
+def handler(event: dict[str, Any], _context: Any) -> None:
+    tick.tick(wiring.stack(), check_alerts=event.get("check_alerts", True))

@@ -4,7 +4,7 @@ import base64
 import os
 from collections.abc import Iterable, Sequence
 from typing import Any
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, unquote
 
 from judgestack_local.queues import Queued
 
@@ -18,6 +18,7 @@ def _joined(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
 
 
 def http_event(method: str, path: str, query: str, headers: Iterable[tuple[str, str]], body: bytes) -> dict[str, Any]:
+    path = unquote(path).partition("?")[0]  # As API Gateway does, though it calls the result raw.
     named = _joined((name.lower(), value) for name, value in headers)
     named.setdefault("x-forwarded-proto", "http")
     try:

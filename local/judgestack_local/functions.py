@@ -28,14 +28,14 @@ _PATTERNS = [(key.split()[0], pattern_of(key.split()[1]), name) for key, name in
 class Source(NamedTuple):
     function: str
     batch_size: int
-    workers: int
-    """Local mode's own: how many batches run at once. One group gets half of them at most."""
+    places: int
+    """Local mode's own: how many small batches may run at once."""
 
 
 SOURCES: dict[QueueName, Source] = {
-    "traces": Source("fanout", 25, 4),
-    "scoring": Source("score", 5, 64),
-    "alerts": Source("alerts", 5, 16),
+    "traces": Source("fanout", 25, 6),
+    "scoring": Source("score", 5, 256),
+    "alerts": Source("alerts", 5, 64),
 }
 
 

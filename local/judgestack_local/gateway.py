@@ -43,7 +43,7 @@ class Gateway:
                 headers = [(name.decode("latin-1"), value.decode(errors="replace")) for name, value in scope["headers"]]
                 # One byte past the limit is enough for the function to refuse it, in its own dialect.
                 event = events.http_event(method, path, query, headers, await _read(receive, limits.REQUEST_BYTES + 1))
-                function = functions.function_for(method, path)
+                function = functions.function_for(method, event["rawPath"])
                 pool = self._waiting if function == "evaluate" or path == "/app/try" else self._quick
                 response = await asyncio.get_running_loop().run_in_executor(pool, _invoke, function, event)
         except JudgestackError as error:

@@ -12,6 +12,8 @@ from judgestack_local.queues import Queued
 from judgestack_local.stack import LocalStack
 
 TICK_SECONDS = 1
+TICKS_BETWEEN_IDLE_CHECKS = 15
+"""With no new verdicts, only the passing of time can change an alert."""
 TICKS_BETWEEN_SWEEPS = 600
 
 
@@ -19,6 +21,7 @@ class Pump:
     def __init__(self, local: LocalStack) -> None:
         self._local = local
         self._stopping = local.stack.stopping
+        self._has_news = threading.Event()
         loops: list[Callable[[], None]] = [self._tick, *(partial(self._feed, queue) for queue in functions.SOURCES)]
         self._threads = [threading.Thread(target=loop, name="pump", daemon=True) for loop in loops]
 
@@ -33,15 +36,10 @@ class Pump:
 
     def _feed(self, queue: QueueName) -> None:
         source = functions.SOURCES[queue]
-        free = threading.Semaphore(source.workers)
-        with ThreadPoolExecutor(source.workers, queue) as pool:
-            while free.acquire() and not self._stopping.is_set():
-                if batch := self._local.queues.receive(queue, source.batch_size, source.workers // 2, wait=0.25):
-                    pool.submit(_logging_crashes, partial(self._deliver, source.function, batch)).add_done_callback(
-                        lambda _: free.release()
-                    )
-                else:
-                    free.release()
+        with ThreadPoolExecutor(source.places, queue) as pool:
+            while not self._stopping.is_set():
+                if batch := self._local.queues.receive(queue, source.batch_size, source.places, wait=0.25):
+                    pool.submit(_logging_crashes, partial(self._deliver, source.function, batch))
 
     def _deliver(self, function: str, batch: Sequence[Queued]) -> None:
         failed = {message.id for message in batch}
@@ -50,11 +48,15 @@ class Pump:
             failed = {each["itemIdentifier"] for each in reply["batchItemFailures"]}
         finally:
             self._local.queues.finish(batch, failed)
+            if function != "alerts":
+                self._has_news.set()
 
     def _tick(self) -> None:
         ticks = 0
         while not self._stopping.wait(TICK_SECONDS):
-            _logging_crashes(partial(functions.handler_of("tick"), {}, None))
+            event = {"check_alerts": self._has_news.is_set() or ticks % TICKS_BETWEEN_IDLE_CHECKS == 0}
+            self._has_news.clear()
+            _logging_crashes(partial(functions.handler_of("tick"), event, None))
             if ticks % TICKS_BETWEEN_SWEEPS == 0:
                 _logging_crashes(self._local.table.drop_expired)
                 _logging_crashes(self._local.blobs.drop_abandoned_uploads)

@@ -10,10 +10,13 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from judgestack_core.domain.jsontext import unwrap
 from judgestack_core.ports.queues import MAX_DELAY_SECONDS, MAX_MESSAGE_BYTES, Message, QueueName
 from judgestack_local.database import Database
 
 MAX_RECEIVES = 10
+MAX_PLACES_FOR_GROUP = 32
+BYTES_FOR_A_PLACE = 300_000
 _SCHEMA = """CREATE TABLE IF NOT EXISTS messages (
     id TEXT PRIMARY KEY, queue TEXT NOT NULL, grp TEXT NOT NULL, body TEXT NOT NULL,
     sent_at REAL NOT NULL, visible_at REAL NOT NULL, receives INTEGER NOT NULL
@@ -32,13 +35,18 @@ class Queued:
     receives: int = 0
 
 
+def _places_for(batch: Sequence[Queued]) -> int:
+    works = (unwrap(message.body) for message in batch if message.queue == "scoring")
+    return 1 + int(sum(work.get("size", 0) for work in works if isinstance(work, dict))) // BYTES_FOR_A_PLACE
+
+
 class SqliteQueues:
     def __init__(self, path: Path, clock: Callable[[], float] = time.time) -> None:
         self._database, self._clock = Database(path, _SCHEMA), clock
         self._changed = threading.Condition()
         self._delayed: list[tuple[float, str, Queued]] = []
         self._ready: dict[str, dict[str, deque[Queued]]] = defaultdict(dict)
-        self._batches_out: Counter[tuple[str, str]] = Counter()
+        self._held: dict[str, Counter[str]] = defaultdict(Counter)
         # Whatever was in flight when the last process ended is offered again at once.
         self._offer(self._load("receives < ? ORDER BY sent_at", MAX_RECEIVES))
 
@@ -55,31 +63,37 @@ class SqliteQueues:
         self._save(queued)
         self._offer(queued)
 
-    def receive(self, queue: QueueName, size: int, most_for_group: int, wait: float) -> list[Queued]:
-        """Messages of the group that has the fewest batches out, which is what makes the queue fair."""
+    def receive(self, queue: QueueName, size: int, places: int, wait: float) -> list[Queued]:
+        """Messages of the group that holds the fewest of the queue's `places`, which is what makes the queue fair.
+
+        A batch holds one place, or more if its traces are large. A group may take only a part of those that are free,
+        so that neither slow work nor large work leaves none for the next.
+        """
         with self._changed:
-            group = self._next_group(queue, most_for_group)
+            group = self._next_group(queue, places)
             if group is None and wait:
                 soonest = self._delayed[0][0] - self._clock() if self._delayed else wait
                 self._changed.wait(min(wait, max(soonest, 0.001)))
-                group = self._next_group(queue, most_for_group)
+                group = self._next_group(queue, places)
             if group is None:
                 return []
             waiting = self._ready[queue].pop(group)
             batch = [waiting.popleft() for _ in range(min(size, len(waiting)))]
             if waiting:
                 self._ready[queue][group] = waiting
-            self._batches_out[queue, group] += 1
+            self._held[queue][group] += _places_for(batch)
             return batch
 
-    def _next_group(self, queue: str, most_for_group: int) -> str | None:
+    def _next_group(self, queue: str, places: int) -> str | None:
         now = self._clock()
         while self._delayed and self._delayed[0][0] <= now:
             message = heapq.heappop(self._delayed)[2]
             self._ready[message.queue].setdefault(message.group, deque()).append(message)
             self._changed.notify_all()
-        group = min(self._ready[queue], key=lambda name: self._batches_out[queue, name], default=None)
-        return group if group is not None and self._batches_out[queue, group] < most_for_group else None
+        held = self._held[queue]
+        group = min(self._ready[queue], key=held.__getitem__, default=None)
+        share = min((places - held.total()) / 4, MAX_PLACES_FOR_GROUP)
+        return group if group is not None and held[group] < share else None
 
     def finish(self, batch: Sequence[Queued], failed_ids: Collection[str]) -> None:
         """Deletes what was handled. The rest comes again after a growing delay, and in the end is a dead letter."""
@@ -88,7 +102,7 @@ class SqliteQueues:
             message.receives += 1
             message.visible_at = self._clock() + min(2 ** (message.receives - 1), 300)
         with self._changed:
-            self._batches_out -= Counter({(batch[0].queue, batch[0].group): 1})
+            self._held[batch[0].queue] -= Counter({batch[0].group: _places_for(batch)})
         self._offer([message for message in failed if message.receives < MAX_RECEIVES])
         self._save(failed, [message.id for message in batch if message.id not in failed_ids])
 

@@ -1,5 +1,6 @@
 """A request and its reply, described once for the sync and the async client."""
 
+import math
 import random
 import time
 import uuid
@@ -7,7 +8,7 @@ from collections.abc import Awaitable, Callable, Generator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache, wraps
-from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, overload
+from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, TypeVar, overload
 from urllib.parse import quote
 
 import httpx
@@ -47,8 +48,13 @@ Steps = Generator[Call | float, httpx.Response, T]
 
 
 def path(template: str, *values: str) -> str:
-    # A segment of dots would be taken for a relative path.
-    return template.format(*(quote(str(value), safe="").replace(".", "%2E") or "%20" for value in values))
+    return template.format(*map(_segment, values))
+
+
+def _segment(value: str) -> str:
+    """A gateway decodes a path before it routes it, so what would then end the segment is escaped twice."""
+    escaped = quote(str(value).replace("/", "%2F").replace("?", "%3F"), safe="")
+    return escaped.replace(".", "%2E") or "%20"  # A segment of dots would be taken for a relative path.
 
 
 @cache
@@ -91,6 +97,12 @@ def _error_of(response: httpx.Response) -> errors.ApiError:
     )
 
 
+class _Setback(NamedTuple):
+    error: errors.JudgestackError
+    wait: float | None
+    """How long to wait before another try. None if there must be none."""
+
+
 class Policy:
     """Builds requests and decides on retries."""
 
@@ -119,58 +131,71 @@ class Policy:
             return stop.value  # type: ignore[no-any-return]
 
     def _attempts(self, call: Call) -> Generator[httpx.Request | float, Any, httpx.Response]:
+        """The timeout bounds all of them together, and the server is told how much of it is left."""
+        timeout = httpx.Timeout(self._timeout if call.timeout is None else call.timeout)
         request, attempt = self._request(call), 0
+        deadline = time.monotonic() + (math.inf if timeout.read is None else timeout.read)
         while True:
+            _limit(request, timeout, deadline - time.monotonic())
             outcome = yield request
             if isinstance(outcome, httpx.Response) and outcome.is_success:
                 return outcome
-            error, wait = self._assess(call, outcome)
+            if isinstance(outcome, httpx.Response):
+                error, wait = _refusal(call, outcome)
+            else:
+                error, wait = self._silence(call, outcome, timeout)
             if wait is None or attempt == self._max_retries:
                 raise error
-            yield wait + random.uniform(0.5, 1) * 0.5 * 2**attempt
+            wait += random.uniform(0.5, 1) * 0.5 * 2**attempt
+            if wait > (deadline - time.monotonic()) / 2:
+                raise error
+            yield wait
             attempt += 1
 
-    def _assess(
-        self, call: Call, outcome: httpx.Response | httpx.TransportError
-    ) -> tuple[errors.JudgestackError, float | None]:
-        """The error, and how long to wait before another try; None if there must be none."""
-        if isinstance(outcome, httpx.TransportError):
-            message = (
-                f"no reply from {self.base_url} ({type(outcome).__name__}); is the server running, "
-                "and JUDGESTACK_BASE_URL right?"
-            )
-            never_left = isinstance(outcome, httpx.ConnectError | httpx.ConnectTimeout)
-            return errors.ConnectionFailedError(message), 0 if call.repeatable or never_left else None
-        error, asked = _error_of(outcome), outcome.headers.get("retry-after", "")
-        wait = float(asked) if asked.isdecimal() else 0
-        # The server has already retried a model's failures, unless it asks for another try.
-        is_passing = isinstance(error, errors.UnavailableError) or (
-            isinstance(error, errors.EvaluationError) and wait > 0
+    def _silence(self, call: Call, cause: httpx.TransportError, timeout: httpx.Timeout) -> _Setback:
+        if isinstance(cause, httpx.ReadTimeout):
+            message = f"{self.base_url} did not answer within the timeout of {timeout.read or 0:g} s"
+            return _Setback(errors.ConnectionFailedError(message, "timeout"), 0 if call.repeatable else None)
+        message = (
+            f"no reply from {self.base_url} ({type(cause).__name__}); is the server running, "
+            "and JUDGESTACK_BASE_URL right?"
         )
-        return error, wait if is_passing and wait <= MAX_RETRY_AFTER and (
-            call.repeatable or outcome.status_code == 429
-        ) else None
+        never_left = isinstance(cause, httpx.ConnectError | httpx.ConnectTimeout)
+        return _Setback(errors.ConnectionFailedError(message), 0 if call.repeatable or never_left else None)
 
     def _request(self, call: Call) -> httpx.Request:
-        timeout = httpx.Timeout(self._timeout if call.timeout is None else call.timeout)
-        extensions = {"timeout": timeout.as_dict()}
         if not call.path.startswith("/"):  # A signed link, which must not be shown the key.
-            return httpx.Request(call.method, call.path, extensions=extensions)
+            return httpx.Request(call.method, call.path)
         headers = self._headers | ({"idempotency-key": uuid.uuid4().hex} if call.method == "POST" else {})
         query = {
             name: value.isoformat() if isinstance(value, datetime) else value
             for name, value in call.query.items()
             if value is not None
         }
+        url = httpx.URL(self.base_url + call.path)
         content = None if call.body is None else _encode(call.body)
         return httpx.Request(
-            call.method,
-            self.base_url + call.path,
-            params=query,
-            headers=headers,
-            content=content,
-            extensions=extensions,
+            call.method, url.copy_merge_params(query) if query else url, headers=headers, content=content
         )
+
+
+def _limit(request: httpx.Request, timeout: httpx.Timeout, left: float) -> None:
+    left = max(left, 0.001)
+    phases = {phase: min(seconds or math.inf, left) for phase, seconds in timeout.as_dict().items()}
+    request.extensions["timeout"] = {
+        phase: seconds if seconds < math.inf else None for phase, seconds in phases.items()
+    }
+    if left < math.inf:
+        request.headers["x-judgestack-timeout"] = f"{min(left, 1e6):.3f}"
+
+
+def _refusal(call: Call, response: httpx.Response) -> _Setback:
+    error, asked = _error_of(response), response.headers.get("retry-after", "")
+    wait = float(asked) if asked.isdecimal() else 0
+    # The server has already retried a model's failures, unless it asks for another try.
+    is_passing = isinstance(error, errors.UnavailableError) or (isinstance(error, errors.EvaluationError) and wait > 0)
+    is_safe = call.repeatable or response.status_code == 429
+    return _Setback(error, wait if is_passing and is_safe and wait <= MAX_RETRY_AFTER else None)
 
 
 def _encode(body: Any) -> bytes:

@@ -4,7 +4,7 @@ from judgestack_core.errors import JudgestackError as JudgestackError
 
 
 class ConnectionFailedError(JudgestackError):
-    """No reply came, even after retries."""
+    """No reply came, even after retries. Its code is `timeout` if the server was reached and was too slow."""
 
     code = "connection_failed"
 

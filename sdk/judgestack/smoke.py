@@ -1,11 +1,13 @@
-"""Tries what only a real deployment can show: gzip through API Gateway, the queues, S3, and each model."""
+"""Tries what only a real deployment can show: gzip and paths through API Gateway, the queues, S3, each model."""
 
 import gzip
 import json
 import os
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from urllib.parse import quote
 
 import httpx
 
@@ -13,11 +15,13 @@ from judgestack.client import Judgestack
 from judgestack.errors import JudgestackError
 
 WAIT_SECONDS = 180
+CALLERS = 3
+_PROTOBUF = "application/x-protobuf"
 _ASKED, _ANSWERED = "When does the shop open?", "It opens at 9 in the morning."
 _PROMPT = "The user said: {{user_message}}\nThe agent replied: {{agent_response}}\n"
 
 
-def run(admin: Judgestack) -> Iterator[tuple[str, str | None]]:
+def run(admin: Judgestack, *, full_size: bool) -> Iterator[tuple[str, str | None]]:
     """Yields each check's name, with its problem if it has one. What it made is deleted afterwards."""
     for check in admin.models.check():
         yield f"{check.model} gives a verdict ({check.output_mode})", check.problem
@@ -32,10 +36,15 @@ def run(admin: Judgestack) -> Iterator[tuple[str, str | None]]:
         "a classification judge answers": partial(_classify, client),
         **{
             f"gzipped OTLP as {kind} is judged": partial(_send_otlp, client, key, kind, sent)
-            for kind in ("application/x-protobuf", "application/json")
+            for kind in (_PROTOBUF, "application/octet-stream")
         },
+        "gzipped application/json is judged, or refused with its cause": partial(_send_gzipped_text, client, key, sent),
+        "ids with escapes and slashes reach their own traces": partial(_send_odd_ids, client, key, sent),
+        "the API answers several callers at once": partial(_call_at_once, client),
         "a large trace goes through blob storage": partial(_send_large, client, sent),
     }
+    if full_size:
+        checks["5,000 traces with user ids are taken in one request"] = partial(_send_most, client, judge.id)
     try:
         for name, attempt in checks.items():
             try:
@@ -62,7 +71,7 @@ def _classify(client: Judgestack) -> None:
 def _send_otlp(client: Judgestack, key: str, media_type: str, sent: list[str]) -> None:
     trace_id, span_id = os.urandom(16), os.urandom(8)
     attributes = {"gen_ai.operation.name": "chat", "gen_ai.input.messages": _ASKED, "gen_ai.output.messages": _ANSWERED}
-    if media_type.endswith("json"):
+    if media_type != _PROTOBUF:
         listed = [{"key": name, "value": {"stringValue": value}} for name, value in attributes.items()]
         span = {"traceId": trace_id.hex(), "spanId": span_id.hex(), "name": "chat", "attributes": listed}
         body = json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]}).encode()
@@ -78,6 +87,41 @@ def _send_otlp(client: Judgestack, key: str, media_type: str, sent: list[str]) -
     ).raise_for_status()
     sent.append(trace_id.hex())
     _wait_for_verdict(client, trace_id.hex())
+
+
+def _send_gzipped_text(client: Judgestack, key: str, sent: list[str]) -> None:
+    try:
+        _send_otlp(client, key, "application/json", sent)
+    except httpx.HTTPStatusError as error:
+        if "application/octet-stream" not in error.response.text:
+            raise
+
+
+def _send_odd_ids(client: Judgestack, key: str, sent: list[str]) -> None:
+    """Both as this client names them, in the query, and in the path as others will."""
+    ids = ["smoke a", "smoke%20a", "smoke/a#b"]
+    sent += client.traces.send({"id": each, "note": "no judge reads this"} for each in ids).ids
+    for trace_id in ids:
+        url = f"{client.base_url}/v1/traces/{quote(trace_id, safe='')}"
+        in_path = httpx.get(url, headers={"authorization": f"Bearer {key}"}, timeout=30).raise_for_status().json()
+        in_query = client.traces.get(trace_id)
+        if in_query is None or {in_query.id, in_path["id"]} != {trace_id}:
+            raise JudgestackError(f"asking for {trace_id!r} did not give that trace")
+
+
+def _call_at_once(client: Judgestack) -> None:
+    """Fails where the account's quota of Lambdas is used up."""
+    with ThreadPoolExecutor(CALLERS) as pool:
+        list(pool.map(lambda _: client.judges.list(), range(CALLERS)))
+
+
+def _send_most(client: Judgestack, judge_id: str) -> None:
+    client.judges.update(judge_id, evaluation_settings={"mode": "on_demand"})
+    try:
+        client.traces.send({"id": f"smoke-{n}", "input": _ASKED, "user_id": "smoke"} for n in range(5_000))
+    finally:
+        if job_id := client.traces.erase_user("smoke").job_id:
+            client.jobs.wait(job_id)
 
 
 def _field(number: int, data: bytes) -> bytes:

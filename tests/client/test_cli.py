@@ -185,7 +185,7 @@ def test_the_gate_joins_a_dataset_and_refuses_a_noisy_judge(run, served, model):
 
 
 def test_the_smoke_test_passes_and_cleans_up(run, served):
-    assert run("smoke").count("ok  ") == 5
+    assert run("smoke").count("ok  ") == 8
     assert [each.name for each in served.client.workspaces.list()] == ["default"]
 
 

@@ -2,12 +2,23 @@ import asyncio
 import pickle
 import subprocess
 import sys
+import threading
 
 import httpx
 import pytest
 
 import judgestack
-from judgestack import AsyncJudgestack, AuthenticationError, ConnectionFailedError, Judgestack, UnavailableError
+from judgestack import (
+    AsyncJudgestack,
+    AuthenticationError,
+    ConnectionFailedError,
+    EvaluationError,
+    Judgestack,
+    JudgestackError,
+    UnavailableError,
+)
+from tests.support.model import Refused
+from tests.support.process import eventually
 from tests.support.template import ADMIN_KEY
 
 
@@ -79,3 +90,17 @@ def test_the_client_and_the_command_line_load_nothing_of_the_server():
     )
     program += "; assert not {'boto3', 'aws_lambda_powertools', 'jinja2', 'jsonpath'} & set(sys.modules)"
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+def test_a_timeout_bounds_the_whole_call_on_both_sides(served, model):
+    judge, released = served.client.judges.create("n", type="binary", prompt="{{x}}"), threading.Event()
+    model.says(Refused(503))
+    with pytest.raises(EvaluationError, match="503"):
+        served.client.judges.evaluate(judge.id, {"x": "a"}, timeout=1)
+    assert len(model.calls) <= 3
+    model.script = lambda _: released.wait(30)
+    with pytest.raises(JudgestackError) as raised:
+        served.client.judges.evaluate(judge.id, {"x": "a"}, timeout=1)
+    assert raised.value.code in ("provider_timeout", "timeout")
+    eventually(lambda: len(served.client.verdicts.list(judge.id, status="failed").items) == 2, seconds=20)
+    released.set()

@@ -1,21 +1,14 @@
-import contextlib
-import zlib
+import itertools
 
 import pytest
 
 from judgestack import NotFoundError
 from judgestack_core.services.deletion import erasure
 from tests.support.model import DRAFTED, by_keyword
+from tests.support.remains import holds
+from tests.support.service import on_sqlite
 
 SECRET = "my passport number is X7731-private"
-
-
-def holds(service, text):
-    bodies = service.stored_bodies()
-    for body in list(bodies):
-        with contextlib.suppress(zlib.error):
-            bodies.append(zlib.decompress(body))
-    return any(text.encode() in body for body in bodies)
 
 
 def quoting(call):
@@ -134,3 +127,99 @@ def test_a_session_verdict_in_flight_keeps_no_deleted_text(local, model):
     model.script = lambda call: [local.client.traces.delete("a"), quoting(call)][1]
     local.client.judges.evaluate(local.judge(prompt="{{conversation}}").id, trace_id="session:s")
     assert not holds(local, SECRET)
+
+
+@pytest.mark.parametrize("owner", [{"user_id": "bob"}, {"user_id": "bob", "complete": False}, {}])
+def test_naming_an_erased_user_deletes_nobody_elses_trace(service, owner):
+    judge = service.judge()
+    service.client.traces.send([{"id": "bobs", "input": "q", "output": "a", **owner}])
+    service.client.traces.erase_user("gone")
+    sender = service.client_as(service.client.keys.create("agent", ["ingest"]).key)
+    taken = sender.traces.send([{"id": "bobs", "user_id": "gone", "timestamp": 1}])
+    service.advance(1000)
+    assert taken.rejected[0].code == "user_erased"
+    assert service.client.judges.evaluate(judge.id, trace_id="bobs").passed
+
+
+@pytest.mark.parametrize("is_joined", [True, False])
+def test_a_users_nameless_turns_and_their_id_go_with_them(service, is_joined):
+    user, turns = "ada@example.com", [{"id": "named", "user_id": "ada@example.com"}, {"id": "nameless"}]
+    service.judge(continuous=True, prompt="{{conversation}}", settings={"scope": "session"})
+    service.client.traces.send({"input": SECRET, "output": "a", "session_id": "s", **turn} for turn in turns)
+    if is_joined:
+        service.advance(901)
+    service.client.traces.erase_user(user)
+    service.advance(1000)
+    assert not holds(service, SECRET)
+    assert not holds(service, user)
+    if service.backend == "sqlite":
+        assert not any(user.encode() in path.read_bytes() for path in service.folder.glob("queues.db*"))
+
+
+def test_another_persons_turns_of_the_session_stay(local):
+    speakers = {"a1": {"user_id": "ada"}, "a2": {}, "b1": {"user_id": "ben"}, "b2": {}}
+    local.client.traces.send({"id": name, "input": "q", "session_id": "s", **who} for name, who in speakers.items())
+    local.drain()
+    local.client.traces.erase_user("ada")
+    local.advance(1000)
+    assert {each.id for each in local.client.traces.list().items} == {"b1", "b2"}
+
+
+def test_the_search_for_quotations_covers_every_judge_and_version(local):
+    early = local.judge(prompt=f"{SECRET} {{{{input}}}}")
+    for number in range(205):
+        local.client.judges.update(early.id, prompt=f"{number} {{{{input}}}}")
+    for _ in range(505):
+        local.judge()
+    late = local.judge(prompt=f"{SECRET} {{{{input}}}}")
+    local.client.traces.send([{"input": SECRET, "user_id": "ada"}])
+    quoted_by = local.client.traces.erase_user("ada").quoted_by
+    assert {(each.judge_id, each.version) for each in quoted_by} == {(early.id, 1), (late.id, 1)}
+
+
+class Killed(BaseException):
+    """Nothing catches it, as nothing catches SIGKILL."""
+
+
+@pytest.mark.parametrize("cause", ["erasure", "retention"])
+def test_a_removal_that_dies_at_any_write_is_finished_without_being_asked_again(tmp_path, model, monkeypatch, cause):
+    model.script = quoting
+    for writes_left in itertools.count(1):
+        with on_sqlite(tmp_path / str(writes_left), model.environment) as service:
+            judge = service.judge(continuous=True)
+            service.judge(continuous=True, prompt="{{conversation}}", settings={"scope": "session"})
+            service.client.traces.send([{"input": SECRET, "output": "a", "user_id": "ada", "session_id": "s"}])
+            service.advance(2 * 86_400)
+            service.configure(retention_days=int(cause == "retention"))
+            with monkeypatch.context() as patch:
+                was_killed = remove_until_killed(service, patch, cause, writes_left)
+            service.advance(4000, steps=3)
+            # An erasure that dies before it has begun gave no reply, and has removed nothing.
+            if holds(service, SECRET):
+                assert (cause, writes_left) == ("erasure", 1)
+                assert service.client.traces.list().items
+            assert service.stats(judge).scored == 1
+        if not was_killed:
+            break
+    assert writes_left > 5
+
+
+def remove_until_killed(service, patch, cause, writes_left):
+    counter = itertools.count(1)
+
+    def dying(write):
+        def write_or_die(writes):
+            result = write(writes)
+            if writes and next(counter) == writes_left:
+                raise Killed
+            return result
+
+        return write_or_die
+
+    for name in ("transact", "write_each"):
+        patch.setattr(service.table, name, dying(getattr(service.table, name)))
+    try:
+        service.client.traces.erase_user("ada") if cause == "erasure" else service.advance(1)
+    except Killed:
+        return True
+    return False

@@ -213,3 +213,4 @@ def test_optimizations_need_labels_and_apply_as_a_new_version(api, service, mode
     assert fits(run, RUN)["status"] == "success"
     assert run["optimized_accuracy"] == 1
     assert run["applied_version"] == 2
+    assert "{result." not in str(run)

@@ -40,15 +40,15 @@ def test_nearly_all_of_a_budget_is_used_before_anything_is_skipped(local):
 
 def test_traces_wait_while_others_hold_the_room_and_a_dead_holder_is_charged_its_likely_cost(service):
     judge = budgeted(service, 1)
-    budgets, day = service.stack.store.workspace(service.client.me().workspace_id).budgets, int(time.time() // DAY)
-    held = Reservation(id="rsv_dead", day=day, made_at=time.time(), worst=1_000_000, likely=6_400)
-    assert budgets.reserve(judge.id, held, 1_000_000)
+    budgets, day = service.stack.store.workspace(judge.project_id).budgets, int(time.time() // DAY)
+    held = Reservation(id="rsv_dead", day=day, made_at=time.time(), worst=10**9, likely=6_400_000)
+    assert budgets.reserve(judge.id, held, 10**9)
     service.send(good=3)
     assert service.stats(judge).pending == 3
     service.advance(170)
     assert service.stats(judge).scored == 3
     assert budgets.balance(judge.id, day).held == 0
-    assert budgets.balance(judge.id, day).spent == pytest.approx(6_400 + 3 * CALL_USD * 1e6, abs=3)
+    assert budgets.balance(judge.id, day).spent == pytest.approx(6_400_000 + 3 * CALL_USD * 1e9)
 
 
 def test_an_outage_spends_none_of_the_budget(local, model):
@@ -60,7 +60,7 @@ def test_an_outage_spends_none_of_the_budget(local, model):
     local.advance(900, steps=4)
     stats = local.stats(judge)
     assert stats.scored == 60
-    assert stats.cost_usd == pytest.approx(60 * CALL_USD, abs=60e-6)
+    assert stats.cost_usd == pytest.approx(60 * CALL_USD)
 
 
 def test_a_round_of_timeouts_leaves_the_budget_to_later_calls(local, model):

@@ -1,7 +1,10 @@
+import contextlib
 import email
 import email.policy
 import json
 import socket
+import threading
+import time
 
 import boto3
 import pytest
@@ -245,3 +248,23 @@ def test_a_judge_in_use_is_deleted_only_by_force(service, inbox):
         service.client.judges.delete(judge.id)
     service.client.judges.delete(judge.id, force=True)
     assert service.client.alerts.list() == service.client.behaviors.list() == []
+
+
+def test_a_receiver_that_drips_its_reply_is_given_up_on(local, monkeypatch):
+    monkeypatch.setattr(webhook, "TIMEOUT_SECONDS", 0.3)
+
+    def drip(listener):
+        with listener.accept()[0] as connection, contextlib.suppress(OSError):
+            for byte in b"HTTP/1.1 200 OK\r\nx-slow: " + b"." * 600:
+                connection.send(bytes([byte]))
+                time.sleep(0.05)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=drip, args=[listener], daemon=True).start()
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        alert = local.client.alerts.create(
+            name="n", judge_id=local.judge().id, condition="passed == false", webhook_url=url
+        )
+        local.client.alerts.test(alert.id)
+        local.drain()
+    assert "did not answer within" in local.client.alerts.deliveries(alert.id).items[0].error

@@ -1,3 +1,4 @@
+import asyncio
 import time
 
 import pytest
@@ -13,3 +14,20 @@ def test_the_limit_halves_once_for_a_round_of_429s_and_climbs_again():
     for _ in range(100):
         limiter.succeeded()
     assert limiter._limit == pytest.approx(138)
+
+
+def test_many_slow_lanes_leave_a_place_for_the_next():
+    async def fill():
+        limiter = ConcurrencyLimiter(256)
+        for lane in range(10):
+            for _ in range(300):
+                waiting.append(asyncio.create_task(limiter.enter(f"slow {lane}")))
+            await asyncio.sleep(0)
+        quick = asyncio.create_task(limiter.enter("quick"))
+        await asyncio.sleep(0)
+        return quick.done(), sum(task.done() for task in waiting)
+
+    waiting = []
+    has_entered, slow_in_flight = asyncio.run(fill())
+    assert has_entered
+    assert 224 <= slow_in_flight < 256

@@ -222,6 +222,7 @@ def test_an_added_endpoint_has_its_own_name_key_and_fields(local, model):
         "base_url": f"{model.url}/openai/v1/?api-version=x",
         "api_key_name": "OPENAI_API_KEY",
         "api_key_header": "api-key",
+        "headers": {"Anthropic-Workspace-Id": "wrkspc_1"},
     }
     configure(
         local,
@@ -233,6 +234,7 @@ def test_an_added_endpoint_has_its_own_name_key_and_fields(local, model):
     (call,) = model.calls
     assert call.path == "/openai/v1/chat/completions?api-version=x"
     assert call.headers["api-key"] == "sk-provider-secret"
+    assert call.headers["anthropic-workspace-id"] == "wrkspc_1"
     assert call.body["model"] == "deployment"
     assert call.body["seed"] == 1
     assert "127.0.0.1" not in local.http.get("/v1/models").text
@@ -247,6 +249,10 @@ def test_the_check_uses_the_real_parser(service, model):
 def test_defaults_keep_text_where_it_is():
     assert set(local_catalog(None, None, {"OPENAI_API_KEY": "k"}).tiers.values()) == {known.EMBEDDED_MODEL}
     assert known.bedrock_tiers("eu-west-1")["fast"] == "bedrock/eu.anthropic.claude-haiku-5-5"
+    assert known.bedrock_tiers("ap-northeast-3")["max"] == "bedrock/jp.anthropic.claude-opus-5-6"
+    assert known.bedrock_tiers("ap-southeast-2")["fast"].startswith("bedrock/au.")
+    assert known.bedrock_tiers("ca-central-1")["fast"].startswith("bedrock/ca.")
+    assert known.bedrock_tiers("ap-southeast-1") == {}
     assert known.bedrock_tiers("sa-east-1") == {}
     assert Catalog(ModelsConfig(), {}, {}).resolve("openai/gpt-6-luna").profile.extra_body == {"store": False}
 

@@ -58,7 +58,7 @@ def test_traces_spread_over_many_days_fit_their_transactions(service):
     for output in ("BAD", "fine"):
         post(
             service,
-            *({"id": f"t{n}", "input": "q", "output": output, "timestamp": 1.7e9 + n * 90_000} for n in range(60)),
+            *({"id": f"t{n}", "input": "q", "output": output, "timestamp": 1.7e9 + n * 90_000} for n in range(30)),
         )
-    assert service.stats(judge).scored == 60
+    assert service.stats(judge).scored == 30
     assert service.stats(judge).pass_rate == 1

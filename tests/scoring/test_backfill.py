@@ -1,3 +1,9 @@
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import pytest
+
+from judgestack_core.store import timeline
 from tests.support.model import Refused, by_keyword
 from tests.support.scoring import why
 
@@ -23,14 +29,96 @@ def test_a_backfill_shows_progress_and_can_be_cancelled(local, model):
     assert judge.projected_daily.traces_per_day == (450 * 24)
     assert why(local, "t0") == [("not_run", "arrived_earlier")]
     assert judge.projected_daily.cost_usd > 0
+    local.configure(concurrency=16)
     job = local.client.judges.backfill(judge.id)
-    model.script = lambda call: [len(model.calls) > 200 and local.client.jobs.cancel(job.id), by_keyword(call)][1]
+
+    def cancelled_on_the_way(call):
+        if len(model.calls) >= 150:
+            local.client.jobs.cancel(job.id)
+        return by_keyword(call)
+
+    model.script = cancelled_on_the_way
     local.advance(600, steps=3)
     job = local.client.jobs.get(job.id)
     assert job.status == "cancelled"
-    assert job.done == 200
     assert job.total == 450
-    assert local.stats(judge).scored == 400
+    assert 150 <= job.done <= 256
+    assert job.done == len(model.calls)
+    assert job.result["scored"] == job.done
+    assert job.cost_usd == pytest.approx(job.done * 16.4e-6)
+    assert local.stats(judge).scored == job.done
+
+
+def test_a_backfill_cancelled_in_an_outage_scores_nothing_afterwards(service, model):
+    service.send(good=10)
+    judge = service.judge()
+    model.says(Refused(503, headers={"retry-after": "100"}))
+    job = service.client.judges.backfill(judge.id)
+    service.drain()
+    service.client.jobs.cancel(job.id)
+    model.script, model.calls[:] = by_keyword, []
+    service.advance(600, steps=2)
+    assert model.calls == []
+    assert service.stats(judge).seen == 0
+
+
+@pytest.mark.parametrize("ending", ["failed", "skipped"])
+def test_a_backfill_that_gets_no_verdict_leaves_the_older_one_in_the_rate(service, model, ending):
+    judge = service.judge(continuous=True)
+    service.send(good=3, bad=1)
+    budget = {"daily_budget_usd": 0.00001} if ending == "skipped" else {}
+    service.client.judges.update(judge.id, prompt="New {{output}}", evaluation_settings=budget)
+    model.says("no verdict")
+    assert service.finish(service.client.judges.backfill(judge.id)).result[ending] == 4
+    assert service.stats(judge).scored == 4
+    assert service.stats(judge).pass_rate == 0.75
+    assert service.stats(judge).cost_usd == pytest.approx(len(model.calls) * 16.4e-6)
+
+
+def test_one_trace_that_the_provider_chokes_on_holds_up_no_other(local, model):
+    local.configure(concurrency=2)
+    local.send(good=40)
+    judge = local.judge()
+    choke = Refused(500, headers={"retry-after": "100"})
+    model.script = lambda call: choke if "t39" in call.prompt else by_keyword(call)
+    job = local.client.judges.backfill(judge.id)
+    local.drain()
+    assert local.client.jobs.get(job.id).done == 39
+    model.script = by_keyword
+    local.advance(101)
+    assert local.finish(job).done == 40
+
+
+def test_two_backfills_at_once_pay_for_each_trace_once(local, model):
+    local.send(good=30)
+    judge = local.judge()
+    started = [local.client.judges.backfill(judge.id) for _ in range(2)]
+    events = [local.receive("scoring", 1)[0] for _ in started]
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(partial(local.invoke, "score"), events))
+    local.advance(3)
+    assert [local.finish(job).done for job in started] == [30, 30]
+    assert len(model.calls) == 30
+
+
+def test_a_trace_deleted_while_a_backfill_judges_it_leaves_no_verdict(local, model):
+    local.send(good=1)
+    judge = local.judge()
+    model.script = lambda call: [local.client.traces.delete("t0"), by_keyword(call)][1]
+    local.finish(local.client.judges.backfill(judge.id))
+    assert local.verdicts(judge) == []
+
+
+@pytest.mark.parametrize(("counted", "tolerance"), [(20_000, 0), (2_000, 0.15), (100, 0.25)])
+def test_an_odd_date_does_not_sway_the_estimate(local, monkeypatch, counted, tolerance):
+    """With less counted, the list stands for one that is too long to count."""
+    monkeypatch.setattr(timeline, "MAX_COUNTED", counted)
+    monkeypatch.setattr(timeline, "PACE_SAMPLE", 20)
+    odd = [{"input": "q", "output": "a", "timestamp": moment} for moment in (0, 4e9)]
+    for batch in range(2):
+        local.client.traces.send({"id": f"{batch}-{n}", "input": "q", "output": "a"} for n in range(2999))
+    local.client.traces.send(odd)
+    assert local.client.judges.estimate_backfill(local.judge().id).calls == pytest.approx(6000, rel=tolerance)
 
 
 def test_a_backfill_waits_out_an_outage_and_never_goes_back_a_version(local, model):
@@ -41,7 +129,7 @@ def test_a_backfill_waits_out_an_outage_and_never_goes_back_a_version(local, mod
     job = local.client.judges.backfill(judge.id)
     local.advance(60)
     assert local.client.jobs.get(job.id).status == "running"
-    assert local.stats(judge).pending == 200
+    assert local.client.jobs.get(job.id).done == 0
     model.script, model.calls[:] = by_keyword, []
     local.advance(600, steps=2)
     local.finish(local.client.judges.backfill(judge.id, version=1))

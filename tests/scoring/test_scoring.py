@@ -1,6 +1,7 @@
 import threading
 import time
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+from functools import partial
 
 import pytest
 
@@ -63,7 +64,7 @@ def test_an_answer_to_content_that_has_since_changed_is_dropped_but_paid_for(ser
     model.script = interrupted
     post(service, {"id": "t", "input": "q", "output": "BAD"})
     assert [each.passed for each in service.verdicts(judge)] == [True]
-    assert service.stats(judge).cost_usd == pytest.approx(2 * 16.4e-6, abs=2e-6)
+    assert service.stats(judge).cost_usd == pytest.approx(2 * 16.4e-6)
 
 
 def test_a_slow_agent_is_judged_once_after_it_answers(service, model):
@@ -217,11 +218,16 @@ def test_a_deleted_judge_makes_no_more_calls_and_leaves_nothing_to_inherit(servi
 def test_calls_that_wait_their_turn_stop_when_the_judge_is_deleted(local, model):
     local.configure(concurrency=1)
     judge = local.judge(continuous=True)
-    scored = threading.Event()
-    # The first call never ends by itself, so the others can only end by being stopped.
-    model.script = lambda _: [local.client.judges.delete(judge.id), scored.wait(60)]
+    evaluations = local.stack.store.workspace(judge.project_id).evaluations
+
+    def until_the_others_are_stopped(call):
+        local.client.judges.delete(judge.id)
+        rows = partial(evaluations.live, judge.id, [f"t{n}" for n in range(25)])
+        eventually(lambda: sum(row.failure is not None for row in rows().values()) == 24)
+        return by_keyword(call)
+
+    model.script = until_the_others_are_stopped
     local.send(good=25)
-    scored.set()
     assert len(model.calls) == 1
 
 
@@ -279,3 +285,24 @@ def test_a_paid_reply_with_no_answer_is_a_failure_and_not_an_outage(local, model
     assert local.stats(judge).failures == {"unreadable_reply": 1}
     assert local.stats(judge).cost_usd is None
     assert len(model.calls) == 2
+
+
+def test_a_trace_that_comes_in_many_pieces_is_judged_at_its_first_and_once_it_is_quiet(local, model):
+    local.configure(settle_seconds=3)
+    judge = local.judge(continuous=True)
+    for piece in range(40):
+        post(local, {"id": "t", "input": "q", "output": f"so far {piece}"})
+        local.advance(1)
+    local.advance(4)
+    assert len(model.calls) == 2
+    assert "so far 39" in model.calls[1].prompt
+    assert local.stats(judge).scored == 1
+
+
+def test_a_trace_dated_in_the_future_is_in_no_range_and_not_in_health(service, model):
+    judge = service.judge(continuous=True)
+    model.says("no verdict")
+    service.send(good=5, timestamp=time.time() + 70 * 365 * 86_400)
+    assert [service.stats(judge, range=each).seen for each in ("15m", "24h", "30d", "all")] == [0, 0, 0, 5]
+    assert service.stats(judge).health.status == "idle"
+    assert service.judge(continuous=True).projected_daily.traces_per_day == 0

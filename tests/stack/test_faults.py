@@ -5,8 +5,10 @@ import random
 import resource
 import signal
 import subprocess
+import threading
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from botocore.awsrequest import AWSResponse
@@ -16,7 +18,8 @@ from judgestack_core.errors import Unavailable
 from judgestack_core.ports.table import WriteConflict
 from tests.support.model import Refused, by_keyword
 from tests.support.process import COMMAND, Served, eventually
-from tests.support.service import PROMPT
+from tests.support.remains import holds
+from tests.support.service import PROMPT, on_sqlite
 from tests.support.template import ADMIN_KEY
 
 CONTINUOUS = {"type": "binary", "prompt": PROMPT, "evaluation_settings": {"mode": "continuous"}}
@@ -108,11 +111,12 @@ def test_the_promises_hold_through_a_drill_of_faults(request, model, inbox, monk
         name="n", judge_id=judge.id, condition="passed == false", webhook_url=f"{inbox.url}/hook"
     )
     drill, service.deliveries = Drill(service, model, monkeypatch, seed), 2
-    traces = [{"id": f"t{n}", "input": f"question t{n}", "output": "BAD" if n % 4 == 0 else "fine"} for n in range(200)]
-    for start in range(0, 200, 20):
+    total = 200 if backend == "local" else 80  # moto copies the whole table for each transaction.
+    traces = [{"id": f"t{n}", "input": f"question t{n}", "output": "fine" if n % 4 else "BAD"} for n in range(total)]
+    for start in range(0, total, 20):
         until_acknowledged(lambda start=start: service.client.traces.send(traces[start : start + 20]))
         service.deliver("traces")
-        if start == 100:
+        if start == total // 2:
             until_acknowledged(lambda: service.client.judges.update(judge.id, prompt="Edited {{output}}"))
             until_acknowledged(lambda: service.client.judges.delete(doomed.id))
         service.deliver(drill.random.choice(["scoring", "alerts"]))
@@ -121,15 +125,15 @@ def test_the_promises_hold_through_a_drill_of_faults(request, model, inbox, monk
     service.advance(3600, steps=8)
 
     stats, verdicts = service.stats(judge), service.verdicts(judge, limit=500)
-    assert stats.seen == 200
-    assert stats.scored == 200
+    assert stats.seen == total
+    assert stats.scored == total
     assert stats.pass_rate == 0.75
-    assert service.client.judges.get(judge.id).run_count == 200
+    assert service.client.judges.get(judge.id).run_count == total
     assert sorted((each.trace_id, each.passed) for each in verdicts) == sorted(
         (each["id"], each["output"] == "fine") for each in traces
     )
     by_id = {headers["webhook-id"]: body for (_, headers, _), body in zip(inbox.received, inbox.bodies(), strict=True)}
-    assert sum(body["data"]["verdicts"] for body in by_id.values()) == 50
+    assert sum(body["data"]["verdicts"] for body in by_id.values()) == total / 4
     assert len(+drill.injected) >= 6
     assert backend == "local" or drill.injected["unprocessed items"]
     print(dict(drill.injected))
@@ -154,6 +158,42 @@ def test_sigkill_midway_loses_and_doubles_nothing(tmp_path, model):
     assert stats.pass_rate == 0.75
     assert len(verdicts) == 2000
     assert len(set(verdicts)) == 2000
+
+
+def test_sigkill_with_calls_in_flight_holds_up_no_budget_and_no_job(tmp_path, model):
+    released = threading.Event()
+    model.script = lambda call: released.wait(60) and by_keyword(call)
+    with Served(tmp_path / "data", model.environment) as server:
+        client, settings = server.client, {"mode": "continuous", "daily_budget_usd": 0.1}
+        live = client.judges.create("Live", **CONTINUOUS | {"evaluation_settings": settings})
+        client.traces.send({"input": f"q{n}", "output": "a"} for n in range(100))
+        later = client.judges.create("Later", type="binary", prompt="Later {{input}}")
+        job = client.judges.backfill(later.id)
+        eventually(lambda: len({"Later" in call.prompt for call in model.calls}) == 2)
+    released.set()
+    with Served(tmp_path / "data", model.environment) as server:
+        assert server.client.jobs.wait(job.id).done == 100
+        eventually(lambda: server.client.judges.stats(live.id).scored == 100)
+        assert server.client.judges.stats(later.id).scored == 100
+
+
+@pytest.mark.parametrize("cause", ["erasure", "retention"])
+def test_sigkill_during_a_removal_leaves_no_verdict_behind(tmp_path, model, cause):
+    with on_sqlite(tmp_path / "data", model.environment) as local:
+        local.clock.ahead = -3 * 86_400
+        judge = local.judge(continuous=True)
+        local.send(good=600, user_id="ada")
+    environment = model.environment | {"JUDGESTACK_RETENTION_DAYS": str(int(cause == "retention"))}
+    with ThreadPoolExecutor(1) as pool, Served(local.folder, environment) as server:
+        if cause == "erasure":
+            pool.submit(Judgestack(ADMIN_KEY, server.url, max_retries=0).traces.erase_user, "ada")
+        eventually(lambda: any(server.client.traces.get(each) is None for each in ("t0", "t300", "t599")))
+    with on_sqlite(local.folder, model.environment) as service:
+        service.configure(retention_days=int(cause == "retention"))
+        service.advance(400, steps=2)
+        assert service.client.traces.list().items == []
+        assert not holds(service, "by keyword")
+        assert service.stats(judge).scored == 600
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

@@ -82,7 +82,11 @@ def test_the_client_knows_every_code_that_a_failed_evaluation_can_have():
         CORE / "domain/evaluation/replies.py",
         CORE / "domain/judges/verdict_types.py",
     ]
-    codes = {code for path in sources for code in re.findall(r'(?:BadAnswer\(\s*|code=)"(\w+)"', path.read_text())}
+    codes = {
+        code
+        for path in sources
+        for code in re.findall(r'(?:BadAnswer\(\s*|code=|failure\(\s*)"(\w+)"', path.read_text())
+    }
     assert len(codes) > 15
     assert codes - EVALUATION_FAILURE_CODES == {"over_budget"}  # Nothing that a caller waits for has a budget.
 

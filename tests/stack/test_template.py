@@ -3,8 +3,10 @@
 import json
 import re
 
+import boto3
 import pytest
 
+from judgestack_core.providers import known
 from judgestack_core.services.context import BATCH_SECONDS, LEASE_SECONDS, REQUEST_SECONDS
 from judgestack_local import functions, openapi, queues
 from scripts import local_aws
@@ -71,3 +73,32 @@ def test_each_deadline_is_inside_the_next():
     for function, source in template.events_of("SQS"):
         queue = template.resources("AWS::SQS::Queue")[template.logical_id(source["Queue"])]
         assert queue["VisibilityTimeout"] >= 6 * template.functions()[function]["Timeout"]
+
+
+def test_by_default_a_new_accounts_ten_lambdas_leave_room_for_the_api():
+    chosen = template.template()["Parameters"]["ScoringInstances"]["Default"]
+    limits = template.template()["Mappings"]["Instances"][chosen]
+    names = [
+        source["ScalingConfig"]["MaximumConcurrency"]["Fn::FindInMap"][2] for _, source in template.events_of("SQS")
+    ]
+    assert sum(limits[name] for name in names) + len(template.events_of("Schedule")) <= 7
+
+
+def test_a_function_that_sends_to_its_own_queue_is_not_taken_for_a_loop():
+    for function, source in template.events_of("SQS"):
+        assert ("sqs:SendMessage", template.logical_id(source["Queue"])) in template.allowed(function)
+        assert template.functions()[function]["RecursiveLoop"] == "Allow"
+
+
+def test_the_template_stops_in_just_those_regions_that_have_no_default_model():
+    (rule,) = template.template()["Rules"].values()
+    allowed = rule["Assertions"][0]["Assert"]["Fn::Contains"][0]
+    regions = [*boto3.Session().get_available_regions("lambda"), "us-gov-east-1", "us-gov-west-1"]
+    assert set(allowed) == set(filter(known.bedrock_tiers, regions))
+
+
+def test_traces_with_user_ids_take_hardly_more_calls_than_those_without(aws):
+    calls = []
+    aws.hook("before-call.dynamodb", lambda model, **_: calls.append(model.name))
+    aws.client.traces.send({"input": "q", "user_id": f"user {n}"} for n in range(100))
+    assert len(calls) < 115

@@ -1,5 +1,6 @@
 """One contract for each port, held to both of its adapters."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -17,6 +18,7 @@ from judgestack_core.ports.table import (
     starting_with,
 )
 from judgestack_core.store.documents import until_written
+from judgestack_local.functions import SOURCES
 
 A, B = ("p", "a"), ("p", "b")
 
@@ -122,3 +124,35 @@ def test_blobs_are_deleted_by_folder(service):
 def test_a_backlog_in_one_group_does_not_delay_another(local):
     local.queues.send("scoring", [Message("{}", "busy")] * 50 + [Message("{}", "quiet")])
     assert {local.local.queues.receive("scoring", 5, 10, 0)[0].group for _ in range(2)} == {"busy", "quiet"}
+
+
+def take_all(local):
+    """The batches that the scoring queue hands out while none is finished."""
+    return list(iter(lambda: local.local.queues.receive("scoring", 5, SOURCES["scoring"].places, 0), []))
+
+
+def test_many_slow_groups_leave_a_place_for_the_next(local):
+    for group in range(12):
+        local.queues.send("scoring", [Message("{}", f"slow {group}")] * 200)
+        assert take_all(local)
+    local.queues.send("scoring", [Message("{}", "quick")])
+    assert "quick" in {batch[0].group for batch in take_all(local)}
+
+
+def test_only_so_many_bytes_of_traces_are_with_the_workers(local):
+    judges = [local.judge(continuous=True) for _ in range(4)]
+    local.client.traces.send([{"input": "word " * 20_000, "output": "a"}] * 20)
+    local.deliver("traces")
+    for batch in take_all(local):
+        assert json.loads(batch[0].body)["size"] > 1_900_000
+        local.queues.send("scoring", [Message(batch[0].body, batch[0].group)] * 50)
+    batches = take_all(local)
+    assert {batch[0].group for batch in batches} == {judge.id for judge in judges}
+    assert sum(json.loads(message.body)["size"] for batch in batches for message in batch) < 70_000_000
+
+
+def test_many_plain_writes_all_land(table):
+    keys = [("p", str(n)) for n in range(100)]
+    assert all(table.write_each([Put(key, b"body") for key in keys]))
+    assert all(table.write_each([Delete(key) for key in keys[40:]]))
+    assert {key: item.body for key, item in table.get_many(keys).items()} == dict.fromkeys(keys[:40], b"body")

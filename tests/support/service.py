@@ -72,7 +72,7 @@ class Service:
     def _handle(self, request):
         path, _, query = request.url.raw_path.decode().partition("?")
         event = events.http_event(request.method, path, query, request.headers.multi_items(), request.read())
-        response = self.invoke(functions.function_for(request.method, path), event)
+        response = self.invoke(functions.function_for(request.method, event["rawPath"]), event)
         self.ledger.note_request(request, response)
         headers = [*response["headers"].items(), *(("set-cookie", each) for each in response["cookies"])]
         return httpx.Response(response["statusCode"], headers=headers, content=events.body_of(response))
@@ -152,7 +152,7 @@ class LocalService(Service):
         super().__init__(self.local.stack, clock)
 
     def receive(self, queue, size):
-        batch = self.local.queues.receive(queue, size, 100, wait=0)
+        batch = self.local.queues.receive(queue, size, 10_000, wait=0)
         return events.sqs_event(batch), lambda failed: self.local.queues.finish(batch, failed)
 
     def produce(self, document):

@@ -3,6 +3,7 @@ import itertools
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from google.rpc.status_pb2 import Status
@@ -13,27 +14,33 @@ from judgestack_core.files.traces import read_traces
 from tests.support.data import DATA, needs_data
 from tests.support.process import eventually
 
+OWN_CAPTURES = Path(__file__).with_name("captures")
+"""Small exports that were written for these tests. The shared ones were recorded from the real libraries."""
+SHARED_CAPTURES = [
+    "langfuse_sdk",
+    "openinference_chat",
+    "openinference_error_429",
+    "openinference_split_gzip",
+    "openllmetry_current",
+    "openllmetry_legacy_indexed",
+    "otel_genai_default_no_content",
+    "otel_genai_latest",
+    "otel_genai_log_events",
+    "vercel_ai5_generate",
+]
 CAPTURES = [
-    *(
-        "langfuse_sdk",
-        "openinference_chat",
-        "openinference_error_429",
-        "openinference_split_gzip",
-        "openllmetry_current",
-    ),
-    *(
-        "openllmetry_legacy_indexed",
-        "otel_genai_default_no_content",
-        "otel_genai_latest",
-        "otel_genai_log_events",
-        "vercel_ai5_generate",
-    ),
+    *sorted(folder.name for folder in OWN_CAPTURES.iterdir()),
+    *(pytest.param(name, marks=needs_data) for name in SHARED_CAPTURES),
 ]
 PROTOBUF = {"content-type": "application/x-protobuf"}
 
 
+def folder_of(name):
+    return OWN_CAPTURES / name if (OWN_CAPTURES / name).is_dir() else DATA / "traces" / name
+
+
 def expected_of(name):
-    return json.loads((DATA / "traces" / name / "expected.json").read_text())
+    return json.loads((folder_of(name) / "expected.json").read_text())
 
 
 def replay(service, name, request, as_json=False):
@@ -42,7 +49,7 @@ def replay(service, name, request, as_json=False):
         if as_json
         else {key: value for key, value in request["headers"].items() if key in ("content-type", "content-encoding")}
     )
-    body = (DATA / "traces" / name / request["as_json" if as_json else "wire_body"]).read_bytes()
+    body = (folder_of(name) / request["as_json" if as_json else "wire_body"]).read_bytes()
     response = service.http.post(
         "/v1/" + request["path"].rpartition("/")[2], content=body, headers={"content-type": "application/json"} | kept
     )
@@ -59,7 +66,6 @@ def assert_variables(variables, expected):
     assert {name: variables.get(name) for name in names} == {name: expected[key] for name, key in names.items()}
 
 
-@needs_data
 @pytest.mark.parametrize("as_json", [False, True])
 @pytest.mark.parametrize("name", CAPTURES)
 def test_each_capture_gives_its_expected_values(local, name, as_json):
@@ -76,11 +82,10 @@ def test_each_capture_gives_its_expected_values(local, name, as_json):
         assert "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT" in trace.other_judges[0].reason
 
 
-@needs_data
 @pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
 def test_pieces_in_any_order_are_judged_once_after_the_root(local, model, order):
     local.configure(settle_seconds=3)
-    name, judge = "openinference_split_gzip", local.judge(continuous=True)
+    name, judge = "genai_in_three_pieces", local.judge(continuous=True)
     for position in (*order, *order):
         replay(local, name, expected_of(name)["requests"][position])
         local.advance(1)
@@ -90,9 +95,8 @@ def test_pieces_in_any_order_are_judged_once_after_the_root(local, model, order)
     assert expected_of(name)["final_answer"] in model.calls[0].prompt
 
 
-@needs_data
 def test_otlp_goes_through_sqs_and_dynamodb(aws):
-    name, judge = "otel_genai_log_events", aws.judge(continuous=True)
+    name, judge = "genai_as_log_events", aws.judge(continuous=True)
     for request in expected_of(name)["requests"]:
         replay(aws, name, request)
         aws.drain()
@@ -119,11 +123,11 @@ def test_a_fine_tuning_file_and_langfuse_exports_give_their_expected_values(loca
 
 def test_one_bad_trace_does_not_reject_its_batch(service):
     bad = ["text", {"id": "late", "timestamp": "yesterday"}, {"id": ["x"]}, {"metadata": 1}, {"id": "session:s"}]
-    response = service.http.post("/v1/traces", json={"traces": [{"id": "a/b c?", "input": "q"}, *bad, {"id": 7}]})
+    response = service.http.post("/v1/traces", json={"traces": [{"id": "a/b c#", "input": "q"}, *bad, {"id": 7}]})
     assert response.status_code == 202
-    assert response.json()["ids"] == ["a/b c?", "7"]
+    assert response.json()["ids"] == ["a/b c#", "7"]
     assert [each["index"] for each in response.json()["rejected"]] == [1, 2, 3, 4, 5]
-    assert service.client.traces.get("a/b c?").input == "q"
+    assert service.client.traces.get("a/b c#").input == "q"
 
 
 def test_a_trace_without_an_id_is_kept_each_time_unless_it_is_a_retry(local):

@@ -81,12 +81,14 @@ def delete_workspace(workspace: str) -> None:
     output.say("Deleted.")
 
 
-def smoke() -> None:
+def smoke(
+    full_size: Annotated[bool, typer.Option("--full-size", help="Also send, and erase, 5,000 traces at once.")] = False,
+) -> None:
     """Try a deployed stack end to end, in a workspace of its own. Needs the first admin key."""
     from judgestack.smoke import run
 
     failed = False
-    for name, problem in run(connect()):
+    for name, problem in run(connect(), full_size=full_size):
         output.say(f"FAILED  {name}: {problem}" if problem else f"ok      {name}")
         failed |= bool(problem)
     raise typer.Exit(int(failed))

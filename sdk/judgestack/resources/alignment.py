@@ -7,7 +7,7 @@ from typing import Any
 
 from judgestack.calls import Call, Mode, Resource, Steps, fetch, find, operation, path, send
 from judgestack.errors import JobFailedError
-from judgestack_core.api.common import JobView, Paged
+from judgestack_core.api.common import JobView, Paged, id_in_url
 from judgestack_core.api.judges import JudgeView
 from judgestack_core.api.labels import LabelsSaved, LabelView, ReviewItem, ReviewQueue
 
@@ -30,7 +30,7 @@ class Labels(Resource[Mode]):
         return send(
             Call(
                 "DELETE",
-                path("/v1/judges/{}/labels/{}", judge_id, trace_id),
+                path("/v1/judges/{}/labels/", judge_id) + id_in_url(trace_id),
                 query={"labelled_by": labelled_by},
                 repeatable=False,
             )

@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from judgestack.calls import Call, Mode, Resource, Steps, fetch, find, operation, parse, path, send
-from judgestack_core.api.common import Paged
+from judgestack_core.api.common import Paged, id_in_url
 from judgestack_core.api.datasets import Dataset, DatasetRecord, RecordsAdded
 
 
@@ -44,4 +44,4 @@ class Datasets(Resource[Mode]):
 
     @operation
     def delete_record(self, id: str, record_id: str) -> Steps[None]:
-        return send(Call("DELETE", path("/v1/datasets/{}/records/{}", id, record_id), repeatable=False))
+        return send(Call("DELETE", path("/v1/datasets/{}/records/", id) + id_in_url(record_id), repeatable=False))

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, TypedDict, Unpack
 
-from judgestack.calls import Call, Mode, Resource, Steps, fetch, find, operation, path
+from judgestack.calls import Call, Mode, Resource, Steps, fetch, find, operation
 from judgestack.resources.judges import When
-from judgestack_core.api.common import Paged
+from judgestack_core.api.common import Paged, id_in_url
 from judgestack_core.api.traces import Erased, Ingested, Replayed, TraceSummary, TraceView
 
 
@@ -34,12 +34,12 @@ class Traces(Resource[Mode]):
 
     @operation
     def get(self, id: str) -> Steps[TraceView | None]:
-        trace = yield from find(TraceView, Call("GET", path("/v1/traces/{}", id)))
+        trace = yield from find(TraceView, Call("GET", f"/v1/traces/{id_in_url(id)}"))
         return (yield from fetch(TraceView, Call("GET", trace.download_url))) if trace and trace.download_url else trace
 
     @operation
     def delete(self, id: str) -> Steps[Erased]:
-        return fetch(Erased, Call("DELETE", path("/v1/traces/{}", id), repeatable=False))
+        return fetch(Erased, Call("DELETE", f"/v1/traces/{id_in_url(id)}", repeatable=False))
 
     @operation
     def erase_user(self, user_id: str) -> Steps[Erased]:

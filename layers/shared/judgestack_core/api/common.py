@@ -1,6 +1,8 @@
 """Shapes that many routes share."""
 
+import re
 from typing import Annotated, Any, Generic, TypeVar
+from urllib.parse import urlencode
 
 from pydantic import BeforeValidator, Field
 
@@ -88,3 +90,8 @@ class CostEstimate(Record):
     output_tokens: int
     cost_usd: float | None = Field(description="Null if the model's price is unknown.")
     exact_count: bool = Field(True, description="False if the calls were projected from a sample.")
+
+
+def id_in_url(chosen: str) -> str:
+    """The end of a URL that names a trace or a record. Gateways and browsers rewrite any but a plain id in a path."""
+    return chosen if re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.:@-]*", chosen) else f"-?{urlencode({'id': chosen})}"

@@ -119,7 +119,7 @@ class JudgeView(JudgeVersionView):
     project_id: str
     created_at: Moment
     run_count: int
-    total_cost_usd: float
+    total_cost_usd: float | None = Field(description="Null if the cost of any call is unknown.")
     alignment: float | None
     alignment_status: AlignmentStatus
     versions: list[JudgeVersionView] = Field([], description="The latest, oldest first. Lists leave them out.")

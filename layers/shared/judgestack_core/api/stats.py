@@ -29,7 +29,7 @@ class Figures(Record):
     mean: float | None = None
     interval: Interval | None = Field(None, description="95%, around `pass_rate` or `mean`.")
     categories: dict[str, int] | None = None
-    cost_usd: float | None = Field(description="Null if the price of any call is unknown.")
+    cost_usd: float | None = Field(description="Null if the cost of any call is unknown.")
 
 
 class Point(Figures):

@@ -7,7 +7,8 @@ from typing import Any
 
 from botocore.exceptions import ClientError
 
-from judgestack_core.aws.clients import Clients, error_code, translated
+from judgestack_core.aws.clients import PARALLEL_CALLS, Clients, error_code, translated
+from judgestack_core.domain.paging import chunks
 from judgestack_core.errors import Unavailable
 from judgestack_core.ports.table import (
     ABSENT,
@@ -27,6 +28,7 @@ from judgestack_core.ports.table import (
 INDEX = "timeline"
 COUNTER_PREFIX = "c:"
 MAX_KEYS_PER_GET = 100
+MAX_WRITES_PER_BATCH = 25
 MAX_TRIES = 8
 _WORTH_RETRYING = {"ConditionalCheckFailed", "TransactionConflict", "ThrottlingError", "ProvisionedThroughputExceeded"}
 
@@ -108,7 +110,28 @@ class DynamoTable:
                 raise
 
     def write_each(self, writes: Sequence[Put | Delete]) -> list[bool]:
-        return self._clients.in_parallel(self._write_one, writes)
+        # A batch takes no conditions.
+        if len(writes) <= PARALLEL_CALLS or any(write.expect is not None for write in writes):
+            return self._clients.in_parallel(self._write_one, writes)
+        with translated("DynamoDB"):
+            self._clients.in_parallel(self._write_batch, chunks(writes, MAX_WRITES_PER_BATCH))
+        return [True] * len(writes)
+
+    def _write_batch(self, writes: Sequence[Put | Delete]) -> None:
+        listed = [
+            {"PutRequest": {"Item": _attributes(write)}}
+            if isinstance(write, Put)
+            else {"DeleteRequest": {"Key": _key(write.key)}}
+            for write in writes
+        ]
+        request = {self._name: listed}
+        for tries in range(MAX_TRIES):
+            if not (
+                request := self._clients["dynamodb"].batch_write_item(RequestItems=request).get("UnprocessedItems")
+            ):
+                return
+            _back_off(tries)
+        raise _throttled()
 
     def _write_one(self, write: Put | Delete) -> bool:
         client = self._clients["dynamodb"]

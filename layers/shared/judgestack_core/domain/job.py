@@ -22,19 +22,37 @@ class Job(Record):
     done: int = 0
     total: int | None = None
     cost_usd: float | None = None
-    """None once the price of any call is unknown."""
+    """None once the cost of any call is unknown."""
     error: str | None = None
     plan: dict[str, Any]
     """What the job is to do and how far it has come, in a model of its kind's own."""
     result: dict[str, Any] | None = None
     leased_at: float | None = None
     waiting_since: float | None = None
+    crashes: int = 0
+    """How many steps in a row have broken off with nothing done."""
+    paid_calls: dict[str, int] = {}
+    """For each prompt that is to be tried again, by its digest: how many calls may have been charged."""
     round: int = 0
     """Raised when a job that is kept for a purpose is asked to start over."""
 
     @property
     def is_over(self) -> bool:
         return self.status not in ("pending", "running")
+
+    def with_progress_of(self, running: "Job") -> "Job | None":
+        """This stored job with what a step of it has done and spent since. None if that changes nothing."""
+        progress: dict[str, Any] = {"done": running.done, "cost_usd": running.cost_usd}
+        if self.kind == "backfill":  # Its result is counts, where that of other kinds is no use until it is whole.
+            progress["result"] = running.result
+        updated = self.model_copy(update=progress)
+        return updated if self.round == running.round and updated != self else None
+
+    def note_paid_calls(self, prompt_digest: str, count: int | None) -> None:
+        if count:
+            self.paid_calls[prompt_digest] = count
+        else:
+            self.paid_calls.pop(prompt_digest, None)
 
     def spend(self, *costs_usd: float | None) -> None:
         for cost in costs_usd:

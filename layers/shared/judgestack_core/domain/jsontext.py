@@ -2,6 +2,8 @@
 
 import json
 import math
+import re
+from itertools import accumulate
 from typing import Any
 
 import pydantic_core
@@ -9,16 +11,31 @@ import pydantic_core
 from judgestack_core.domain import limits
 from judgestack_core.errors import Malformed, TooLarge
 
+_ALL_BUT_MARKS = bytes(set(range(256)) - set(b'",[{'))
 _TOO_DEEP = f"JSON is nested more than {limits.JSON_DEPTH} levels deep, which is the limit"
 
 
 def load(data: bytes | str) -> Any:
+    if len(data) > 2 * limits.JSON_VALUES:
+        _check_count(data.encode(errors="replace") if isinstance(data, str) else data)
     try:
         value = pydantic_core.from_json(data, allow_inf_nan=False)
     except (ValueError, TypeError):
         value = _load_loosely(data)
     _check_depth(value)
     return value
+
+
+def _check_count(data: bytes) -> None:
+    """Refuses JSON before it is built, since `{},` takes three bytes as text and seventy in memory."""
+    if data.count(b",") + data.count(b"[") + data.count(b"{") <= limits.JSON_VALUES:
+        return
+    # Some of those marks may be text inside strings.
+    unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = unescaped.translate(None, _ALL_BUT_MARKS).replace(b'""', b"")
+    outside = (len(found[1]) for found in re.finditer(rb'([^"]*)(?:"[^"]*"?)?', marks))
+    if any(total > limits.JSON_VALUES for total in accumulate(outside)):
+        raise TooLarge(f"JSON has more than {limits.JSON_VALUES:,} values, which is the limit", "too_many_values")
 
 
 def _load_loosely(data: bytes | str) -> Any:

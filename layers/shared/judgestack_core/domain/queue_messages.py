@@ -1,10 +1,16 @@
 """The messages that the functions send each other. They carry ids, never text."""
 
+from collections.abc import Iterable
 from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
 from judgestack_core.domain.base import Record
+from judgestack_core.domain.evaluation.evaluation import Evaluation
+
+TRACES_PER_MESSAGE = 25
+BYTES_PER_MESSAGE = 2_000_000
+"""Keeps a batch of large traces within a function's memory."""
 
 
 class Work(Record):
@@ -27,6 +33,23 @@ class Score(Work):
     judgestack: Literal["score"] = "score"
     judge_id: str
     trace_ids: list[str]
+    size: int = 0
+    """The traces' bytes."""
+
+    @classmethod
+    def for_rows(cls, workspace_id: str, pending: Iterable[Evaluation]) -> list["Score"]:
+        """The messages for pending rows of one judge."""
+        messages: list[Score] = []
+        for row in pending:
+            if not messages or messages[-1].is_full:
+                messages.append(cls(workspace_id=workspace_id, judge_id=row.judge_id, trace_ids=[]))
+            messages[-1].trace_ids.append(row.trace_id or "")
+            messages[-1].size += row.trace_size or 0
+        return messages
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.trace_ids) >= TRACES_PER_MESSAGE or self.size > BYTES_PER_MESSAGE
 
     @property
     def group(self) -> str:
@@ -79,6 +102,10 @@ class Deliver(Work):
     judgestack: Literal["deliver"] = "deliver"
     alert_id: str
     delivery_id: str
+
+    @property
+    def group(self) -> str:
+        return self.alert_id
 
 
 class Envelope(Record):

@@ -8,6 +8,8 @@ from pydantic import BeforeValidator, PlainSerializer, WithJsonSchema
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
 _UNITS = {"s": 1, "m": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY}
+CLOCK_SKEW = MINUTE
+"""How far ahead of ours a sender's clock may be."""
 END_OF_TIME = 9_999_999_999
 """In the year 2286: the last moment whose sort key has ten digits."""
 

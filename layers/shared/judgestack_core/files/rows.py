@@ -44,9 +44,12 @@ def read_rows(file: IO[bytes], known_columns: Collection[str], required: Collect
             raise Malformed("the file starts with a comment or a Markdown fence; keep only the data", "not_only_data")
         if not re.match(r'\{|\[\s*[{\]"\[\d]', start):
             yield from _csv_rows(text, known_columns, required or known_columns)
-        elif start.startswith("[") or _WRAPPER.match(start) or not _is_one_line(start):
-            wrapper = _WRAPPER.match(start)
-            yield from _json_rows(text, "item" if start.startswith("[") else f"{wrapper[1]}.item" if wrapper else "")
+        elif start.startswith("["):
+            yield from _json_rows(text, "item")
+        elif wrapper := _WRAPPER.match(start):
+            yield from _json_rows(text, f"{wrapper[1]}.item")
+        elif not _is_one_line(start):
+            yield from _json_rows(text, "")
         else:
             yield from _json_lines(text)
     except UnicodeDecodeError:

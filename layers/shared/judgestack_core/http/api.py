@@ -9,7 +9,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, TypeVar
-from urllib.parse import unquote
 
 from judgestack_core import telemetry, wiring
 from judgestack_core.domain import jsontext, limits
@@ -36,6 +35,11 @@ class Route:
     access: Access
     endpoint: Callable[..., Any]
     status: int = 200
+
+    @property
+    def takes_id_in_query(self) -> bool:
+        """An id that users choose may be `-` in the path and `id` in the query, where no gateway can alter it."""
+        return self.path.endswith("_id+}")
 
 
 def pattern_of(path: str) -> re.Pattern[str]:
@@ -87,7 +91,9 @@ class Api:
         """The first route that fits. Its path's values are put in the request."""
         for pattern, route in self._patterns:
             if route.method == request.method and (found := pattern.match(request.path)):
-                request.parameters = {name: unquote(value) for name, value in found.groupdict().items()}
+                request.parameters = found.groupdict()
+                if route.takes_id_in_query and found[found.re.groups] == "-" and "id" in request.query:
+                    request.parameters[found.lastgroup or ""] = request.query.pop("id")
                 return route
         return None
 
@@ -129,6 +135,7 @@ class Api:
         context = None
         if route.access != "public":
             context = self.authorize(request, None if route.access == "any" else route.access)
+            context.caller_deadline = request.deadline
         readers: dict[str, Callable[[], Any]] = {
             "context": lambda: context,
             "request": lambda: request,

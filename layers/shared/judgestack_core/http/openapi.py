@@ -81,12 +81,13 @@ def _parameters(route: Route) -> list[dict[str, Any]]:
         {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
         for name in re.findall(r"\{(\w+)", route.path)
     ]
+    if route.takes_id_in_query:
+        described = "With `-` in the path: an id that a path cannot carry, such as one with a question mark."
+        listed.append({"name": "id", "in": "query", "description": described, "schema": {"type": "string"}})
     if query := route.endpoint.__annotations__.get("query"):
         schema = query.model_json_schema()
         for name, field in schema["properties"].items():
             given = next(each for each in field.pop("anyOf", [{}]) if each.get("type") != "null")
-            described = {key: value for key, value in (field | given).items() if value is not None and key != "title"}
-            listed.append(
-                {"name": name, "in": "query", "required": name in schema.get("required", ()), "schema": described}
-            )
+            kept = {key: value for key, value in (field | given).items() if value is not None and key != "title"}
+            listed.append({"name": name, "in": "query", "required": name in schema.get("required", ()), "schema": kept})
     return listed

@@ -1,6 +1,9 @@
 """One HTTP request, read from API Gateway's event."""
 
 import base64
+import math
+import re
+import time
 import zlib
 from functools import cached_property
 from typing import Any
@@ -15,6 +18,7 @@ from judgestack_core.services.context import Stack
 from judgestack_core.services.idempotency import Retry
 
 GZIP_MAGIC = b"\x1f\x8b"
+_GZIP_READ_AS_TEXT = tuple(f"\x1f{second}\x08".encode() for second in "\ufffd\x8b?")
 
 
 class Request:
@@ -22,8 +26,9 @@ class Request:
         self.event, self.stack = event, stack
         self.method: str = event["requestContext"]["http"]["method"]
         self.path: str = event["rawPath"]
+        """API Gateway has decoded it, whatever its name says, and has cut it at any question mark."""
         self.headers: dict[str, str] = {name.lower(): value for name, value in (event.get("headers") or {}).items()}
-        self.query: dict[str, str] = event.get("queryStringParameters") or {}
+        self.query: dict[str, str] = dict(event.get("queryStringParameters") or {})
         self.parameters: dict[str, str] = {}
         """The values in the route's path."""
 
@@ -36,6 +41,16 @@ class Request:
     @property
     def workspace(self) -> str | None:
         return self.headers.get("x-judgestack-workspace") or self.headers.get("x-polarity-workspace")
+
+    @cached_property
+    def deadline(self) -> float:
+        """A little before the caller stops waiting, if it has said when, on the monotonic clock."""
+        seconds = self.headers.get("x-judgestack-timeout")
+        if seconds is None:
+            return math.inf
+        if not re.fullmatch(r"[0-9]{1,9}(\.[0-9]{1,9})?", seconds):
+            raise Malformed("X-Judgestack-Timeout must be a number of seconds")
+        return time.monotonic() + float(seconds) - min(float(seconds) / 5, 1)
 
     def absolute(self, url: str) -> str:
         """Completes a path with the name by which this server was reached."""
@@ -55,6 +70,12 @@ class Request:
         encoding = self.headers.get("content-encoding", "identity").lower()
         if encoding not in ("identity", "gzip", "deflate"):
             raise UnsupportedMedia(f"Content-Encoding {encoding[:40]!r} is not supported; use gzip")
+        if data.startswith(_GZIP_READ_AS_TEXT):
+            raise UnsupportedMedia(
+                "API Gateway took this gzipped body for text, and has spoiled it; "
+                "send it with Content-Type: application/octet-stream, as protobuf, or without gzip",
+                "gzip_as_text",
+            )
         # Going by the bytes, not the header, works whether or not a gateway has already inflated them.
         return _inflate(data) if data.startswith(GZIP_MAGIC) or encoding == "deflate" else data
 

@@ -1,5 +1,6 @@
 """Posts to an address that a user gave, without letting it lead into the operator's own network."""
 
+import asyncio
 import base64
 import hmac
 import ipaddress
@@ -13,6 +14,8 @@ from judgestack_core.errors import Invalid, Unavailable
 
 if TYPE_CHECKING:
     import ssl
+
+    import httpx
 
 TIMEOUT_SECONDS = 10
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
@@ -80,25 +83,31 @@ def post(url: str, body: bytes, headers: dict[str, str], *, allow_private: bool)
         "user-agent": "judgestack",
         **headers,
     }
-    problem = "no address"
-    # Connecting to the address that was checked leaves no second lookup to answer differently.
-    for address in addresses[:2]:
-        try:
-            with (
-                httpx.Client(verify=_tls(), timeout=TIMEOUT_SECONDS, trust_env=False) as client,
-                client.stream(
-                    "POST",
-                    target.copy_with(host=address),
-                    content=body,
-                    headers=headers,
-                    extensions={"sni_hostname": host},
-                ) as response,
-            ):
-                return _check_status(response.status_code)
-        except httpx.HTTPError as error:
-            problem = type(error).__name__
-            if not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
-                break
+    _check_status(asyncio.run(_status_from(target, addresses[:2], body, headers)))
+
+
+async def _status_from(target: "httpx.URL", addresses: list[str], body: bytes, headers: dict[str, str]) -> int:
+    """Asynchronous for the sake of one deadline on it all. httpx's own timeouts start again with every byte."""
+    import httpx
+
+    problem, extensions = "no address", {"sni_hostname": target.raw_host.decode()}
+    timeout = httpx.Timeout(None, connect=TIMEOUT_SECONDS / 2)
+    async with httpx.AsyncClient(verify=_tls(), timeout=timeout, trust_env=False) as client:
+        # Connecting to the address that was checked leaves no second lookup to answer differently.
+        for address in addresses:
+            url = target.copy_with(host=address)
+            try:
+                async with (
+                    asyncio.timeout(TIMEOUT_SECONDS),
+                    client.stream("POST", url, content=body, headers=headers, extensions=extensions) as response,
+                ):
+                    return response.status_code
+            except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+                problem = type(error).__name__
+            except TimeoutError:
+                raise Unavailable(f"the receiver did not answer within {TIMEOUT_SECONDS} s") from None
+            except httpx.HTTPError as error:
+                raise Unavailable(f"the request failed ({type(error).__name__})") from None
     raise Unavailable(f"the request failed ({problem})")
 
 

@@ -6,14 +6,12 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Generic, TypeVar
 
-from judgestack_core.domain.evaluation.verdict import Failure
-from judgestack_core.providers.request import ModelRequest, Outcome
+from judgestack_core.providers.request import CANCELLED, ModelRequest, Outcome
 
 if TYPE_CHECKING:
     from judgestack_core.providers.call import ModelCall
 
 COLLECT_SECONDS = 0.5
-CANCELLED = Failure(code="cancelled", message="the call was stopped", remedy="retry", retry_after=0)
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
@@ -31,7 +29,7 @@ class Batch(Generic[K, T]):
         """The keys whose outcomes have not been collected."""
         self._finished: dict[K, Outcome[T] | BaseException] = {}
         self._changed = threading.Condition()
-        self._tasks: dict[K, asyncio.Task[Outcome[T]]] = {}
+        self._tasks: dict[K, tuple[ModelCall[T], asyncio.Task[Outcome[T]]]] = {}
 
     def start(self, requests: Mapping[K, ModelRequest[T]]) -> None:
         for request in requests.values():
@@ -53,10 +51,10 @@ class Batch(Generic[K, T]):
             outcomes[key] = outcome
         return outcomes
 
-    def cancel(self, keys: Iterable[K]) -> None:
-        """Their outcomes ask for a retry."""
+    def cancel(self, keys: Iterable[K], *, abandon: bool = False) -> None:
+        """Their outcomes ask for a retry. A call in flight is left to finish, unless it is abandoned."""
         if listed := list(keys):
-            self._loop.call_soon_threadsafe(self._cancel_tasks, listed)
+            self._loop.call_soon_threadsafe(self._cancel_tasks, listed, abandon)
 
     def _is_all_in(self) -> bool:
         return 0 < len(self._finished) == len(self.unfinished)
@@ -64,14 +62,18 @@ class Batch(Generic[K, T]):
     def _create_tasks(self, requests: dict[K, ModelRequest[T]]) -> None:
         for key, request in requests.items():
             if call := self._call_for(request):
-                self._tasks[key] = self._loop.create_task(call.run())
-                self._tasks[key].add_done_callback(partial(self._end_task, key, call))
+                task = self._loop.create_task(call.run())
+                task.add_done_callback(partial(self._end_task, key, call))
+                self._tasks[key] = call, task
             else:
                 self._hand_over(key, Outcome.without_a_call(CANCELLED))
 
-    def _cancel_tasks(self, keys: list[K]) -> None:
+    def _cancel_tasks(self, keys: list[K], abandon: bool) -> None:
         for key in self._tasks.keys() & keys:
-            self._tasks[key].cancel()
+            call, task = self._tasks[key]
+            call.stop()
+            if abandon or not call.in_flight:
+                task.cancel()
 
     def _end_task(self, key: K, call: "ModelCall[T]", task: asyncio.Task[Outcome[T]]) -> None:
         del self._tasks[key]

@@ -8,13 +8,21 @@ from typing import Any, Generic, TypeVar
 
 from judgestack_core.domain.evaluation.verdict import Failure, Receipt, Usage
 from judgestack_core.domain.judges.verdict_types import BadAnswer
+from judgestack_core.providers.breaker import Breaker
 from judgestack_core.providers.config import Profile
-from judgestack_core.providers.connection import Address, Connections
+from judgestack_core.providers.connection import MAX_REPLY_BYTES, Address, Connections
 from judgestack_core.providers.failures import REJECTED
 from judgestack_core.providers.limiter import ConcurrencyLimiter
 from judgestack_core.providers.negotiation import concede, setting_rejected
-from judgestack_core.providers.request import LARGER_ALLOWANCE, MAX_QUOTED_REPLY, ModelRequest, Outcome
-from judgestack_core.providers.wire import Chat, Reply
+from judgestack_core.providers.request import (
+    CANCELLED,
+    LARGER_ALLOWANCE,
+    MAX_PAID_CALLS,
+    MAX_QUOTED_REPLY,
+    ModelRequest,
+    Outcome,
+)
+from judgestack_core.providers.wire import Breakdown, Chat, Reply, Turn
 
 MAX_RETRIES = 3
 MAX_RAW_REPLY = 2_000
@@ -33,28 +41,25 @@ class ModelCall(Generic[T]):
         request: ModelRequest[T],
         connections: Connections,
         limiters: Sequence[ConcurrencyLimiter],
+        breaker: Breaker,
         deadline: float,
         mark: str,
     ) -> None:
-        self._request, self._connections, self._limiters, self._deadline = request, connections, limiters, deadline
-        self._model = model = request.model
-        response_format = request.response_format
-        examples = response_format.examples if model.profile.worked_examples else ()
-        turns: list[Any] = [turn for asked, said in examples for turn in (("user", asked), ("assistant", said))]
-        # No gateway stands before the embedded model, and a random mark would sway so small a model's verdicts.
-        signature = "" if model.is_embedded else f"\n[{mark}]"
-        turns.append(("user", f"{request.text}\n{signature}\n{response_format.closing}"))
-        self._chat = Chat(response_format.instructions + signature, turns, response_format.schema)
+        self._request, self._connections, self._limiters, self._breaker = request, connections, limiters, breaker
+        self._model, self._deadline, self._mark = request.model, deadline, mark
         self._overrides: dict[str, Any] = {} if request.temperature is None else {"temperature": request.temperature}
         if request.output_tokens:
             self._overrides["max_output_tokens"] = request.output_tokens
         self._concessions: dict[str, Any] = {}
         self._notes: list[str] = []
-        self._replies: list[Reply] = []
+        self._correction: list[Turn] = []
+        self._answered_as: str | None = None
+        self._usages: list[Usage | None] = []
+        """One for each call that may have been charged. None where the provider did not say."""
         self._calls = self._retries = 0
         self._seconds = 0.0
-        self._abandoned = 0
-        self._in_flight = False
+        self._is_stopped = False
+        self.in_flight = False
 
     async def run(self) -> Outcome[T]:
         address = self._refuse_early() or await self._locate()
@@ -70,12 +75,31 @@ class ModelCall(Generic[T]):
             try:
                 return self.outcome(self._read(reply), None)
             except BadAnswer as problem:
-                if len(self._replies) > 1 or reply.stop in ("refusal", "context"):
+                if self._correction or self._is_spent or reply.stop in ("refusal", "context", "oversized"):
                     raw = reply.text[:MAX_RAW_REPLY]
                     return self.outcome(None, Failure(code=problem.code, message=str(problem)[:500], raw_reply=raw))
                 if not self._request.may_correct:
                     return self.outcome(None, NO_SECOND_CALL)
                 self._ask_again(reply, problem)
+
+    def stop(self) -> None:
+        """Makes no further call. One in flight is paid for, so it may finish."""
+        self._is_stopped = True
+
+    @property
+    def _is_spent(self) -> bool:
+        return self._request.paid_calls + len(self._usages) >= MAX_PAID_CALLS
+
+    def _chat(self) -> Chat:
+        """Built for each call, so that a request which waits its turn holds no second copy of its text."""
+        response_format = self._request.response_format
+        turns: list[Turn] = []
+        for asked, said in response_format.examples if self._model.profile.worked_examples else ():
+            turns += [("user", asked), ("assistant", said)]
+        # No gateway stands before the embedded model, and a random mark would sway so small a model's verdicts.
+        signature = "" if self._model.is_embedded else f"\n[{self._mark}]"
+        turns.append(("user", f"{self._request.text}\n{signature}\n{response_format.closing}"))
+        return Chat(response_format.instructions + signature, turns + self._correction, response_format.schema)
 
     @property
     def _profile(self) -> Profile:
@@ -106,33 +130,39 @@ class ModelCall(Generic[T]):
             return Failure(code="model_loading", message=message, remedy="retry", retry_after=10)
 
     async def _call(self, address: Address) -> Reply | Failure:
-        lane, model_limiter = self._request.lane, self._limiters[0]
         entered: list[ConcurrencyLimiter] = []
         try:
-            if busy := await self._wait_for_turn(entered):
-                return busy
+            failure = CANCELLED if self._is_stopped else await self._wait_for_turn(entered)
+            if self._request.is_queued:
+                failure = failure or self._breaker.refusal(self._request.key)
+            if failure:
+                return failure
             started = time.monotonic()
-            allowed = min(self._model.profile.timeout_seconds, self._deadline - started)
-            self._calls += 1
-            self._in_flight = True
-            try:
-                async with asyncio.timeout(allowed):
-                    reply = await self._connections.exchange(self._model, address, self._profile, self._chat)
-            except TimeoutError:
-                self._abandoned += 1
-                reply = Failure(code="provider_timeout", message=f"no reply came in {allowed:.0f} s", remedy="retry")
-            self._in_flight = False
+            reply = await self._exchange(address, min(self._model.profile.timeout_seconds, self._deadline - started))
             self._seconds += time.monotonic() - started
+            self._breaker.note(self._request.key, None if isinstance(reply, Reply) else reply)
             if isinstance(reply, Reply):
-                model_limiter.succeeded()
+                self._limiters[0].succeeded()
             elif reply.code == "rate_limited":
-                model_limiter.throttled(started, reply.retry_after)
-            elif reply.code == "connection_lost":
-                self._abandoned += 1
+                self._limiters[0].throttled(started, reply.retry_after)
             return reply
         finally:
             for limiter in entered:
-                limiter.leave(lane)
+                limiter.leave(self._request.lane)
+
+    async def _exchange(self, address: Address, seconds: float) -> Reply | Failure:
+        self._calls += 1
+        self.in_flight = True
+        try:
+            async with asyncio.timeout(seconds):
+                result = await self._connections.exchange(self._model, address, self._profile, self._chat())
+        except TimeoutError:
+            message = f"no reply came in {round(seconds, 1):g} s"
+            result = Breakdown(Failure(code="provider_timeout", message=message, remedy="retry"))
+        self.in_flight = False
+        if not isinstance(result, Failure):
+            self._usages.append(result.usage)
+        return result.failure if isinstance(result, Breakdown) else result
 
     async def _wait_for_turn(self, entered: list[ConcurrencyLimiter]) -> Failure | None:
         """A call starts only while there is time for it to finish."""
@@ -162,12 +192,10 @@ class ModelCall(Generic[T]):
             self._concessions[step.field] = step.value
             self._notes.append(step.note)
             return None
-        # A call that timed out may still be charged, so repeating it is the caller's decision.
-        if (
-            failure.remedy != "retry"
-            or failure.code in ("provider_timeout", "model_busy")
-            or self._retries == MAX_RETRIES
-        ):
+        # A call that broke down may still be charged, so repeating it more than once is the caller's decision.
+        is_costly = failure.code == "provider_timeout" or len(self._usages) > 1 or self._is_spent
+        is_pointless = failure.code in ("model_busy", "cancelled") or self._breaker.is_open
+        if failure.remedy != "retry" or is_costly or is_pointless or self._retries == MAX_RETRIES:
             return failure
         delay = (failure.retry_after or 0) + random.uniform(0.5, 1) * 0.25 * 2**self._retries
         if delay > (self._deadline - time.monotonic()) / 2:
@@ -177,7 +205,7 @@ class ModelCall(Generic[T]):
         return None
 
     def _remember(self, reply: Reply) -> None:
-        self._replies.append(reply)
+        self._answered_as = reply.model[:200] if isinstance(reply.model, str) else None
         if self._concessions:
             self._model.profile = self._model.profile.model_copy(update=self._concessions)
             self._model.adjustments = tuple(dict.fromkeys([*self._model.adjustments, *self._notes]))
@@ -194,6 +222,8 @@ class ModelCall(Generic[T]):
                 )
             case "malformed":
                 raise BadAnswer("unreadable_reply", "the provider says that the reply is not in the form asked for")
+            case "oversized":
+                raise BadAnswer("unreadable_reply", f"the reply is larger than {MAX_REPLY_BYTES:,} bytes")
         return self._request.read(reply.text)
 
     def _ask_again(self, reply: Reply, problem: BadAnswer) -> None:
@@ -201,22 +231,25 @@ class ModelCall(Generic[T]):
             self._overrides["max_output_tokens"] = self._profile.max_output_tokens * LARGER_ALLOWANCE
         said = reply.text[:MAX_QUOTED_REPLY].strip() or "(nothing)"
         correction = f"That cannot be used: {str(problem)[:500]}. Reply with your own answer, as one short JSON object."
-        self._chat = self._chat._replace(turns=[*self._chat.turns, ("assistant", said), ("user", correction)])
+        self._correction = [("assistant", said), ("user", correction)]
 
     def outcome(self, result: T | None, failure: Failure | None) -> Outcome[T]:
-        usages = [reply.usage for reply in self._replies if reply.usage]
-        unmetered = len(self._replies) - len(usages) + self._abandoned + self._in_flight
+        if failure and failure.remedy != "fail" and self._is_spent:
+            message = f"{failure.message}; given up after {MAX_PAID_CALLS} calls that may each have been charged"
+            failure = Failure(code=failure.code, message=message)
+        usages = [usage for usage in self._usages if usage]
+        paid = len(self._usages) + self.in_flight
+        unmetered = paid - len(usages)
         cost = self._model.cost
         metered_usd = round(sum(map(cost, usages)), 10) if cost else 0
         is_cost_known = not unmetered and (cost is not None or not usages)
-        answered_as = self._replies[-1].model if self._replies else None
         receipt = Receipt(
             model=self._model.reference,
-            answered_by=answered_as[:200] if isinstance(answered_as, str) else None,
+            answered_by=self._answered_as,
             usage=sum(usages[1:], usages[0]) if usages else Usage(),
             calls=self._calls,
             latency_ms=round(self._seconds * 1000),
             cost_usd=metered_usd if is_cost_known else None,
             adjustments=list(self._model.adjustments) or None,
         )
-        return Outcome(result, failure, receipt, metered_usd, unmetered)
+        return Outcome(result, failure, receipt, metered_usd, unmetered, self._request.paid_calls + paid)

@@ -72,7 +72,11 @@ class Catalog:
     def _build(self, reference: str) -> Model:
         provider, _, name = reference.partition("/")
         if reference in TIERS:
-            raise Invalid(f"model: the operator has set no model for the tier '{reference}'", "unknown_model")
+            raise Invalid(
+                f"model: the tier '{reference}' has no model, since Claude has no Bedrock profile that keeps text in "
+                f"this Region's geography; the operator must set the stack's {reference.capitalize()}Model",
+                "unknown_model",
+            )
         # Callers may not make the server download a repository or open a file of their choosing.
         if provider == "local" and reference not in self.configured:
             raise Invalid(f"model: {reference!r} is not one of the operator's local models", "unknown_model")

@@ -1,6 +1,6 @@
 """What the operator can say about endpoints and models. docs/models.md explains each field."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -8,6 +8,8 @@ from judgestack_core.domain.base import Input
 from judgestack_core.domain.evaluation.verdict import Usage
 
 OutputMode = Literal["schema", "tool", "prompt"]
+HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
+HeaderValue = Annotated[str, Field(pattern=r"^[ -~]*$")]
 
 
 class Prices(Input):
@@ -60,6 +62,7 @@ class Endpoint(Input):
     base_url: str = Field("", pattern=r"^(https?://\S+)?$")
     api_key_name: str | None = Field(None, description="An environment variable locally; a key of the secret on AWS.")
     api_key_header: str | None = None
+    headers: dict[HeaderName, HeaderValue] = Field({}, description="Sent with every call. Not a place for keys.")
     region: str | None = None
     defaults: Profile = Field(default_factory=Profile)
 

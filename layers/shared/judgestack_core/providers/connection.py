@@ -16,11 +16,13 @@ from judgestack_core.providers import anthropic, bedrock, openai
 from judgestack_core.providers.catalog import Model
 from judgestack_core.providers.config import Profile
 from judgestack_core.providers.failures import classify
-from judgestack_core.providers.wire import Chat, Reply
+from judgestack_core.providers.wire import Breakdown, Chat, ErrorInReply, Reply
 
 if TYPE_CHECKING:
     from botocore.credentials import Credentials
 
+MAX_REPLY_BYTES = 2_000_000
+MAX_ERROR_BYTES = 100_000
 DIALECTS = {"openai": openai.DIALECT, "anthropic": anthropic.DIALECT, "bedrock": bedrock.DIALECT}
 _VENDORS = ("https://api.openai.com", "https://api.anthropic.com")
 _parsed_url = lru_cache(maxsize=256)(httpx.URL)
@@ -67,12 +69,15 @@ class Connections:
         except JudgestackError as error:
             return Failure(code="model_not_found", message=error.message, remedy="park")
 
-    async def exchange(self, model: Model, address: Address, profile: Profile, chat: Chat) -> Reply | Failure:
+    async def exchange(
+        self, model: Model, address: Address, profile: Profile, chat: Chat
+    ) -> Reply | Breakdown | Failure:
         dialect = DIALECTS[model.endpoint.api]
         base, mark, query = address.base_url.partition("?")
         url = base.rstrip("/") + dialect.path(model.name) + mark + query
         content = jsontext.dump(dialect.body(model.name, profile, chat) | profile.extra_body)
         headers = {"content-type": "application/json", "user-agent": "judgestack", **dialect.headers}
+        headers |= {name.lower(): value for name, value in model.endpoint.headers.items()}
         if address.key:
             header = (model.endpoint.api_key_header or dialect.key_header).lower()
             headers[header] = f"Bearer {address.key}" if header == "authorization" else address.key
@@ -81,25 +86,32 @@ class Connections:
         try:
             request = httpx.Request("POST", _parsed_url(url), headers=headers, content=content)
             response = await self._transport(address.base_url).handle_async_request(request)
-            try:
-                await response.aread()
-            finally:
-                await response.aclose()
-        except Exception as error:  # The aiohttp transport lets some of its library's own errors through.
+            data = await _read(response)
+        except (httpx.ConnectError, httpx.ConnectTimeout) as error:
             message = f"the provider could not be reached ({type(error).__name__})"
-            never_sent = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
-            return Failure(
-                code="provider_unreachable" if never_sent else "connection_lost", message=message, remedy="retry"
-            )
+            return Failure(code="provider_unreachable", message=message, remedy="retry")
+        except Exception as error:  # The aiohttp transport lets some of its library's own errors through.
+            message = f"the connection to the provider was lost ({type(error).__name__})"
+            return Breakdown(Failure(code="connection_lost", message=message, remedy="retry"))
+
+        def failure_in(body: str) -> Failure:
+            said = "\n".join(text for _, text in chat.turns)
+            return classify(response.status_code, response.headers, _without_secrets(body, address), said)
+
         if not response.is_success:
-            return classify(response.status_code, response.headers, _without_secrets(response.text, address))
+            return failure_in(data[:MAX_ERROR_BYTES].decode(errors="replace"))
+        if len(data) > MAX_REPLY_BYTES:
+            return Reply("", "oversized", None, None)
         try:
-            return dialect.reply(jsontext.load(response.content))
+            return dialect.reply(jsontext.load(data))
+        except ErrorInReply as broken:
+            failure = failure_in(jsontext.as_text(broken.error)[:MAX_ERROR_BYTES])
+            return Breakdown(failure, broken.usage) if broken.usage and broken.usage.output_tokens else failure
         except (JudgestackError, LookupError, TypeError, AttributeError):
             # Gateways put an upstream error in a 200, and proxies answer with a page of their own.
-            if '"usage"' in response.text:  # It was paid for, so it is a bad reply and not an outage.
+            if b'"usage"' in data and b'"error"' not in data:  # It was paid for, so it is a bad reply and no outage.
                 return Reply("", "malformed", None, None)
-            return classify(502, response.headers, _without_secrets(response.text, address))
+            return failure_in(data[:MAX_ERROR_BYTES].decode(errors="replace"))
 
     def _transport(self, base_url: str) -> httpx.AsyncBaseTransport:
         if base_url not in self._transports:
@@ -131,6 +143,19 @@ class Connections:
     async def close(self) -> None:
         for transport in self._transports.values():
             await transport.aclose()
+
+
+async def _read(response: httpx.Response) -> bytes:
+    """Stops soon after the limit, so that the length tells whether there was more."""
+    data = bytearray()
+    try:
+        async for chunk in response.aiter_bytes():
+            data += chunk
+            if len(data) > MAX_REPLY_BYTES:
+                break
+    finally:
+        await response.aclose()
+    return bytes(data)
 
 
 def _misconfigured(message: str) -> Failure:

@@ -39,15 +39,22 @@ _EMBEDDED = {
     "prices": {"input": 0, "output": 0},
 }
 _BEDROCK_TIERS = {"fast": "claude-haiku-5-5", "medium": "claude-sonnet-5-6", "max": "claude-opus-5-6"}
-_BEDROCK_NAME = re.compile(r"(?:(?P<geography>us|us-gov|eu|apac|jp|au|global)\.)?(?P<maker>\w+)\.(?P<model>.+)")
+_GEOGRAPHIES = {
+    "us-gov": ("us-gov-",),
+    "us": ("us-",),
+    "eu": ("eu-",),
+    "ca": ("ca-",),
+    "jp": ("ap-northeast-1", "ap-northeast-3"),
+    "au": ("ap-southeast-2", "ap-southeast-4"),
+}
+_BEDROCK_NAME = re.compile(r"(?:(?P<geography>us|us-gov|eu|apac|ca|jp|au|global)\.)?(?P<maker>\w+)\.(?P<model>.+)")
 _REGIONAL_PREMIUM = 1.1
 OLLAMA_DEFAULT_CONTEXT = 4096
 
 
 def bedrock_tiers(region: str) -> dict[str, str]:
     """Inference profiles that keep text in the Region's own geography. None is guessed for other Regions."""
-    geographies = {"us-gov-": "us-gov", "us-": "us", "eu-": "eu", "ap-": "apac"}
-    geography = next((name for prefix, name in geographies.items() if region.startswith(prefix)), None)
+    geography = next((name for name, prefixes in _GEOGRAPHIES.items() if region.startswith(prefixes)), None)
     return {tier: f"bedrock/{geography}.anthropic.{model}" for tier, model in _BEDROCK_TIERS.items() if geography}
 
 
@@ -70,7 +77,9 @@ def _is_openai_model(name: str) -> bool:
 
 
 def vendor_of(name: str) -> str | None:
-    return "openai" if _is_openai_model(name) else "anthropic" if name.startswith("claude-") else None
+    if _is_openai_model(name):
+        return "openai"
+    return "anthropic" if name.startswith("claude-") else None
 
 
 def _bedrock_defaults(name: str) -> dict[str, Any]:
@@ -93,9 +102,13 @@ def pricing(api: str, name: str, prices: Prices | None) -> Callable[[Usage], flo
     """Works out a call's cost, from the model's own prices or else the price library's. None if neither knows."""
     if prices:
         return prices.cost
-    provider = {"anthropic": "anthropic", "bedrock": "aws"}.get(api)
-    provider = provider or ("openai" if _is_openai_model(name) else "google" if name.startswith("gemini") else None)
-    if provider is None:
+    if api != "openai":
+        provider = "aws" if api == "bedrock" else api
+    elif _is_openai_model(name):
+        provider = "openai"
+    elif name.startswith("gemini"):
+        provider = "google"
+    else:
         return None
     import genai_prices
 

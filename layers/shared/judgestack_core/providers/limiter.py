@@ -53,10 +53,10 @@ class ConcurrencyLimiter:
             self.closed_until = max(self.closed_until, now + retry_after)
 
     def _has_room(self, lane: str) -> bool:
-        """The last few places are kept for lanes that hold little, so one slow judge cannot take every place."""
+        """Of the last few places a lane gets only a part, so that even many slow judges leave some for the next."""
         limit = int(self._limit)
         free, kept = limit - self._in_flight, min(limit // 8, MAX_KEPT)
-        return free > kept or (free > 0 and self._held[lane] < max(kept // 2, 1))
+        return free > kept or self._held[lane] < free / 3
 
     def _take(self, lane: str) -> None:
         self._in_flight += 1

@@ -5,7 +5,7 @@ from typing import Any
 from judgestack_core.domain.evaluation.verdict import Usage
 from judgestack_core.domain.jsontext import as_text
 from judgestack_core.providers.config import Profile
-from judgestack_core.providers.wire import TOOL_DESCRIPTION, TOOL_NAME, Chat, Dialect, Reply, count
+from judgestack_core.providers.wire import TOOL_DESCRIPTION, TOOL_NAME, Chat, Dialect, ErrorInReply, Reply, count
 
 _STOPS: dict[str, Any] = {"length": "length", "content_filter": "refusal", "model_length": "length"}
 _STOPS |= {"error": "malformed", "abort": "malformed"}
@@ -31,6 +31,8 @@ def _body(name: str, profile: Profile, chat: Chat) -> dict[str, Any]:
 
 def _reply(body: dict[str, Any]) -> Reply:
     choice = body["choices"][0]
+    if choice.get("error"):
+        raise ErrorInReply(choice["error"], _usage(body.get("usage")))
     message = choice.get("message") or {}
     content = message.get("content") or ""
     texts = [content] if isinstance(content, str) else [part["text"] for part in content if part.get("type") == "text"]

@@ -3,10 +3,13 @@
 import asyncio
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 from judgestack_core.providers.batch import Batch
+from judgestack_core.providers.breaker import Breaker
 from judgestack_core.providers.call import ModelCall
 from judgestack_core.providers.connection import Connections
 from judgestack_core.providers.limiter import ConcurrencyLimiter
@@ -17,11 +20,16 @@ T = TypeVar("T")
 
 class Proxy:
     def __init__(
-        self, connections: Connections, concurrency: int, new_loop: Callable[[], asyncio.AbstractEventLoop]
+        self,
+        connections: Connections,
+        concurrency: int,
+        new_loop: Callable[[], asyncio.AbstractEventLoop],
+        clock: Callable[[], float],
     ) -> None:
         self._connections, self._concurrency = connections, concurrency
         self._everything = ConcurrencyLimiter(concurrency)
         self._limiters: dict[str, ConcurrencyLimiter] = {}
+        self._breakers: dict[str, Breaker] = defaultdict(partial(Breaker, clock))
         self._is_closed = False
         self._loop = new_loop()
         threading.Thread(target=self._loop.run_forever, name="model-proxy", daemon=True).start()
@@ -32,7 +40,8 @@ class Proxy:
         def call_for(request: ModelRequest[T]) -> ModelCall[T] | None:
             if self._is_closed:
                 return None
-            return ModelCall(request, self._connections, self._limiters_for(request), deadline, mark)
+            limiters, breaker = self._limiters_for(request), self.breaker(request.model.reference)
+            return ModelCall(request, self._connections, limiters, breaker, deadline, mark)
 
         return Batch(self._loop, call_for)
 
@@ -42,6 +51,9 @@ class Proxy:
         while not (outcomes := batch.collect()):
             pass
         return outcomes[None]
+
+    def breaker(self, model: str) -> Breaker:
+        return self._breakers[model]
 
     def _limiters_for(self, request: ModelRequest[Any]) -> tuple[ConcurrencyLimiter, ConcurrencyLimiter]:
         model = request.model

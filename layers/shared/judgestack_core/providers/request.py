@@ -10,10 +10,12 @@ from judgestack_core.domain.evaluation.verdict import Failure, Receipt, Usage
 from judgestack_core.providers.catalog import Model
 
 LARGER_ALLOWANCE = 4
+MAX_PAID_CALLS = 5
 MIN_ALLOWANCE = 256
 MAX_QUOTED_REPLY = 1_000
 FRAMING_TOKENS = 1_000
 """More than any provider adds for roles, tools and the schema's own instructions."""
+CANCELLED = Failure(code="cancelled", message="the call was stopped", remedy="retry", retry_after=0)
 
 T = TypeVar("T")
 
@@ -31,11 +33,19 @@ class ModelRequest(Generic[T]):
     """The allowance for a reply, if it is not the model's own."""
     may_correct: bool = True
     """Whether a bad reply gets a second call."""
+    paid_calls: int = 0
+    """How many earlier calls for the same work may have been charged."""
+    is_queued: bool = False
+    """Whether it can wait out an outage. Otherwise someone is waiting, and the model is tried however it fares."""
 
     @cached_property
     def size(self) -> int:
         parts = (self.response_format.instructions, self.text, self.response_format.closing)
         return sum(len(part.encode()) for part in parts)
+
+    @property
+    def key(self) -> int:
+        return hash(self.text)
 
     @property
     def allowance(self) -> int:
@@ -84,6 +94,8 @@ class Outcome(Generic[T]):
     """The cost of the calls whose usage the provider reported."""
     unmetered_calls: int = 0
     """The calls that were abandoned, or that reported no usage. They may have been charged all the same."""
+    paid_calls: int = 0
+    """The request's own count, with these calls added."""
 
     @classmethod
     def without_a_call(cls, failure: Failure) -> "Outcome[T]":

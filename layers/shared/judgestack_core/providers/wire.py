@@ -3,25 +3,41 @@
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
-from judgestack_core.domain.evaluation.verdict import Usage
+from judgestack_core.domain.evaluation.verdict import Failure, Usage
 from judgestack_core.providers.config import Profile
 
 TOOL_NAME = "record_answer"
 TOOL_DESCRIPTION = "Records your answer."
 
+Turn = tuple[Literal["user", "assistant"], str]
+
 
 class Chat(NamedTuple):
     system: str
-    turns: list[tuple[Literal["user", "assistant"], str]]
+    turns: list[Turn]
     schema: dict[str, Any]
 
 
 class Reply(NamedTuple):
     text: str
     """The text and any tool call's arguments, without thinking that the provider marks as such."""
-    stop: Literal["done", "length", "refusal", "context", "malformed"]
+    stop: Literal["done", "length", "refusal", "context", "malformed", "oversized"]
     usage: Usage | None
     model: str | None
+
+
+class ErrorInReply(Exception):
+    """A reply whose status was 200, and in which the model broke down."""
+
+    def __init__(self, error: Any, usage: Usage | None) -> None:
+        self.error, self.usage = error, usage
+
+
+class Breakdown(NamedTuple):
+    """A failure after the model had begun, which may have been charged."""
+
+    failure: Failure
+    usage: Usage | None = None
 
 
 class Dialect(NamedTuple):

@@ -1,6 +1,7 @@
 """What every use case works with: the stack, and one workspace in it."""
 
 import asyncio
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -53,7 +54,7 @@ class Stack:
                 connections = Connections(
                     self.secrets.provider_key, self.start_embedded, fan_out=self.settings.many_calls
                 )
-                self._proxy = Proxy(connections, self.settings.concurrency, self.new_loop)
+                self._proxy = Proxy(connections, self.settings.concurrency, self.new_loop, self.clock)
             return self._proxy
 
     @property
@@ -76,6 +77,8 @@ class Context:
         self.stack, self.workspace_id, self.actor = stack, workspace_id, actor
         self.store = stack.store.workspace(workspace_id)
         self.outbox = stack.store.outbox
+        self.caller_deadline = math.inf
+        """When the caller stops waiting, on the monotonic clock."""
 
     @property
     def now(self) -> float:

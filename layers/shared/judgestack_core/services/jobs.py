@@ -1,5 +1,6 @@
 """Starting, finding and cancelling jobs. `job_runner` advances them."""
 
+from itertools import islice
 from typing import NamedTuple, get_args
 
 from pydantic import BaseModel
@@ -34,9 +35,17 @@ def after_failure(failure: Failure) -> Next:
     return Next(wait=failure.retry_after or (10 if failure.remedy == "park" else 1), cause=cause)
 
 
-def is_wanted(context: Context, job: Job) -> bool:
-    stored = context.store.jobs.get(job.id)
-    return stored is not None and not stored.is_over and stored.round == job.round
+def check_in(context: Context, job: Job) -> bool:
+    """Saves how far a step has come, and says whether the job is still wanted."""
+    is_wanted = False
+
+    def update(stored: Job | None) -> Job | None:
+        nonlocal is_wanted
+        is_wanted = stored is not None and not stored.is_over and stored.round == job.round
+        return stored and stored.with_progress_of(job)
+
+    context.store.jobs.change(job.id, update)
+    return is_wanted
 
 
 def start(
@@ -103,14 +112,16 @@ def view(job: Job) -> JobView:
     )
 
 
-def latest(context: Context, kind: JobKind, limit: int) -> list[Job]:
-    return context.store.jobs.latest(kind, limit)
+def latest(context: Context, kind: JobKind, limit: int, judge_id: str | None = None) -> list[Job]:
+    """Newest first. With `judge_id`, that judge's, however many of other judges are newer."""
+    matching = (job for job in context.store.jobs.newest_first(kind, limit) if judge_id in (None, job.judge_id))
+    return list(islice(matching, limit))
 
 
 def recent(context: Context, query: JobQuery, limit: int = RECENT) -> list[Job]:
     kinds = [query.kind] if query.kind else _LISTED_BY_DEFAULT
-    found = [job for kind in kinds for job in context.store.jobs.latest(kind, limit)]
-    return sorted((job for job in found if query.judge_id in (None, job.judge_id)), key=lambda job: -job.created_at)
+    found = [job for kind in kinds for job in latest(context, kind, limit, query.judge_id)]
+    return sorted(found, key=lambda job: -job.created_at)
 
 
 def cancel(context: Context, job_id: str) -> Job:

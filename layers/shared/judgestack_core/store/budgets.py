@@ -1,4 +1,4 @@
-"""Judges' spending by UTC day, in millionths of a dollar, and the reservations of the calls in flight."""
+"""Judges' spending by UTC day, in billionths of a dollar, and the reservations of the calls in flight."""
 
 from collections import Counter
 from typing import NamedTuple
@@ -30,15 +30,15 @@ class Budgets:
 
     def balance(self, judge_id: str, day: int) -> Balance:
         counters = self._counters(judge_id, day)
-        return Balance(counters["spent"] + counters["charged"], counters["claimed"] - counters["charged"])
+        return Balance(counters["spent"] * 1000 + counters["charged"], counters["claimed"] - counters["charged"])
 
     def reservations(self, judge_id: str, day: int) -> list[Reservation]:
         return self._reservations(judge_id, day).all()
 
     def reserve(self, judge_id: str, reservation: Reservation, limit: int) -> bool:
         """False if others have taken the room meanwhile."""
-        # Format 1 counted its spending as `spent`. What it had reserved has no record, and is let go.
-        room = limit - self._counters(judge_id, reservation.day)["spent"]
+        # Format 1 counted its spending as `spent`, in millionths. What it had reserved has no record, and is let go.
+        room = limit - self._counters(judge_id, reservation.day)["spent"] * 1000
         claim = Add(self._key(judge_id, reservation.day), {"claimed": reservation.worst}, at_most=("claimed", room))
         try:
             self._table.transact(

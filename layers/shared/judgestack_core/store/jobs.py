@@ -1,12 +1,13 @@
 """Jobs. A job's id starts with its kind, so each kind is a range of keys, in the order that they were made."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from judgestack_core.domain.job import Job, JobKind
 from judgestack_core.ports.table import Table
 from judgestack_core.store.documents import Collection
 from judgestack_core.store.trace_uses import TraceUses, Use
 
+READ_AT_ONCE = 200
 _EMPTIED: dict[str, object] = {
     "status": "cancelled",
     "plan": {},
@@ -24,8 +25,14 @@ class Jobs:
     def get(self, job_id: str) -> Job | None:
         return self._jobs.get(job_id)
 
-    def latest(self, kind: JobKind, limit: int) -> list[Job]:
-        return Collection(self._table, Job, self._partition, f"{kind}_").all(limit, descending=True)
+    def newest_first(self, kind: JobKind, first_read: int) -> Iterator[Job]:
+        jobs, size = Collection(self._table, Job, self._partition, f"{kind}_"), first_read
+        page = jobs.all(size, descending=True)
+        yield from page
+        while len(page) == size:
+            size = READ_AT_ONCE
+            page = jobs.all(size, after=page[-1].id.removeprefix(f"{kind}_"), descending=True)
+            yield from page
 
     def change(self, job_id: str, decide: Callable[[Job | None], Job | None]) -> Job | None:
         """Replaces the job with what `decide` makes of it, and returns that. None leaves it alone."""

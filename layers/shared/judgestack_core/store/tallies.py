@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from judgestack_core.domain.evaluation.evaluation import Evaluation
 from judgestack_core.domain.evaluation.verdict import Receipt
 from judgestack_core.domain.judges.scale import scale_with_key
-from judgestack_core.domain.stats.tally import Series, counts_of, series_of
-from judgestack_core.domain.times import DAY, HOUR, MINUTE
+from judgestack_core.domain.stats.tally import Series, count_of_cost, counts_of, series_of
+from judgestack_core.domain.times import DAY, END_OF_TIME, HOUR, MINUTE
 from judgestack_core.ports.table import LAST, Add, KeyRange, Table
 
 RESOLUTIONS = (MINUTE, HOUR, DAY)
@@ -36,9 +36,10 @@ class TallyChange:
 
     def spend(self, receipt: Receipt, live: Evaluation | None = None) -> None:
         """Money is never taken off again, whatever becomes of the verdict."""
-        self._lifetime["cost"] += receipt.cost_micros
+        name, amount = count_of_cost(receipt.cost_usd)
+        self._lifetime[name] += amount
         if live:
-            self._add(live, [("unpriced", 1) if receipt.cost_usd is None else ("cost", receipt.cost_micros)], 1)
+            self._add(live, [(name, amount)], 1)
 
     def _add(self, evaluation: Evaluation, counts: Iterable[tuple[str, int]], sign: int) -> None:
         minute, series = int(evaluation.trace_time or 0) // MINUTE * MINUTE, series_of(evaluation)
@@ -70,10 +71,12 @@ class Tallies:
     def __init__(self, table: Table, workspace_id: str) -> None:
         self._table, self._workspace_id = table, workspace_id
 
-    def buckets(self, judge_id: str, resolution: int, since: float) -> Iterator[tuple[int, Series, dict[str, int]]]:
-        """The counters of every bucket that starts at or after `since`, oldest first."""
+    def buckets(
+        self, judge_id: str, resolution: int, since: float, until: float = END_OF_TIME
+    ) -> Iterator[tuple[int, Series, dict[str, int]]]:
+        """The counters of every bucket that starts from `since` to `until`, oldest first."""
         partition = _partition(self._workspace_id, judge_id, resolution)
-        for item in self._table.query(partition, KeyRange(f"{max(int(since), 0):010d}")):
+        for item in self._table.query(partition, KeyRange(f"{max(int(since), 0):010d}", f"{int(until):010d}#{LAST}")):
             start, version, scale, replaced, _ = item.key[1].split("#")
             yield int(start), Series(int(version), scale_with_key(scale), replaced == "1"), dict(item.counters)
 
@@ -82,7 +85,7 @@ class Tallies:
         return sum(n for _, _, counters in days for name, n in counters.items() if name.startswith("failed:")) > 0
 
     def lifetime(self, judge_ids: Sequence[str]) -> dict[str, Counter[str]]:
-        """`runs` and `cost` of judges whose ids are neighbours, as those on one page are."""
+        """The runs and the cost of judges whose ids are neighbours, as those on one page are."""
         totals: dict[str, Counter[str]] = defaultdict(Counter)
         if judge_ids:
             keys = KeyRange(min(judge_ids), f"{max(judge_ids)}#{LAST}")

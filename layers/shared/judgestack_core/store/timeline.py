@@ -17,6 +17,8 @@ from judgestack_core.store.documents import readable
 SHARDS = 16
 """A partition takes 1,000 writes a second, so one list takes 16,000."""
 MAX_EXAMINED = 1_000
+MAX_COUNTED = 20_000
+PACE_SAMPLE = 500
 
 T = TypeVar("T")
 
@@ -32,9 +34,25 @@ class Timeline:
     def entry(self, moment: float, unique: str) -> Key:
         return (f"{self._name}#{zlib.crc32(unique.encode()) % SHARDS}", f"{sortable(moment)}#{unique}")
 
-    def oldest(self, since: float | None) -> float:
-        shards = self._table.query_index(self._shards, KeyRange(sortable(since or 0)), 1, descending=False)
-        return min((float(shard[0].position.partition("#")[0]) for shard in shards if shard), default=0)
+    def count(self, since: float | None, until: float | None) -> int:
+        """Exact for a short list. Entries fall evenly among the shards, so for a long one the first stands for all."""
+        keys = KeyRange(FIRST if since is None else sortable(since), LAST if until is None else sortable(until))
+        (first,) = self._table.query_index(self._shards[:1], keys, MAX_COUNTED, descending=False)
+        if len(first) * SHARDS <= MAX_COUNTED:
+            others = self._table.query_index(self._shards[1:], keys, MAX_COUNTED, descending=False)
+            return len(first) + sum(map(len, others))
+        total, entries, is_full = len(first), first, len(first) == MAX_COUNTED
+        # Past that, a tenth more is skipped each time, at the pace of the entries just read.
+        while is_full:
+            start, end = (float(each.position.partition("#")[0]) for each in (entries[-PACE_SAMPLE], entries[-1]))
+            skipped = total // 10
+            resume = max(sortable(end + (end - start) * skipped / PACE_SAMPLE), entries[-1].position + LAST)
+            (entries,) = self._table.query_index(
+                self._shards[:1], keys._replace(first=resume), PACE_SAMPLE, descending=False
+            )
+            total += skipped + len(entries) if entries else 0
+            is_full = len(entries) == PACE_SAMPLE
+        return total * SHARDS
 
     def page(self, window: Window, read: Callable[[Item], T | None]) -> Page[T]:
         """`read` gives None for an item that a filter leaves out, so a page may be short and still have a cursor."""

@@ -168,8 +168,8 @@ class Traces:
         timeline = self._sessions if sessions else self._traces
         return timeline.page(window, lambda item: None if (head := _head_of(item)).removed else head)
 
-    def oldest(self, since: float | None, *, sessions: bool) -> float:
-        return (self._sessions if sessions else self._traces).oldest(since)
+    def count(self, since: float | None, until: float | None, *, sessions: bool) -> int:
+        return (self._sessions if sessions else self._traces).count(since, until)
 
     def write_tombstone(self, old: Head, cause: Literal["deleted", "expired"]) -> None:
         """Replaces the head with a marker that holds no text and turns away later pieces."""
@@ -281,7 +281,8 @@ def _prepare(position: int, arrival: Arrival, now: float, call_mark: str) -> _In
 def _extended(old: Head, incoming: _Incoming) -> Head:
     new = incoming.head
     # A session is dated by its latest trace, and a trace by its earliest piece.
-    timestamp = (max if old.is_session else min)(old.timestamp, new.timestamp) if incoming.dated else old.timestamp
+    choose = max if old.is_session else min
+    timestamp = choose(old.timestamp, new.timestamp) if incoming.dated else old.timestamp
     return old.model_copy(
         update={
             "timestamp": timestamp,

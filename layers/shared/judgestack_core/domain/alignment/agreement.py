@@ -92,8 +92,9 @@ def kappa_interval(verdict_type: VerdictType, pairs: Sequence[Pair]) -> tuple[fl
         (key, sum(each) ** 2 / sum(w * w for w in each), sum(w * w for w in each) / sum(each))
         for key, each in groups.items()
     ]
-    seen = sorted({value for key in groups for value in key}, key=str)
-    answers: list[Value] = [0.0, 1.0] if is_score else seen if len(seen) > 1 else [*seen, "\0another"]
+    answers: list[Value] = [0.0, 1.0] if is_score else sorted({value for key in groups for value in key}, key=str)
+    if len(answers) == 1:
+        answers.append("\0another")
     for answer, other in zip(answers, [*answers[1:], answers[0]], strict=True):
         shapes += [((answer, answer), 1 / len(answers), 1.0), ((answer, other), 1 / len(answers), 1.0)]
     generator, draws = random.Random(0), []

@@ -32,6 +32,8 @@ class Evaluation(Record):
     trace_id: str | None = None
     trace_time: float | None = None
     trace_revision: int | None = None
+    trace_size: int | None = None
+    """In bytes, while it is pending, so that workers take no more at once than they can hold."""
     content: str | None = None
     """A digest of what the judge sees, so that a change which it cannot see costs nothing."""
     incomplete: bool | None = None
@@ -42,6 +44,8 @@ class Evaluation(Record):
     answer: Answer | None = None
     failure: Failure | None = None
     receipt: Receipt | None = None
+    paid_calls: int | None = None
+    """While it may be tried again: how many calls for it may have been charged."""
     unresolved: list[str] | None = None
     replaced_by: Literal["content", "version"] | None = None
     """Set on the copy that is kept when a verdict gives way to a newer one."""

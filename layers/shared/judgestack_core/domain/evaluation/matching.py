@@ -1,22 +1,20 @@
 """Decides whether a judge scores a trace, and what it sees. Live scoring, backfill and previews all ask here."""
 
 from collections.abc import Mapping
-from functools import lru_cache
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from judgestack_core.domain.evaluation.evaluation import Skip
 from judgestack_core.domain.identifiers import digest, unit_hash
 from judgestack_core.domain.jsontext import is_blank
-from judgestack_core.domain.judges.judge import Judge, JudgeSpec, Selection
+from judgestack_core.domain.judges import mappings
+from judgestack_core.domain.judges.judge import Judge, JudgeSpec
 from judgestack_core.domain.judges.template import Rendered, near_miss, render
 from judgestack_core.domain.traces.trace import Head, Trace
-from judgestack_core.errors import Invalid
-
-if TYPE_CHECKING:
-    from jsonpath import CompoundJSONPath, JSONPath
+from judgestack_core.errors import Invalid, TooLarge
 
 MAX_NAMES_COMPARED = 100
+PROMPT_TOO_LARGE = "prompt_too_large"
 
 OWN_CALL = Skip("own_call", "the trace is one of Judgestack's own model calls")
 NO_CONTENT = Skip(
@@ -57,14 +55,14 @@ def prepare(spec: JudgeSpec, trace: Trace) -> Rendered | Skip:
         missing.append("agent_response")
     if missing and spec.evaluation_settings.requires_vars:
         return Skip(f"missing_variable:{missing[0]}", f"the trace has no value for {', '.join(missing)}"[:300])
-    return render(spec.prompt, values)
+    return _render(spec, values)
 
 
 def prepare_with_inputs(spec: JudgeSpec, trace: Trace | None, inputs: Mapping[str, Any]) -> Rendered | Skip:
     """The prompt for someone who asks by hand. A missing variable stays visible."""
     if trace and not inputs and not trace.has_content:
         return NO_CONTENT
-    return render(spec.prompt, {**(values_for(spec, trace) if trace else spec.constants), **inputs})
+    return _render(spec, {**(values_for(spec, trace) if trace else spec.constants), **inputs})
 
 
 def mistake_in(spec: JudgeSpec, prompt: Rendered, inputs: Mapping[str, Any]) -> Skip | None:
@@ -104,7 +102,7 @@ def values_for(spec: JudgeSpec, trace: Trace) -> dict[str, Any]:
     for name in wanted:
         if name not in values:
             mapping = spec.variable_mapping.get(name)
-            value = trace.variable(name) if mapping is None else _select(mapping, trace)
+            value = trace.variable(name) if mapping is None else mappings.select(mapping, trace.document)
             if not is_blank(value):
                 values[name] = value
     if spec.references:
@@ -117,28 +115,13 @@ def values_for(spec: JudgeSpec, trace: Trace) -> dict[str, Any]:
 def check_mapping(spec: JudgeSpec) -> None:
     for name, mapping in spec.variable_mapping.items():
         try:
-            _compile(mapping if isinstance(mapping, str) else mapping.path)
+            mappings.compiled(mapping if isinstance(mapping, str) else mapping.path)
         except Invalid as error:
             raise Invalid(f"variable_mapping.{name}: {error}") from None
 
 
-@lru_cache(maxsize=1024)
-def _compile(path: str) -> "JSONPath | CompoundJSONPath":
-    import jsonpath  # Slow to import, and most judges have no mapping.
-
+def _render(spec: JudgeSpec, values: Mapping[str, Any]) -> Rendered | Skip:
     try:
-        return jsonpath.compile(path, strict=True)
-    except (jsonpath.JSONPathError, RecursionError, ValueError, OverflowError) as error:
-        cause = getattr(error, "message", "it cannot be read")
-        raise Invalid(f"{path!r} is not a JSONPath (RFC 9535) such as $.turns[-1].text: {cause}") from None
-
-
-def _select(mapping: str | Selection, trace: Trace) -> Any:
-    path, pick = (mapping, "all") if isinstance(mapping, str) else (mapping.path, mapping.pick)
-    compiled: Any = _compile(path)
-    found = compiled.findall(trace.document)
-    if not found:
-        return None
-    if pick == "all" and not compiled.singular_query():
-        return found
-    return found[-1] if pick == "last" else found[0]
+        return render(spec.prompt, values)
+    except TooLarge as error:
+        return Skip(PROMPT_TOO_LARGE, error.message)

@@ -12,13 +12,15 @@ from judgestack_core.domain.judges.verdict_types import BadAnswer, VerdictType
 MAX_REPLY_CHARACTERS = 200_000
 MAX_REASON_CHARACTERS = 8_000
 MAX_BROKEN_OBJECTS = 20
+MAX_VERDICTS = 20
 
 _THINKING = "think|thinking|thought|reasoning"
 _LANDMARK = re.compile(rf'(?P<object>\{{\s*")|<(?P<open>{_THINKING})>|(?P<close></(?:{_THINKING})>)', re.IGNORECASE)
 _STRING = r'"(?:[^"\\]|\\.)*+"'
 _STRING_OR_BRACE = re.compile(_STRING + r'|[{}"]', re.DOTALL)
 _STRING_OR_TRAILING_COMMA = re.compile(rf"({_STRING})|,(?=\s*[}}\]])", re.DOTALL)
-_PUNCTUATION = re.compile(r"[^a-z0-9\\]+|\\++(?:(u[0-9a-f]{4})|[nrt])?")
+_ESCAPED_SPACE = re.compile(rb"\\[nrt]")
+_PUNCTUATION = bytes(set(range(256)) - set(b"abcdefghijklmnopqrstuvwxyz0123456789"))
 _ANSWER_KEY = re.compile(r"""["']answer["']\s*:""", re.IGNORECASE)
 
 
@@ -43,6 +45,8 @@ def read_answer(verdict_type: VerdictType, reply: str, judged_text: str, field: 
         raise BadAnswer(code, "the reply gives 'answer' outside a valid JSON object")
     if not verdicts:
         raise _missing("answer", objects)
+    if len(verdicts) > MAX_VERDICTS:
+        raise BadAnswer("ambiguous_verdict", f"the reply gives more than {MAX_VERDICTS} verdicts")
     may_hold_one = "answer" in judged_text.casefold() or field in judged_text
     own = _not_copied(verdicts, judged_text) if may_hold_one else [members for _, members in verdicts]
     if not own:
@@ -89,9 +93,9 @@ def _not_copied(verdicts: list[tuple[str, _Members]], judged_text: str) -> list[
     return [members for source, members in verdicts if not is_copied(source, members)]
 
 
-def _letters(text: str) -> str:
+def _letters(text: str) -> bytes:
     # Escaping first makes a character and its \u form come out alike.
-    return _PUNCTUATION.sub(r"\1", json.dumps(text).lower())
+    return _ESCAPED_SPACE.sub(b"", json.dumps(text).encode().lower()).translate(None, _PUNCTUATION)
 
 
 def _split(reply: str) -> tuple[list[tuple[str, _Members]], str]:

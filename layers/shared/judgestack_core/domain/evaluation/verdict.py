@@ -19,6 +19,15 @@ class Failure(Record):
     retry_after: float | None = None
     raw_reply: str | None = None
 
+    @property
+    def is_about_input(self) -> bool:
+        """False for what the provider was to blame for, even once it has been given up on."""
+        return self.remedy == "fail" and self.code not in (
+            "provider_timeout",
+            "connection_lost",
+            "provider_unavailable",
+        )
+
 
 class Usage(Record):
     """`input_tokens` includes the cached ones, and `output_tokens` the reasoning."""
@@ -51,7 +60,3 @@ class Receipt(Record):
     cost_usd: float | None = None
     adjustments: list[str] | None = None
     """The defaults that were changed because the model refused them."""
-
-    @property
-    def cost_micros(self) -> int:
-        return round((self.cost_usd or 0) * 1_000_000)

@@ -2,14 +2,19 @@
 
 import difflib
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
+from judgestack_core.domain import limits
 from judgestack_core.domain.jsontext import as_text
 from judgestack_core.domain.judges.dialogue import as_dialogue
+from judgestack_core.errors import TooLarge
 
 NAME = r"\w[\w.\-]*"
 MAX_QUESTION_CHARACTERS = 200
+MAX_REPEATS = 5
+ALWAYS_ALLOWED = 250_000
 NEAR_MISS = 0.85
 """How alike two names are when one is a slip for the other. `user_message` and `user_messages` are 0.96."""
 
@@ -35,12 +40,26 @@ def references(template: str) -> list[str]:
 def render(template: str, values: Mapping[str, Any]) -> Rendered:
     """Fills in the references. A template that has none gets the values appended."""
     names = references(template)
-    texts = {name: as_text(values[name]) for name in names or values if name in values}
+    texts = _texts(Counter(_REFERENCE.findall(template) or list(values)), values)
     text = content = _fill(template, texts, append=not names)
     if "conversation" in texts and (dialogue := as_dialogue(values["conversation"])):
         texts["conversation"] = f"\n{dialogue}" if names else dialogue
         text = _fill(template, texts, append=not names)
     return Rendered(text, [name for name in names if name not in texts], "\n".join(texts.values()), content)
+
+
+def _texts(uses: Mapping[str, int], values: Mapping[str, Any]) -> dict[str, str]:
+    """Refuses a prompt that would be huge before it is put together."""
+    texts: dict[str, str] = {}
+    total = 0
+    for name in filter(values.__contains__, uses):
+        texts[name] = as_text(values[name])
+        total += uses[name] * len(texts[name])
+        if total > limits.RENDERED_CHARACTERS:
+            raise TooLarge(f"the prompt would be longer than {limits.RENDERED_CHARACTERS:,} characters")
+    if total > ALWAYS_ALLOWED and total > MAX_REPEATS * sum(map(len, set(texts.values()))):
+        raise TooLarge(f"the prompt would be {total:,} characters long, repeating its text over {MAX_REPEATS} times")
+    return texts
 
 
 def _fill(template: str, texts: Mapping[str, str], *, append: bool) -> str:

@@ -137,7 +137,7 @@ def _unquoted(written: str) -> str:
 
 
 def _rate(written: str) -> float:
-    if re.fullmatch(r"[0-9]*\.?[0-9]+%?", written):
+    if re.fullmatch(r"([0-9]+(\.[0-9]+)?|\.[0-9]+)%?", written):
         rate = float(written.rstrip("%")) / (100 if written.endswith("%") else 1)
         if rate <= 1:
             return rate

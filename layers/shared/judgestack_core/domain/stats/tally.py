@@ -49,6 +49,15 @@ def counts_of_value(value: Value, scale: Scale) -> list[tuple[str, int]]:
     return counts
 
 
+def count_of_cost(usd: float | None) -> tuple[str, int]:
+    return ("unpriced", 1) if usd is None else ("nanodollars", round(usd * 1e9))
+
+
+def cost_in(counters: Counter[str]) -> float | None:
+    """In dollars, or None if that of any call is unknown. Format 1 counted `cost` in millionths."""
+    return None if counters["unpriced"] else (counters["cost"] * 1000 + counters["nanodollars"]) / 1e9
+
+
 class Sample(NamedTuple):
     """Verdicts as the successes and trials of a proportion."""
 

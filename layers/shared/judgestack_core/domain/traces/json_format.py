@@ -40,6 +40,8 @@ def check_id(named: Any) -> str:
     trace_id = str(named)
     if len(trace_id) > limits.ID_LENGTH or not trace_id.isprintable():
         raise Invalid(f"id: must be at most {limits.ID_LENGTH} printable characters")
+    if "?" in trace_id:
+        raise Invalid("id: must not hold '?', since API Gateway cuts a path there and would reach another trace")
     if trace_id.startswith(SESSION_PREFIX):
         raise Invalid(f"id: ids that start with '{SESSION_PREFIX}' name whole sessions")
     return trace_id

@@ -103,7 +103,8 @@ def of_trace(fields: Mapping[str, Any], spans: Sequence[Span]) -> Transcript:
 
 def of_session(transcripts: Sequence[Transcript]) -> Transcript:
     """Each trace may repeat the conversation so far, or hold only its own turn."""
-    turns: list[Message] = []
+    merged = history.Merged()
+    turns = merged.turns
     said = [each for each in transcripts if each.turns] or transcripts
     for each in said:
         starts = [position for position, turn in enumerate(each.turns) if turn.role == "user"]
@@ -111,10 +112,11 @@ def of_session(transcripts: Sequence[Transcript]) -> Transcript:
         question = last_said(each.turns, "user")
         if question and question == last_said(turns, "user") and not final_answer(turns):
             # The same turn goes on: its tools ran between two traces, or it is being tried again.
-            ongoing = max(position for position, turn in enumerate(turns) if turn.role == "user")
-            turns[ongoing:] = history.merge([turns[ongoing:], each.turns[own:]])
+            ongoing = next(position for position in reversed(range(len(turns))) if turns[position].role == "user")
+            merged.replace_from(ongoing, history.merge([turns[ongoing:], each.turns[own:]]))
         else:
-            turns = history.merge([turns, each.turns[:own]]) + each.turns[own:]
+            merged.merge(each.turns[:own])
+            merged.replace_from(len(turns), each.turns[own:])
     last = said[-1]
     return Transcript(turns, last.user_message, last.agent_response, last.input, last.output)
 

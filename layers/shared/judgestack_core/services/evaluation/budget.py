@@ -22,7 +22,7 @@ HELD_BY_OTHERS = Failure(
 MIN_SECONDS_FOR_A_CALL = 60
 PATIENCE_SECONDS = 1
 """How long a run that has no call of its own in flight waits for others to free some room."""
-MICROS = 1_000_000
+NANOS = 1_000_000_000
 
 K = TypeVar("K", bound=Hashable)
 
@@ -50,7 +50,7 @@ class Budget(Generic[K]):
         requests: dict[K, ModelRequest[Answer]],
         deadline: float,
     ) -> None:
-        self._context, self._judge_id, self._limit = context, judge_id, math.floor(limit_usd * MICROS)
+        self._context, self._judge_id, self._limit = context, judge_id, math.floor(limit_usd * NANOS)
         self._waiting, self._deadline = requests, deadline
         self._holds: dict[K, _Hold] = {}
         self._last_busy = time.monotonic()
@@ -72,9 +72,9 @@ class Budget(Generic[K]):
         for key, request in self._waiting.items():
             if request.model.cost is None:
                 turned_away[key] = PRICE_UNKNOWN
-            elif (affordable := request.within(left / MICROS)) is None:
+            elif (affordable := request.within(left / NANOS)) is None:
                 turned_away[key] = OVER_BUDGET
-            elif (worst := _micros(affordable.worst_cost)) <= room:
+            elif (worst := _nanos(affordable.worst_cost)) <= room:
                 admitted[key], room = affordable, room - worst
         has_time = self._deadline - time.monotonic() > MIN_SECONDS_FOR_A_CALL
         if not has_time or not self._reserve(day, admitted):
@@ -113,7 +113,7 @@ class Budget(Generic[K]):
     def _reserve(self, day: int, requests: Mapping[K, ModelRequest[Answer]]) -> bool:
         reservation_id = new_id("rsv")
         holds = {
-            key: _Hold(reservation_id, day, _micros(request.worst_cost), _micros(request.likely_cost))
+            key: _Hold(reservation_id, day, _nanos(request.worst_cost), _nanos(request.likely_cost))
             for key, request in requests.items()
         }
         if not holds or not self._context.store.budgets.reserve(
@@ -144,8 +144,8 @@ class Budget(Generic[K]):
 
 def _charge(hold: _Hold, outcome: Outcome[Answer]) -> int:
     """What the provider reported, and the likely cost of each call of which it reported nothing."""
-    return _micros(outcome.metered_usd) + min(outcome.unmetered_calls * hold.likely, hold.worst)
+    return _nanos(outcome.metered_usd) + min(outcome.unmetered_calls * hold.likely, hold.worst)
 
 
-def _micros(usd: float) -> int:
-    return math.ceil(round(usd * MICROS, 3))
+def _nanos(usd: float) -> int:
+    return math.ceil(round(usd * NANOS, 3))

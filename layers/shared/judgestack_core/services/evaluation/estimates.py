@@ -1,12 +1,12 @@
 """What judging would cost, at about four bytes to a token."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from judgestack_core.api.common import CostEstimate
 from judgestack_core.domain.evaluation import matching
 from judgestack_core.domain.evaluation.verdict import Usage
 from judgestack_core.domain.judges.judge import JudgeSpec
-from judgestack_core.domain.judges.template import Rendered, render
+from judgestack_core.domain.judges.template import Rendered
 from judgestack_core.services.context import Context
 from judgestack_core.services.evaluation import runner
 from judgestack_core.services.judges.lookup import require_judge
@@ -15,14 +15,14 @@ from judgestack_core.services.traces.lookup import trace_not_found
 MAX_SAMPLE = 200
 
 
-def from_sample(context: Context, spec: JudgeSpec, sample: Sequence[Rendered], times: float = 1) -> CostEstimate:
+def from_sample(context: Context, spec: JudgeSpec, sample: Iterable[Rendered], times: float = 1) -> CostEstimate:
     """For `times` as many prompts as the sample has."""
     model = context.stack.catalog.resolve(spec.model)
     usages = [request.likely_usage for request in runner.requests_for(context, spec, sample)]
     total = sum(usages, Usage())
     return CostEstimate(
         model=model.reference,
-        calls=round(len(sample) * times),
+        calls=round(len(usages) * times),
         input_tokens=round(total.input_tokens * times),
         output_tokens=round(total.output_tokens * times),
         cost_usd=round(sum(map(model.cost, usages)) * times, 6) if model.cost else None,
@@ -34,11 +34,10 @@ def for_traces(context: Context, judge_id: str, trace_ids: Sequence[str]) -> Cos
     """For evaluating each of these traces on demand."""
     spec = require_judge(context, judge_id).spec
     sample = trace_ids[:: len(trace_ids) // MAX_SAMPLE + 1]
-    prompts = {
-        trace_id: render(spec.prompt, matching.values_for(spec, trace))
-        for part in context.store.traces.load_in_parts(sample)
-        for trace_id, trace in part.items()
-    }
-    if missing := [each for each in sample if each not in prompts]:
+    stored = context.store.traces.still_stored(sample)
+    if missing := [each for each in sample if each not in stored]:
         raise trace_not_found(missing[0])
-    return from_sample(context, spec, [prompts[each] for each in sample], len(trace_ids) / len(sample))
+    traces = (trace for part in context.store.traces.load_in_parts(sample) for trace in part.values())
+    found = (matching.prepare_with_inputs(spec, trace, {}) for trace in traces)
+    prompts = (prompt for prompt in found if isinstance(prompt, Rendered))
+    return from_sample(context, spec, prompts, len(trace_ids) / len(stored))

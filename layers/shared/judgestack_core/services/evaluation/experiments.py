@@ -9,7 +9,7 @@ from judgestack_core.domain.judges.judge import Judge
 from judgestack_core.domain.traces.trace import Trace
 from judgestack_core.services import jobs
 from judgestack_core.services.context import Context
-from judgestack_core.services.evaluation import runner
+from judgestack_core.services.evaluation import job_calls, runner
 from judgestack_core.services.evaluation.runner import Subject
 from judgestack_core.services.jobs import Next
 
@@ -39,8 +39,11 @@ def run(
 ) -> Results:
     context.stack.catalog.resolve(judge.spec.model)  # A job fails for want of a model, where live scoring would wait.
     results = Results(skipped=dict.fromkeys(trace_ids, TRACE_DELETED.code))
-    existing = known(context, judge, trace_ids)
-    budgets = {judge.id: judge.spec.evaluation_settings.daily_budget_usd} if budgeted else None
+    existing = {
+        trace_id: row
+        for trace_id, row in known(context, judge, trace_ids).items()
+        if row.failure is None or row.failure.is_about_input or row.changed_at >= job.created_at
+    }
     for part in context.store.traces.load_in_parts(trace_ids):
         assignments = []
         for trace_id, trace in part.items():
@@ -50,15 +53,8 @@ def run(
                 results.settled[trace_id] = row
             else:
                 assignments.append(assignment)
-        for finished in runner.run(
-            context,
-            assignments,
-            deadline,
-            lane=job.id,
-            budgets=budgets,
-            is_wanted=lambda _: jobs.is_wanted(context, job),
-        ):
-            _record(context, job, list(finished.values()), part, results)
+        for finished in job_calls.run(context, job, assignments, deadline, budgeted=budgeted):
+            _record(context, job, finished, part, results)
     return results
 
 
@@ -66,8 +62,6 @@ def _record(
     context: Context, job: Job, finished: Sequence[Evaluation], traces: Mapping[str, Trace], results: Results
 ) -> None:
     for row in finished:
-        if row.receipt:
-            job.spend(row.receipt.cost_usd)
         if row.skip:
             results.skipped[row.trace_id or ""] = row.skip.code
         elif row.failure and row.may_succeed_later:
@@ -81,14 +75,20 @@ def _record(
 
 
 def keep(context: Context, finished: Iterable[Evaluation], traces: Mapping[str, Trace]) -> None:
-    """Stores verdicts and lasting failures, and takes back any whose trace was deleted while the model read it."""
+    """Stores verdicts and lasting failures."""
     store, rows = context.store, {row.trace_id or "": row for row in finished}
     store.evaluations.save_experiments({trace_id: row for trace_id, row in rows.items() if not row.may_succeed_later})
-    for trace_id in rows.keys() - store.traces.still_stored(rows):
+    take_back_deleted(context, [traces[trace_id] for trace_id in rows])
+
+
+def take_back_deleted(context: Context, traces: Sequence[Trace]) -> None:
+    """Call after storing what a model said of these traces, since one may have been deleted while the model read it."""
+    store, trace_ids = context.store, {trace.head.id for trace in traces}
+    for trace_id in trace_ids - store.traces.still_stored(trace_ids):
         store.traces.purge(trace_id)
         store.scrub()
-    for trace_id in rows:
-        members = {member.head.id for member in traces[trace_id].members}
+    for trace in traces:
+        members = {member.head.id for member in trace.members}
         if members - store.traces.still_stored(members):
-            store.evaluations.redact(trace_id, REDACTED)
+            store.evaluations.redact(trace.head.id, REDACTED)
             store.scrub()

@@ -10,6 +10,7 @@ from judgestack_core.providers.request import ModelRequest
 from judgestack_core.services.context import Context
 
 OUTPUT_TOKENS = 1_500
+_WRITING = "writing"
 
 T = TypeVar("T")
 
@@ -27,8 +28,10 @@ def write(
     # On a processor, a long allowance would outlast the call's time limit.
     allowance = None if resolved.is_embedded else max(resolved.profile.max_output_tokens, OUTPUT_TOKENS)
     request = ModelRequest(resolved, response_format, text, read, job.id, output_tokens=allowance)
+    request.paid_calls = job.paid_calls.get(_WRITING, 0)
     outcome = context.stack.proxy.ask(request, deadline, context.call_mark)
     job.spend(outcome.receipt.cost_usd)
+    job.note_paid_calls(_WRITING, outcome.paid_calls if outcome.failure and outcome.failure.remedy != "fail" else None)
     if job.judge_id:
         context.store.evaluations.spend(job.judge_id, [(outcome.receipt, None)])
     if outcome.result is None:

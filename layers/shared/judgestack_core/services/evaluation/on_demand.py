@@ -9,7 +9,7 @@ from judgestack_core.domain.identifiers import new_id
 from judgestack_core.domain.judges.judge import Judge
 from judgestack_core.domain.traces.json_format import read_trace
 from judgestack_core.domain.traces.trace import Head, Trace, assemble, user_key
-from judgestack_core.errors import EvaluationFailed, Invalid
+from judgestack_core.errors import EvaluationFailed, Invalid, TooLarge
 from judgestack_core.services import idempotency
 from judgestack_core.services.context import BATCH_SECONDS, REQUEST_SECONDS, Context
 from judgestack_core.services.evaluation import events, experiments, runner
@@ -62,14 +62,15 @@ def assign(context: Context, judge: Judge, subject: Subject) -> Assignment:
     if skip := (
         matching.mistake_in(judge.spec, prompt, subject.inputs or {}) if prompt else assignment.evaluation.skip
     ):
-        raise Invalid(skip.message, skip.code.partition(":")[0])
+        error = TooLarge if skip.code == matching.PROMPT_TOO_LARGE else Invalid
+        raise error(skip.message, skip.code.partition(":")[0])
     return assignment
 
 
 def deadline_for(context: Context, judges: list[Judge]) -> float:
     """The embedded model gets longer: it is slow, and never behind API Gateway."""
     is_embedded = any(context.stack.catalog.resolve(judge.spec.model).is_embedded for judge in judges)
-    return time.monotonic() + (BATCH_SECONDS if is_embedded else REQUEST_SECONDS)
+    return min(time.monotonic() + (BATCH_SECONDS if is_embedded else REQUEST_SECONDS), context.caller_deadline)
 
 
 def run(context: Context, assignment: Assignment, deadline: float) -> Evaluation:

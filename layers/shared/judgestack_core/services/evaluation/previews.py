@@ -7,7 +7,7 @@ from judgestack_core.domain.evaluation.evaluation import Skip
 from judgestack_core.domain.judges.judge import Judge, JudgeSpec, Revision
 from judgestack_core.domain.judges.template import Rendered
 from judgestack_core.domain.paging import Window
-from judgestack_core.domain.times import DAY, HOUR
+from judgestack_core.domain.times import CLOCK_SKEW, DAY, HOUR
 from judgestack_core.domain.traces.trace import Trace
 from judgestack_core.services.context import Context
 from judgestack_core.services.evaluation import estimates
@@ -41,7 +41,7 @@ def project(context: Context, spec: JudgeSpec) -> Projection:
     """From the last day's traces or, where there are very many, from how quickly the latest came."""
     now, settings = context.now, spec.evaluation_settings
     page = context.store.traces.page_of_heads(
-        Window(MAX_COUNTED, since=now - DAY), sessions=settings.scope == "session"
+        Window(MAX_COUNTED, since=now - DAY, until=now + CLOCK_SKEW), sessions=settings.scope == "session"
     )
     heads = page.items
     per_day: float = len(heads)
@@ -52,7 +52,7 @@ def project(context: Context, spec: JudgeSpec) -> Projection:
     found = (
         matching.match(spec, trace, 1) for part in context.store.traces.load_in_parts(sample) for trace in part.values()
     )
-    prompts = [prompt for prompt in found if isinstance(prompt, Rendered)]
+    prompts = (prompt for prompt in found if isinstance(prompt, Rendered))
     estimate = estimates.from_sample(context, spec, prompts, per_day * settings.sampling_rate / max(len(sample), 1))
     return Projection(
         model=estimate.model,

@@ -5,7 +5,7 @@ from judgestack_core.domain.job import Job
 from judgestack_core.errors import EvaluationFailed
 from judgestack_core.services import jobs
 from judgestack_core.services.context import Context
-from judgestack_core.services.evaluation import on_demand
+from judgestack_core.services.evaluation import job_calls, on_demand
 from judgestack_core.services.evaluation.runner import Subject
 from judgestack_core.services.jobs import FINISHED, Next
 from judgestack_core.services.judges.lookup import require_judge
@@ -33,12 +33,12 @@ def step(context: Context, job: Job, deadline: float) -> Next:
     evaluation = context.store.evaluations.by_id(plan.verdict_id)
     if evaluation is None:
         judge, trace = require_judge(context, job.judge_id or "", plan.version), require_trace(context, plan.trace_id)
-        evaluation = on_demand.run(context, on_demand.assign(context, judge, Subject(trace, {})), deadline)
+        assignment = on_demand.assign(context, judge, Subject(trace, {}))
+        ((evaluation,),) = job_calls.run(context, job, [assignment], deadline, budgeted=False)
         if evaluation.failure and evaluation.failure.remedy == "retry" and context.now < job.created_at + GIVE_UP_AFTER:
             return jobs.after_failure(evaluation.failure)
         evaluation.id = plan.verdict_id
         on_demand.record(context, evaluation, trace)
-    job.spend(evaluation.receipt.cost_usd if evaluation.receipt else None)
     if evaluation.answer is None:
         # The failure's message may quote the model, and a job is not deleted with its trace.
         raise EvaluationFailed(f"no verdict ({evaluation.failure and evaluation.failure.code}); see {plan.verdict_id}")

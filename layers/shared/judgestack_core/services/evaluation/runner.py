@@ -5,7 +5,7 @@ results. They may hand it many judges at once, and each evaluation is yielded as
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -69,6 +69,7 @@ def assign(
         trace_id=head.id if head else None,
         trace_time=head.timestamp if head else None,
         trace_revision=head.revision if head else None,
+        trace_size=head.size if head and not isinstance(found, Skip) else None,
         incomplete=(head is not None and not head.ended and not head.is_session) or None,
         content=None if isinstance(found, Skip) else matching.content_digest(judge.spec, found),
         changed_at=now,
@@ -93,11 +94,11 @@ def _render(judge: Judge, subject: Subject, sampling_rate: float | None) -> Rend
 
 
 def requests_for(
-    context: Context, spec: JudgeSpec, prompts: Sequence[Rendered], lane: str = ""
-) -> list[ModelRequest[Answer]]:
+    context: Context, spec: JudgeSpec, prompts: Iterable[Rendered], lane: str = ""
+) -> Iterator[ModelRequest[Answer]]:
     model = context.stack.catalog.resolve(spec.model)
     response_format = verdict_format(spec, own_schema=model.is_embedded)
-    return [_request(model, response_format, spec, prompt, lane) for prompt in prompts]
+    return (_request(model, response_format, spec, prompt, lane) for prompt in prompts)
 
 
 def _request(
@@ -149,7 +150,7 @@ def run(
                     batch.cancel([assignment for assignment in batch.unfinished if assignment.judge.id == judge_id])
                     results |= accounts[judge_id].give_up() if judge_id in accounts else {}
     finally:
-        batch.cancel(batch.unfinished)
+        batch.cancel(batch.unfinished, abandon=True)
         for budget in accounts.values():
             budget.close()
 
@@ -174,8 +175,11 @@ def _requests_by_judge(
             made = requests_for(context, next(iter(group)).judge.spec, list(group.values()), lane or judge_id)
         except Invalid as error:
             results |= dict.fromkeys(group, Failure(code=error.code, message=error.message, remedy="park"))
-        else:
-            requests[judge_id].update(zip(group, made, strict=True))
+            continue
+        for assignment, request in zip(group, made, strict=True):
+            request.paid_calls = assignment.evaluation.paid_calls or 0
+            request.is_queued = assignment.evaluation.origin != "on_demand"
+            requests[judge_id][assignment] = request
     return requests, results
 
 
@@ -184,14 +188,17 @@ def _finish(context: Context, assignment: Assignment, result: Result) -> Evaluat
     if isinstance(result, Skip):
         return begun.as_skipped(result, context.now)
     outcome = Outcome[Answer].without_a_call(result) if isinstance(result, Failure) else result
+    may_be_repeated = outcome.failure is not None and outcome.failure.remedy != "fail"
     return begun.model_copy(
         update={
             "id": context.store.evaluations.new_id(begun.trace_id),
             "state": "scored" if outcome.result else "failed",
             "changed_at": context.now,
+            "trace_size": None,
             "answer": outcome.result,
             "failure": outcome.failure,
             "receipt": outcome.receipt,
+            "paid_calls": (outcome.paid_calls or begun.paid_calls) if may_be_repeated else None,
             "unresolved": prompt.unresolved[:MAX_UNRESOLVED] if prompt and prompt.unresolved else None,
         }
     )

@@ -7,6 +7,7 @@ from judgestack_core.api.judges import JudgeVersionView, JudgeView
 from judgestack_core.domain import jsontext, limits
 from judgestack_core.domain.alignment.summary import AlignmentSummary
 from judgestack_core.domain.judges.judge import Judge
+from judgestack_core.domain.stats.tally import cost_in
 from judgestack_core.errors import Invalid
 from judgestack_core.services.context import Context
 from judgestack_core.services.judges.lookup import require_judge
@@ -30,7 +31,7 @@ def judge_views(context: Context, listed: Sequence[Judge]) -> list[JudgeView]:
                 project_id=context.workspace_id,
                 created_at=judge.created_at,
                 run_count=lifetime[judge.id]["runs"],
-                total_cost_usd=lifetime[judge.id]["cost"] / 1_000_000,
+                total_cost_usd=cost_in(lifetime[judge.id]),
                 alignment=summary.alignment,
                 alignment_status=summary.status,
             )

@@ -136,10 +136,8 @@ class Watch:
         context, judge = self._context, self._judge
         seconds = parse_duration(self._alert.window or "")
         resolution = stats.resolution_for(2 * seconds)
-        _, buckets = stats.totals_since(context, judge, 2 * seconds, judge.version)
+        _, longer = stats.totals_since(context, judge, 2 * seconds, judge.version)
         since = (context.now - seconds) // resolution * resolution
-        # A trace dated in the future is not in any window yet. A minute's grace allows for senders' clocks.
-        longer = {start: totals for start, totals in buckets.items() if start <= context.now + 60}
         window = {start: totals for start, totals in longer.items() if start >= since}
         samples = [stats.overall(judge, each).sample(condition.metric) for each in (window, longer)]
         if not samples[0].verdicts:

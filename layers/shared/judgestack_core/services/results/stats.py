@@ -11,8 +11,8 @@ from judgestack_core.domain.judges.judge import Judge
 from judgestack_core.domain.judges.verdict_types import Metric, VerdictType
 from judgestack_core.domain.stats import intervals
 from judgestack_core.domain.stats.intervals import Estimate
-from judgestack_core.domain.stats.tally import Totals
-from judgestack_core.domain.times import DAY, HOUR, MINUTE, parse_duration
+from judgestack_core.domain.stats.tally import Totals, cost_in
+from judgestack_core.domain.times import CLOCK_SKEW, DAY, END_OF_TIME, HOUR, MINUTE, parse_duration
 from judgestack_core.errors import Invalid
 from judgestack_core.services.context import Context
 from judgestack_core.services.judges.lookup import alignment_summary, require_judge
@@ -24,15 +24,19 @@ _NOT_FAULTS = ("model_busy", "budget_reserved", "cancelled", "model_loading")
 
 
 def resolution_for(seconds: float) -> int:
-    return MINUTE if seconds <= 6 * HOUR else HOUR if seconds <= 7 * DAY else DAY
+    if seconds <= 6 * HOUR:
+        return MINUTE
+    return HOUR if seconds <= 7 * DAY else DAY
 
 
 def totals_since(context: Context, judge: Judge, seconds: float, version: int | None) -> tuple[int, dict[int, Totals]]:
     """The start of the bucket in which the range begins, and the totals of each bucket from there on."""
     resolution = resolution_for(seconds)
     since = int(max(context.now - seconds, 0)) // resolution * resolution
+    # A trace that is dated in the future is in no range yet, except in all of time.
+    until = context.now + CLOCK_SKEW if since else END_OF_TIME
     buckets: dict[int, Totals] = defaultdict(lambda: Totals(judge.spec.scale))
-    for start, series, counters in context.store.tallies.buckets(judge.id, resolution, since):
+    for start, series, counters in context.store.tallies.buckets(judge.id, resolution, since, until):
         if series.version == version or (version is None and not series.replaced):
             buckets[start].add(series, counters)
     return since, buckets
@@ -85,7 +89,7 @@ def _figures(verdict_type: VerdictType, totals: Totals) -> dict[str, Any]:
         "failed": totals.failed,
         "pending": totals.pending,
         "skipped": totals.by("skipped"),
-        "cost_usd": None if totals.counters["unpriced"] else totals.counters["cost"] / 1_000_000,
+        "cost_usd": cost_in(totals.counters),
         "categories": _category_counts(verdict_type, totals),
         **_headline(verdict_type, totals.estimate),
     }
@@ -159,7 +163,8 @@ def health(context: Context, judge: Judge) -> JudgeHealth:
     if judge.continuous_since is None:
         return JudgeHealth(status="idle", detail="the judge runs only on demand")
     totals = Totals(judge.spec.scale)
-    for _, series, counters in context.store.tallies.buckets(judge.id, HOUR, context.now // HOUR * HOUR - HOUR):
+    since, until = context.now // HOUR * HOUR - HOUR, context.now + CLOCK_SKEW
+    for _, series, counters in context.store.tallies.buckets(judge.id, HOUR, since, until):
         if series.version == judge.version:
             totals.add(series, counters)
     faults = totals.by("failed") | {code: n for code, n in totals.by("waiting").items() if code not in _NOT_FAULTS}

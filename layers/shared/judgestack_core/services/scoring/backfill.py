@@ -1,27 +1,32 @@
 """Scoring traces that are already stored, and trying failed ones again."""
 
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from judgestack_core.api.common import CostEstimate
 from judgestack_core.api.traces import BackfillRequest, Replayed
 from judgestack_core.domain.base import Record
 from judgestack_core.domain.evaluation import matching
+from judgestack_core.domain.evaluation.evaluation import Evaluation
+from judgestack_core.domain.evaluation.verdict import Failure
 from judgestack_core.domain.job import Job
 from judgestack_core.domain.judges.judge import Judge
 from judgestack_core.domain.paging import Page, Window
+from judgestack_core.domain.traces.trace import Trace
 from judgestack_core.services import jobs
 from judgestack_core.services.context import Context
-from judgestack_core.services.evaluation import estimates, runner
-from judgestack_core.services.evaluation.runner import Subject
+from judgestack_core.services.evaluation import estimates, events, experiments, job_calls, runner
+from judgestack_core.services.evaluation.runner import Assignment, Subject
 from judgestack_core.services.jobs import FINISHED, GO_ON, Next
 from judgestack_core.services.judges.lookup import require_judge
-from judgestack_core.services.scoring import fanout, worker
 from judgestack_core.services.traces.lookup import trace_not_found
 
 STEP = 200
-MAX_COUNTED = 5_000
+SAMPLED_FROM = 5_000
 ESTIMATE_SAMPLE = 500
 MAX_REDRIVEN = 1_000
+JOBS_SEARCHED = 20
 
 
 class Selection(Record):
@@ -43,21 +48,27 @@ class Plan(Record):
     request: Selection
     version: int
     cursor: str | None = None
+    is_listed: bool = False
+    """Whether every trace has been taken from the list."""
+    taken: int | None = None
+    """Format 1 has the job's `done` instead."""
+    waiting: list[str] = []
+    """The traces that were taken and are not done. They have no rows, so cancelling leaves nothing queued."""
 
 
 def estimate(context: Context, judge_id: str, request: BackfillRequest) -> CostEstimate:
     judge = require_judge(context, judge_id, request.version)
     selection = Selection.of(request)
-    ids, total = _survey(context, judge, selection)
+    ids = _page(context, judge, selection, Window(min(SAMPLED_FROM, request.limit or SAMPLED_FROM))).items
+    total = len(ids) if len(ids) < SAMPLED_FROM or request.failed_only else _count(context, judge, selection)
     sample = ids[:: len(ids) // ESTIMATE_SAMPLE + 1]
     rows = context.store.evaluations.live(judge.id, sample)
-    prompts = []
-    for part in context.store.traces.load_in_parts(sample):
-        for trace_id, trace in part.items():
-            assignment = runner.assign(judge, Subject(trace), "backfill", 0, _sampling_rate(judge, selection))
-            row = rows.get(trace_id)
-            if assignment.prompt and not (row and row.answer and row.is_settled_on(assignment.evaluation.content)):
-                prompts.append(assignment.prompt)
+    prompts = (
+        assignment.prompt
+        for part in context.store.traces.load_in_parts(sample)
+        for assignment in _assign(context, judge, selection, part, rows)
+        if assignment.prompt
+    )
     return estimates.from_sample(context, judge.spec, prompts, total / len(sample) if sample else 1)
 
 
@@ -67,8 +78,10 @@ def start(context: Context, judge_id: str, request: BackfillRequest) -> Job:
     if missing := [trace_id for trace_id in request.trace_ids or () if trace_id not in stored]:
         raise trace_not_found(missing[0])
     selection = Selection.of(request)
-    total = None if request.failed_only else _survey(context, judge, selection)[1]
-    return jobs.start(context, "backfill", Plan(request=selection, version=judge.version), judge.id, total=total)
+    total = None if request.failed_only else _count(context, judge, selection)
+    return jobs.start(
+        context, "backfill", Plan(request=selection, version=judge.version, taken=0), judge.id, total=total
+    )
 
 
 def replay(context: Context, *, dead_letters: bool) -> Replayed:
@@ -82,24 +95,113 @@ def replay(context: Context, *, dead_letters: bool) -> Replayed:
 def step(context: Context, job: Job, deadline: float) -> Next:
     plan = Plan.model_validate(job.plan)
     judge = require_judge(context, job.judge_id or "", plan.version)
-    size = min(STEP, context.stack.settings.concurrency * 8, (plan.request.limit or job.done + STEP) - job.done)
-    page = _page(context, judge, plan.request, Window(size, plan.cursor))
-    result = job.result = job.result or {}
-    for part in context.store.traces.load_in_parts(page.items, partial(matching.in_scope, judge)):
-        pending = fanout.enlist(context, judge, part, "backfill", _sampling_rate(judge, plan.request))
-        progress = worker.score(context, {judge.id: pending}, deadline)
-        job.spend(*progress.costs_usd)
-        result |= {state: result.get(state, 0) + progress.counts[state] for state in ("scored", "failed", "skipped")}
-        # Going on through an outage would queue every trace, and leave nothing to cancel.
-        if progress.parked_by:
-            return jobs.after_failure(progress.parked_by)
-    job.done += len(page.items)
-    plan.cursor = page.next_cursor
-    job.plan = plan.model_dump()
-    if plan.cursor and job.done != plan.request.limit:
+    if _has_one_ahead(context, job, plan):
+        return Next(wait=2)
+    _take_more(context, judge, plan, job.done if plan.taken is None else plan.taken)
+    job.plan, job.done = plan.model_dump(), (plan.taken or 0) - len(plan.waiting)
+    failures: dict[str, Failure] = {}
+    for part in context.store.traces.load_in_parts(plan.waiting, partial(matching.in_scope, judge)):
+        failures |= _score(context, job, judge, plan.request, part, deadline)
+    has_advanced = len(failures) < len(plan.waiting)
+    plan.waiting = list(failures)
+    job.plan, job.done = plan.model_dump(), (plan.taken or 0) - len(plan.waiting)
+    # A few traces that keep failing are carried along, and hold up no other.
+    if failures and (plan.is_listed or not has_advanced):
+        return jobs.after_failure(failures[plan.waiting[0]])
+    if not plan.is_listed:
         return GO_ON
     job.total = job.done
     return FINISHED
+
+
+def _has_one_ahead(context: Context, job: Job, plan: Plan) -> bool:
+    """A judge's backfills take turns, so that two never pay for one trace. Named traces do not wait for a range."""
+    return any(
+        other.id < job.id
+        and not other.is_over
+        and (Plan.model_validate(other.plan).request.trace_ids is None) == (plan.request.trace_ids is None)
+        for other in jobs.latest(context, "backfill", JOBS_SEARCHED)
+        if other.judge_id == job.judge_id
+    )
+
+
+def _take_more(context: Context, judge: Judge, plan: Plan, taken: int) -> None:
+    room = min(STEP, context.stack.settings.concurrency * 8) - len(plan.waiting)
+    if room > 0 and not plan.is_listed:
+        size = min(room, plan.request.limit - taken) if plan.request.limit else room
+        page = _page(context, judge, plan.request, Window(size, plan.cursor))
+        plan.waiting, plan.cursor = [*plan.waiting, *page.items], page.next_cursor
+        plan.taken = taken + len(page.items)
+        plan.is_listed = page.next_cursor is None or plan.taken == plan.request.limit
+
+
+def _assign(
+    context: Context, judge: Judge, request: Selection, traces: Mapping[str, Trace], rows: Mapping[str, Evaluation]
+) -> list[Assignment]:
+    """Leaves out what is judged or queued on the same content, or by a newer version."""
+    assignments = []
+    for trace_id, trace in traces.items():
+        assignment = runner.assign(judge, Subject(trace), "backfill", context.now, _sampling_rate(judge, request))
+        old = rows.get(trace_id)
+        is_covered = old and old.state in ("scored", "pending") and old.content == assignment.evaluation.content
+        if not is_covered and not (old and old.judge_version > judge.version):
+            assignments.append(assignment)
+    return assignments
+
+
+def _score(
+    context: Context, job: Job, judge: Judge, request: Selection, traces: Mapping[str, Trace], deadline: float
+) -> dict[str, Failure]:
+    """Returns the traces that are to be tried again, with the cause."""
+    rows = context.store.evaluations.live(judge.id, traces)
+    assignments = _assign(context, judge, request, traces, rows)
+    job.done += len(traces) - len(assignments)
+    counts = Counter({"scored": 0, "failed": 0, "skipped": 0} | (job.result or {}))
+    job.result = dict(counts)
+    failures: dict[str, Failure] = {}
+    for finished in job_calls.run(context, job, assignments, deadline, budgeted=True):
+        failures |= {row.trace_id or "": row.failure for row in finished if row.failure and row.may_succeed_later}
+        settled = [row for row in finished if not row.may_succeed_later]
+        _record(context, judge, finished, rows, traces)
+        counts.update(row.state for row in settled)
+        job.done, job.result = job.done + len(settled), dict(counts)
+    return failures
+
+
+def _record(
+    context: Context,
+    judge: Judge,
+    finished: Sequence[Evaluation],
+    before: Mapping[str, Evaluation],
+    traces: Mapping[str, Trace],
+) -> None:
+    """Only a verdict replaces a verdict, and nothing replaces a row that live scoring has changed meanwhile."""
+    settled = {row.trace_id or "": row for row in finished if not row.may_succeed_later}
+    gone = settled.keys() - context.store.traces.still_stored(settled)
+
+    def decide(trace_id: str, old: Evaluation | None) -> Evaluation | None:
+        new, seen = settled[trace_id], before.get(trace_id)
+        if trace_id in gone or (old and (seen is None or old.content != seen.content)):
+            return None
+        if old and (_outranks(old, new) or (new.skip and old.skip == new.skip)):
+            return None
+        # A live trace that gets its verdict late is still one for alerts to see.
+        is_late = old is not None and old.failure is not None and judge.continuous_since is not None
+        return new.model_copy(update={"origin": old.origin}) if old and is_late else new
+
+    ended = context.store.evaluations.change(judge.id, settled, decide)
+    stored_ids = {row.id for row in ended.values()}
+    unkept = [(row.receipt, row) for row in finished if row.receipt and row.receipt.calls and row.id not in stored_ids]
+    context.store.evaluations.spend(judge.id, unkept)
+    experiments.take_back_deleted(context, [traces[trace_id] for trace_id in settled])
+    events.announce(context, judge.id, ended.values())
+
+
+def _outranks(old: Evaluation, new: Evaluation) -> bool:
+    if old.answer and old.content == new.content:
+        return True
+    ranks = ("skipped", "failed", "pending", "scored")
+    return ranks.index(old.state) > ranks.index(new.state)
 
 
 def _sampling_rate(judge: Judge, request: Selection) -> float:
@@ -121,14 +223,9 @@ def _page(context: Context, judge: Judge, request: Selection, window: Window) ->
     return Page([head.id for head in heads.items], heads.next_cursor)
 
 
-def _survey(context: Context, judge: Judge, request: Selection) -> tuple[list[str], int]:
-    """The newest candidates, and how many there are in all: counted, or past `MAX_COUNTED` projected by time."""
-    page = _page(context, judge, request, Window(min(MAX_COUNTED, request.limit or MAX_COUNTED)))
-    total = len(page.items)
-    if page.next_cursor and total == MAX_COUNTED and not request.failed_only:
-        newest, reached = (
-            context.store.traces.heads([each])[each].timestamp for each in (page.items[0], page.items[-1])
-        )
-        oldest = context.store.traces.oldest(request.since, sessions=judge.judges_sessions)
-        total = round(total * max(newest - oldest, 1e-3) / max(newest - reached, 1e-3))
-    return page.items, min(total, request.limit or total)
+def _count(context: Context, judge: Judge, request: Selection) -> int:
+    if request.trace_ids is not None:
+        total = len(request.trace_ids)
+    else:
+        total = context.store.traces.count(request.since, request.until, sessions=judge.judges_sessions)
+    return min(total, request.limit or total)

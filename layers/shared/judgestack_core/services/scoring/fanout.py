@@ -1,9 +1,9 @@
 """From traces that have arrived to work for each continuous judge."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from judgestack_core.domain.evaluation import matching
-from judgestack_core.domain.evaluation.evaluation import Evaluation, Origin
+from judgestack_core.domain.evaluation.evaluation import Evaluation
 from judgestack_core.domain.job import ErasurePlan
 from judgestack_core.domain.judges.judge import Judge
 from judgestack_core.domain.paging import chunks
@@ -15,10 +15,7 @@ from judgestack_core.services.evaluation import runner
 from judgestack_core.services.evaluation.runner import Subject
 from judgestack_core.services.traces.ingest import IDS_PER_MESSAGE, ready_at
 
-CLOCK_SKEW = 5
-TRACES_PER_MESSAGE = 25
-BYTES_PER_MESSAGE = 2_000_000
-"""Keeps a batch of large traces within a function's memory."""
+TIMER_SLACK = 5
 
 
 def fan_out(context: Context, trace_ids: Sequence[str]) -> None:
@@ -31,58 +28,40 @@ def fan_out(context: Context, trace_ids: Sequence[str]) -> None:
         due = ready_at(head, context.stack.settings)
         if due <= now:
             ready.append(head)
-        elif not head.is_session or due < now + CLOCK_SKEW:  # A session's latest turn has set a timer of its own.
+        elif not head.is_session or due < now + TIMER_SLACK:  # A session's latest turn has set a timer of its own.
             later[head.id] = due
         return due <= now and any(matching.is_offered(judge, head) for judge in continuous)
 
     for traces in context.store.traces.load_in_parts(trace_ids, is_wanted):
         for judge in continuous:
             offered = {trace_id: trace for trace_id, trace in traces.items() if matching.is_offered(judge, trace.head)}
-            pending = enlist(context, judge, offered, "live", judge.spec.evaluation_settings.sampling_rate)
+            pending = _enlist(context, judge, offered)
             # Sent again whenever a row is found pending, in case the last attempt died just before this line.
-            context.outbox.send(list(_messages(context, judge, [offered[trace_id].head for trace_id in pending])))
+            context.outbox.send(Score.for_rows(context.workspace_id, pending))
     _look_again(context, later)
     _join_sessions(context, _without_erased(context, ready))
 
 
-def enlist(
-    context: Context, judge: Judge, traces: Mapping[str, Trace], origin: Origin, sampling_rate: float
-) -> list[str]:
-    """Records for each trace that the judge will score it, or why not. Returns the traces that are pending."""
+def _enlist(context: Context, judge: Judge, traces: Mapping[str, Trace]) -> list[Evaluation]:
+    """Records for each trace that the judge will score it, or why not. Returns the rows that are pending."""
 
     def decide(trace_id: str, old: Evaluation | None) -> Evaluation | None:
         trace = traces[trace_id]
-        if old and (
-            (old.trace_revision or 0) >= trace.head.revision if origin == "live" else old.judge_version > judge.version
-        ):
+        if old and (old.trace_revision or 0) >= trace.head.revision:
             return None
         was_chosen = old is not None and old.state != "skipped"
-        rate = 1 if was_chosen and origin == "live" else sampling_rate
-        new = runner.assign(judge, Subject(trace), origin, context.now, rate).evaluation
+        rate = 1 if was_chosen else judge.spec.evaluation_settings.sampling_rate
+        new = runner.assign(judge, Subject(trace), "live", context.now, rate).evaluation
         if new.skip:
-            return None if old and (old.skip == new.skip or (origin != "live" and was_chosen)) else new
+            return None if old and old.skip == new.skip else new
         if old is None or old.content != new.content:
             return new
-        if origin != "live" and old.state in ("skipped", "failed"):
-            # A live trace that gets its verdict late is still one for alerts to see.
-            return new.model_copy(update={"origin": old.origin}) if judge.continuous_since and old.failure else new
         return old.model_copy(update={"incomplete": None}) if old.incomplete and not new.incomplete else None
 
     # A trace in one piece has no row unless it was sent twice, and then the write's condition finds out.
-    is_new = origin == "live" and all(trace.head.revision == 1 for trace in traces.values())
+    is_new = all(trace.head.revision == 1 for trace in traces.values())
     rows = context.store.evaluations.change(judge.id, traces, decide, known={} if is_new else None)
-    return [trace_id for trace_id, row in rows.items() if row.state == "pending"]
-
-
-def _messages(context: Context, judge: Judge, heads: Sequence[Head]) -> Iterator[Score]:
-    ids: list[str] = []
-    size = 0
-    for position, head in enumerate(heads, 1):
-        ids.append(head.id)
-        size += head.size
-        if len(ids) == TRACES_PER_MESSAGE or size > BYTES_PER_MESSAGE or position == len(heads):
-            yield Score(workspace_id=context.workspace_id, judge_id=judge.id, trace_ids=ids)
-            ids, size = [], 0
+    return [row for row in rows.values() if row.state == "pending"]
 
 
 def _look_again(context: Context, due: Mapping[str, float]) -> None:

@@ -3,12 +3,9 @@
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 
 from judgestack_core.domain.evaluation.evaluation import TRACE_DELETED, Evaluation, Skip
-from judgestack_core.domain.evaluation.verdict import Failure
 from judgestack_core.domain.judges.judge import Judge
-from judgestack_core.domain.paging import chunks
 from judgestack_core.domain.queue_messages import Score
 from judgestack_core.domain.times import DAY
 from judgestack_core.domain.traces.trace import Trace
@@ -16,7 +13,6 @@ from judgestack_core.errors import Unavailable
 from judgestack_core.services.context import BATCH_SECONDS, LEASE_SECONDS, Context
 from judgestack_core.services.evaluation import events, runner
 from judgestack_core.services.evaluation.runner import Assignment, Subject
-from judgestack_core.services.scoring.fanout import TRACES_PER_MESSAGE
 
 GIVE_UP_AFTER = DAY
 MAX_WAIT = 300
@@ -27,21 +23,11 @@ JUDGE_DELETED = Skip("judge_deleted", "the judge was deleted before the trace's 
 JUDGE_STOPPED = Skip("judge_stopped", "continuous mode was turned off before the trace's turn came")
 
 
-@dataclass
-class Progress:
-    """What came of one call to `score`."""
-
-    counts: Counter[str] = field(default_factory=Counter)
-    """By state."""
-    costs_usd: list[float | None] = field(default_factory=list)
-    parked_by: Failure | None = None
-
-
-def score(context: Context, trace_ids_by_judge: Mapping[str, Sequence[str]], deadline: float | None = None) -> Progress:
-    """Each trace is loaded once, and all of its judges go to the runner together."""
-    deadline, progress = deadline or time.monotonic() + BATCH_SECONDS, Progress()
+def score(context: Context, trace_ids_by_judge: Mapping[str, Sequence[str]]) -> Counter[str]:
+    """Each trace is loaded once, and all of its judges go to the runner together. Counts the rows by their state."""
+    deadline, counts = time.monotonic() + BATCH_SECONDS, Counter[str]()
     claims = {
-        judge_id: _Claim(context, judge_id, ids, deadline, progress) for judge_id, ids in trace_ids_by_judge.items()
+        judge_id: _Claim(context, judge_id, ids, deadline, counts) for judge_id, ids in trace_ids_by_judge.items()
     }
     traces = context.store.traces.load({trace_id for claim in claims.values() for trace_id in claim.rows})
     assignments = [assignment for claim in claims.values() for assignment in claim.assign(traces)]
@@ -52,25 +38,46 @@ def score(context: Context, trace_ids_by_judge: Mapping[str, Sequence[str]], dea
     ):
         for judge_id, claim in claims.items():
             claim.record({each.trace_id: row for each, row in finished.items() if each.judge.id == judge_id})
-    return progress
+    return counts
 
 
 class _Claim:
     """The rows of one judge that this worker has leased, so that a duplicate message pays for nothing."""
 
     def __init__(
-        self, context: Context, judge_id: str, trace_ids: Sequence[str], deadline: float, progress: Progress
+        self, context: Context, judge_id: str, trace_ids: Sequence[str], deadline: float, counts: Counter[str]
     ) -> None:
-        self._context, self._judge_id, self._deadline, self._progress = context, judge_id, deadline, progress
+        self._context, self._judge_id, self._deadline, self._counts = context, judge_id, deadline, counts
         rows = context.store.evaluations.read(judge_id, trace_ids)
         # A redelivery may mean that the last attempt died between its commit and its follow-up.
         events.announce(context, judge_id, [row.value for row in rows.values()])
         pending = {trace_id: row for trace_id, row in rows.items() if row.value.state == "pending"}
         free = {trace_id: row for trace_id, row in pending.items() if not context.stack.is_leased(row.value.leased_at)}
-        self.rows = context.store.evaluations.lease(judge_id, free, context.now)
+        self._latest = context.store.judges.get(judge_id) if free else None
+        put_off = self._put_off_for_outage([row.value for row in free.values()])
+        wanted = {trace_id: row for trace_id, row in free.items() if trace_id not in put_off}
+        self.rows = context.store.evaluations.lease(judge_id, wanted, context.now)
         # This message may be the holder's own, delivered twice, so it cannot just be dropped.
-        self._try_again([trace_id for trace_id in pending if trace_id not in self.rows], LEASE_SECONDS)
-        self._latest = context.store.judges.get(judge_id) if self.rows else None
+        held = [row.value for trace_id, row in pending.items() if trace_id not in self.rows and trace_id not in put_off]
+        self._try_again(held, LEASE_SECONDS)
+
+    def _put_off_for_outage(self, rows: Sequence[Evaluation]) -> set[str | None]:
+        """While the model is down, rows that already say so go back to wait unread and unchanged."""
+        stack, now, judge = self._context.stack, self._context.now, self._latest
+        if judge is None or judge.continuous_since is None:
+            return set()
+        waiting = [
+            row
+            for row in rows
+            if row.failure and row.receipt and row.receipt.model and now - row.changed_at < GIVE_UP_AFTER
+        ]
+        put_off: set[str | None] = set()
+        for model in {row.receipt.model for row in waiting if row.receipt}:
+            theirs = [row for row in waiting if row.receipt and row.receipt.model == model]
+            if delay := stack.proxy.breaker(model).delay_for_batch(max(_wait_for(theirs[0], now), 1)):
+                self._try_again(theirs, delay)
+                put_off |= {row.trace_id for row in theirs}
+        return put_off
 
     @property
     def daily_budget_usd(self) -> float | None:
@@ -97,6 +104,7 @@ class _Claim:
                 skips[trace_id] = JUDGE_STOPPED
             else:
                 assignments.append(runner.assign(judge, Subject(trace), row.origin, now))
+                assignments[-1].evaluation.paid_calls = row.paid_calls
         self.record({trace_id: self.rows[trace_id].value.as_skipped(skip, now) for trace_id, skip in skips.items()})
         return assignments
 
@@ -130,14 +138,13 @@ class _Claim:
         context.store.evaluations.spend(
             self._judge_id, [(new.receipt, new) for new in dropped if new.receipt and new.id]
         )
-        self._progress.counts.update(planned[trace_id].state for trace_id in kept)
-        self._progress.costs_usd += [row.receipt.cost_usd for row in finished.values() if row.receipt]
-        waits: dict[int, list[str]] = defaultdict(list)
-        for trace_id, row in ended.items():
+        self._counts.update(planned[trace_id].state for trace_id in kept)
+        waits: dict[int, list[Evaluation]] = defaultdict(list)
+        for row in ended.values():
             if row.state == "pending":
-                waits[round(_wait_for(row, now))].append(trace_id)
-        for seconds, trace_ids in waits.items():
-            self._try_again(trace_ids, seconds)
+                waits[round(_wait_for(row, now))].append(row)
+        for seconds, rows in waits.items():
+            self._try_again(rows, seconds)
         events.announce(context, self._judge_id, ended.values())
 
     def _next_row(self, claimed: Evaluation, finished: Evaluation) -> Evaluation:
@@ -146,8 +153,8 @@ class _Claim:
             return claimed.as_skipped(finished.skip, finished.changed_at)
         if not finished.may_succeed_later or finished.changed_at - claimed.changed_at >= GIVE_UP_AFTER:
             return finished
-        self._progress.parked_by = finished.failure
-        return claimed.model_copy(update={"leased_at": None, "failure": finished.failure, "receipt": finished.receipt})
+        attempt = {"failure": finished.failure, "receipt": finished.receipt, "paid_calls": finished.paid_calls}
+        return claimed.model_copy(update={"leased_at": None, **attempt})
 
     def _commit(
         self, trace_ids: Iterable[str], decide: Callable[[str, Evaluation | None], Evaluation | None]
@@ -162,18 +169,15 @@ class _Claim:
                     raise
                 pause = min(2 * pause, 2)
 
-    def _try_again(self, trace_ids: Sequence[str], seconds: float) -> None:
+    def _try_again(self, rows: Sequence[Evaluation], seconds: float) -> None:
         context = self._context
-        messages = [
-            Score(workspace_id=context.workspace_id, judge_id=self._judge_id, trace_ids=list(part))
-            for part in chunks(trace_ids, TRACES_PER_MESSAGE)
-        ]
-        context.outbox.send_at(messages, context.now + seconds)
+        context.outbox.send_at(Score.for_rows(context.workspace_id, rows), context.now + seconds)
 
 
 def _wait_for(row: Evaluation, now: float) -> float:
     """A quarter of the time already waited: quick after a blip, and gentle on a provider that is down."""
     if row.failure is None or row.failure.code in _FIXED_WAITS:
         return _FIXED_WAITS[row.failure.code] if row.failure else 0
-    shortest = 10 if row.failure.remedy == "park" else 1
+    # The few calls that a trace may be charged for are spread over some minutes.
+    shortest = max(10 if row.failure.remedy == "park" else 1, 4.0 ** (row.paid_calls or 0) / 2)
     return max(row.failure.retry_after or 0, min(max((now - row.changed_at) / 4, shortest), MAX_WAIT))

@@ -30,7 +30,8 @@ def ready_at(head: Head, settings: Settings) -> float:
         return head.updated_at + settings.session_idle_seconds
     if not head.ended:
         return head.updated_at + settings.idle_seconds
-    return head.updated_at + settings.settle_seconds if head.source in STREAMED else 0
+    # A trace that has had a second piece may well have more.
+    return head.updated_at + settings.settle_seconds if head.source in STREAMED or head.revision > 1 else 0
 
 
 def listed_in(document: Any) -> list[Any]:
@@ -131,5 +132,6 @@ def may_be_the_start(context: Context, head: Head | None) -> bool:
     """
     if head is None:
         return True
-    is_arriving = not head.ended or ready_at(head, context.stack.settings) + STRAGGLER_SECONDS > context.now
+    is_settling = head.source in STREAMED and ready_at(head, context.stack.settings) + STRAGGLER_SECONDS > context.now
+    is_arriving = not head.ended or is_settling
     return is_arriving and not head.removed and not head.user_id and not context.store.trace_uses.is_kept(head.id)

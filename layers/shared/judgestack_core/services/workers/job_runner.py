@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 
+from judgestack_core import telemetry
 from judgestack_core.domain.job import Job, JobKind
 from judgestack_core.domain.queue_messages import RunJob
 from judgestack_core.domain.times import DAY
@@ -19,6 +20,7 @@ from judgestack_core.services.traces import uploads
 START_STEPS_FOR_SECONDS = 30
 """A step may wait on a model, so the last one starts long before the function's time is up."""
 GIVE_UP_AFTER = DAY
+MAX_CRASHES = 5
 
 Step = Callable[[Context, Job, float], Next]
 _STEPS: dict[JobKind, Step] = {
@@ -55,8 +57,10 @@ def _claim(context: Context, work: RunJob) -> Job | None:
         held = job is not None and not job.is_over and context.stack.is_leased(job.leased_at)
         if job is None or job.is_over or held:
             return None
+        crashes = job.crashes + (job.leased_at is not None)  # Its last holder died.
+        started_at = job.started_at or context.now
         return job.model_copy(
-            update={"status": "running", "leased_at": context.now, "started_at": job.started_at or context.now}
+            update={"status": "running", "leased_at": context.now, "started_at": started_at, "crashes": crashes}
         )
 
     job = context.store.jobs.change(work.job_id, take)
@@ -67,13 +71,22 @@ def _claim(context: Context, work: RunJob) -> Job | None:
 
 def _step(context: Context, job: Job, deadline: float) -> float:
     """Changes the job in place, and says how long to wait before the next step."""
+    done = job.done
     try:
+        # Someone asked for an erasure, and nothing would start it again.
+        if job.crashes >= MAX_CRASHES and job.kind != "erasure":
+            raise JudgestackError(f"it broke off {MAX_CRASHES} times in a row; the log says where")
         following = _STEPS[job.kind](context, job, deadline)
+        job.crashes = 0
     except Unavailable as error:
         following = Next(wait=error.retry_after or 5, cause=error.message)
     except JudgestackError as error:
         job.status, job.error, job.finished_at = "failed", error.message, context.now
         return 0
+    except Exception as error:
+        telemetry.log_crash(error, job_id=job.id)
+        job.crashes = job.crashes + 1 if job.done == done else 0
+        following = Next(wait=1, cause="a step broke off, and will be tried again")
     job.error = following.cause
     job.waiting_since = (job.waiting_since or context.now) if following.cause else None
     waited = context.now - (job.waiting_since or context.now)
@@ -88,7 +101,7 @@ def _save(context: Context, job: Job, *, release: bool) -> Job | None:
 
     def merge(stored: Job | None) -> Job | None:
         if stored is None or stored.is_over:
-            return None
+            return stored and stored.with_progress_of(job)
         new = job if stored.round == job.round else stored.model_copy(update={"status": "running"})
         return new.model_copy(update={"leased_at": None if release or new.is_over else context.now})
 

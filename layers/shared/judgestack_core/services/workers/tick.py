@@ -9,10 +9,10 @@ from judgestack_core.services.deletion import retention
 MAX_SECONDS = 40
 
 
-def tick(stack: Stack) -> None:
+def tick(stack: Stack, *, check_alerts: bool) -> None:
     for workspace in stack.store.accounts.workspaces():
         context = Context(stack, workspace.id)
-        if context.store.alerts.all(1):
+        if check_alerts and context.store.alerts.all(1):
             context.outbox.send([CheckAlerts(workspace_id=workspace.id)])
         if stack.settings.retention_days:
             retention.start_if_due(context)

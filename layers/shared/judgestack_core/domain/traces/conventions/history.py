@@ -3,34 +3,54 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import compress
 
 from judgestack_core.domain.jsontext import as_text
 from judgestack_core.domain.traces.messages import Call, Message, final_answer, tool_arguments, tool_result
 from judgestack_core.domain.traces.span import Step
 
 
-def merge(histories: Iterable[Sequence[Message]]) -> list[Message]:
-    """Joins message lists that repeat each other, as each call of an agent repeats the calls before it."""
-    merged: list[Message] = []
-    kept: Counter[object] = Counter()
-    seen: Counter[object] = Counter()
+class Merged:
+    """A list of messages that grows by lists which repeat it, as each call of an agent repeats the calls before."""
 
-    def is_new(signature: object) -> bool:
-        seen[signature] += 1
-        if seen[signature] <= kept[signature]:
-            return False
-        kept[signature] += 1
-        return True
+    def __init__(self) -> None:
+        self.turns: list[Message] = []
+        self._kept: Counter[object] = Counter()
 
-    for history in histories:
-        seen.clear()
+    def merge(self, history: Sequence[Message]) -> None:
+        """Adds the messages that are not there yet. One that is said twice in `history` is there twice."""
+        seen: Counter[object] = Counter()
+
+        def is_new(signature: object) -> bool:
+            seen[signature] += 1
+            if seen[signature] <= self._kept[signature]:
+                return False
+            self._kept[signature] += 1
+            return True
+
         for turn in history:
-            # Calls made together may be repeated one by one, so each is counted alone.
-            if calls := [call for call in turn.calls if is_new(call.id or (call.name, as_text(call.arguments)))]:
-                merged.append(replace(turn, calls=calls))
-            elif not turn.calls and is_new((turn.role, turn.answers and turn.answers.id, as_text(turn.content))):
-                merged.append(turn)
-    return merged
+            new = list(map(is_new, _signatures(turn)))
+            if any(new):
+                self.turns.append(replace(turn, calls=list(compress(turn.calls, new))) if turn.calls else turn)
+
+    def replace_from(self, position: int, turns: Sequence[Message]) -> None:
+        self._kept.subtract(signature for turn in self.turns[position:] for signature in _signatures(turn))
+        self._kept.update(signature for turn in turns for signature in _signatures(turn))
+        self.turns[position:] = turns
+
+
+def _signatures(turn: Message) -> list[object]:
+    """Calls made together may be repeated one by one, so each is counted alone."""
+    if turn.calls:
+        return [call.id or (call.name, as_text(call.arguments)) for call in turn.calls]
+    return [(turn.role, turn.answers and turn.answers.id, as_text(turn.content))]
+
+
+def merge(histories: Iterable[Sequence[Message]]) -> list[Message]:
+    merged = Merged()
+    for history in histories:
+        merged.merge(history)
+    return merged.turns
 
 
 def align_ids(turns: Sequence[Message]) -> None:

@@ -31,5 +31,6 @@ def _payload(value: Any, *keys: str) -> Any:
     """For LangChain it records all the arguments of a callback, of which one is the input or the output."""
     whole = unwrap(value)
     inner = first_of(whole, *keys) if isinstance(whole, dict) and "kwargs" in whole else None
-    # A streamed chain starts before it has its input, with this in its place.
-    return None if inner == {"input": ""} else value if inner is None else inner
+    if inner == {"input": ""}:  # A streamed chain starts before it has its input, with this in its place.
+        return None
+    return value if inner is None else inner

@@ -1,0 +1,80 @@
+"""A provider that is down, or slow, is called sparingly, and what it may have cost is never shown as nothing."""
+
+import threading
+
+import pytest
+
+from judgestack_core.store.evaluations import Evaluations
+from tests.support.model import Refused, by_keyword
+from tests.support.service import MODEL
+
+
+@pytest.fixture
+def too_slow(service, model):
+    released, profile = threading.Event(), service.stack.catalog.resolve(MODEL).profile
+    profile.timeout_seconds = 0.15
+    model.script = lambda call: released.wait(5) and by_keyword(call)
+    yield
+    released.set()
+
+
+def test_a_provider_that_is_down_is_probed_and_scoring_resumes(local, model, monkeypatch):
+    judge = local.judge(continuous=True)
+    model.says(Refused(503))
+    local.send(good=1000)
+    leased, lease = [], Evaluations.lease
+    monkeypatch.setattr(Evaluations, "lease", lambda *given: leased.extend(given[2]) or lease(*given))
+    local.advance(45, steps=45)
+    assert len(model.calls) < 500
+    assert len(leased) < 1500
+    assert local.stats(judge).waiting == {"provider_unavailable": 1000}
+    assert local.stats(judge).health.status == "failing"
+    model.script = by_keyword
+    local.advance(60, steps=20)
+    assert local.stats(judge).scored == 1000
+
+
+def test_someone_who_waits_is_not_turned_away_by_the_breaker(service, model):
+    judge = service.judge(continuous=True)
+    model.says(Refused(401))
+    service.send(good=10)
+    model.script = by_keyword
+    assert service.client.judges.evaluate(judge.id, trace_id="t0").passed
+
+
+def test_one_trace_that_always_fails_never_opens_the_breaker(local, model):
+    judge, choke = local.judge(continuous=True), Refused(500, headers={"retry-after": "70"})
+    model.script = lambda call: choke if "poison" in call.prompt else by_keyword(call)
+    local.send(good=1, prefix="poison")
+    local.advance(3600, steps=12)
+    local.send(good=5)
+    assert local.stats(judge).scored == 5
+
+
+@pytest.mark.usefixtures("too_slow")
+def test_a_trace_is_paid_for_five_times_at_most_and_the_cost_is_unknown(service, model):
+    judge = service.judge(continuous=True)
+    service.send(good=2)
+    service.advance(2400, steps=8)
+    stats = service.stats(judge)
+    assert len(model.calls) == 10
+    assert stats.failures == {"provider_timeout": 2}
+    assert stats.cost_usd is None
+    assert [each.total_cost_usd for each in service.client.judges.list()] == [None]
+
+
+@pytest.mark.usefixtures("too_slow")
+def test_a_job_pays_five_times_at_most_too(service, model):
+    service.send(good=1)
+    job = service.client.judges.backfill(service.judge().id)
+    service.advance(2400, steps=8)
+    job = service.finish(job)
+    assert len(model.calls) == 5
+    assert job.result["failed"] == 1
+    assert job.cost_usd is None
+
+
+def test_a_model_without_a_price_has_an_unknown_cost_in_the_list(service):
+    judge = service.judge(model="openai/home-grown")
+    service.client.judges.evaluate(judge.id, {"user_message": "q", "agent_response": "a"})
+    assert service.client.judges.get(judge.id).total_cost_usd is None
