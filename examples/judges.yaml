@@ -11,6 +11,15 @@ judges:
       sampling_rate: 0.5
       filter: metadata.topic equals refunds
 
+  - name: Blames the customer
+    type: binary
+    prompt: |
+      The user said: {{user_message}}
+      The agent replied: {{agent_response}}
+      Did the agent blame the user?
+    pass_on: no
+    outcomes: {yes: blames, no: polite}
+
 behaviors:
   - name: Vague answer
     judge: Clear refund timeline

@@ -193,7 +193,7 @@ def test_the_demo_prints_verdicts_and_a_rate(model):
     result = subprocess.run(
         [COMMAND, "demo", "--model", "openai/m"], env=model.environment, capture_output=True, text=True, timeout=120
     )
-    assert result.stdout.count("by keyword") == 9, result.stderr
+    assert result.stdout.count("by keyword") == 12, result.stderr
     assert "7 seen: 6 scored" in result.stdout, result.stderr
 
 

@@ -25,7 +25,7 @@ def test_the_python_examples_run(served, monkeypatch):
 
 
 def test_the_example_files_work(local):
-    assert [each.action for each in manifest.apply(local.client, ROOT / "examples/judges.yaml")] == ["created"] * 4
+    assert [each.action for each in manifest.apply(local.client, ROOT / "examples/judges.yaml")] == ["created"] * 5
     assert local_catalog(None, ROOT / "examples/models.yaml", {}).resolve("medium").name == "my-deployment"
 
 

@@ -6,6 +6,15 @@ judges:
       The agent replied: {{agent_response}}
       Did the agent say when the refund will arrive?
 
+  - name: Sales pitch
+    type: binary
+    prompt: |
+      The user said: {{user_message}}
+      The agent replied: {{agent_response}}
+      Did the agent change the subject to advertise something?
+    pass_on: no
+    outcomes: {yes: advertises, no: on topic}
+
   - name: Sentiment
     type: classification
     prompt: |
