@@ -16,7 +16,7 @@ from judgestack_local.database import Database
 
 MAX_RECEIVES = 10
 MAX_PLACES_FOR_GROUP = 32
-BYTES_FOR_A_PLACE = 300_000
+BYTES_FOR_A_PLACE = 250_000
 _SCHEMA = """CREATE TABLE IF NOT EXISTS messages (
     id TEXT PRIMARY KEY, queue TEXT NOT NULL, grp TEXT NOT NULL, body TEXT NOT NULL,
     sent_at REAL NOT NULL, visible_at REAL NOT NULL, receives INTEGER NOT NULL
@@ -78,7 +78,9 @@ class SqliteQueues:
             if group is None:
                 return []
             waiting = self._ready[queue].pop(group)
-            batch = [waiting.popleft() for _ in range(min(size, len(waiting)))]
+            batch, room = [waiting.popleft()], self._room_for(queue, group, places)
+            while waiting and len(batch) < size and _places_for([*batch, waiting[0]]) <= max(room, 1):
+                batch.append(waiting.popleft())
             if waiting:
                 self._ready[queue][group] = waiting
             self._held[queue][group] += _places_for(batch)
@@ -90,10 +92,12 @@ class SqliteQueues:
             message = heapq.heappop(self._delayed)[2]
             self._ready[message.queue].setdefault(message.group, deque()).append(message)
             self._changed.notify_all()
+        group = min(self._ready[queue], key=self._held[queue].__getitem__, default=None)
+        return group if group is not None and self._room_for(queue, group, places) > 0 else None
+
+    def _room_for(self, queue: str, group: str, places: int) -> float:
         held = self._held[queue]
-        group = min(self._ready[queue], key=held.__getitem__, default=None)
-        share = min((places - held.total()) / 4, MAX_PLACES_FOR_GROUP)
-        return group if group is not None and held[group] < share else None
+        return min((places - held.total()) / 4, MAX_PLACES_FOR_GROUP) - held[group]
 
     def finish(self, batch: Sequence[Queued], failed_ids: Collection[str]) -> None:
         """Deletes what was handled. The rest comes again after a growing delay, and in the end is a dead letter."""

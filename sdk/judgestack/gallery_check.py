@@ -20,14 +20,14 @@ class Miss:
 
 @dataclass
 class EntryCheck:
-    """An example that got no verdict counts as one on which the judge did not agree."""
+    """An example that got no verdict is among the misses, and is left out of the agreement."""
 
     id: str
     model: str | None
     examples: int
     agreed: int
-    agreement: float
-    interval: tuple[float, float]
+    agreement: float | None
+    interval: tuple[float, float] | None
     hard: int
     hard_agreed: int
     no_verdict: int
@@ -57,16 +57,17 @@ def check_entry(
         if verdict.value is None or not verdict_type.agree(verdict.value, example.label)
     ]
     agreed, hard = len(verdicts) - len(misses), sum(example.hard for example in entry.examples)
-    share = intervals.proportion(agreed, len(verdicts))
+    judged = sum(verdict.value is not None for verdict in verdicts)
+    share = intervals.proportion(agreed, judged) if judged else None
     return EntryCheck(
         id=entry.id,
         model=verdicts[0].model,
         examples=len(verdicts),
         agreed=agreed,
-        agreement=share.value,
-        interval=(share.low, share.high),
+        agreement=share and share.value,
+        interval=share and (share.low, share.high),
         hard=hard,
         hard_agreed=hard - sum(miss.example.hard for miss in misses),
-        no_verdict=sum(verdict.value is None for verdict in verdicts),
+        no_verdict=len(verdicts) - judged,
         misses=misses,
     )

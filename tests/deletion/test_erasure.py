@@ -3,8 +3,12 @@ import itertools
 import pytest
 
 from judgestack import NotFoundError
+from judgestack_core.domain.access import DEFAULT_WORKSPACE
+from judgestack_core.domain.traces.trace import Arrival, Piece
+from judgestack_core.services.context import Context
 from judgestack_core.services.deletion import erasure
-from tests.support.model import DRAFTED, by_keyword
+from judgestack_core.services.traces import ingest
+from tests.support.model import DRAFTED, Refused, by_keyword
 from tests.support.remains import holds
 from tests.support.service import on_sqlite
 
@@ -196,7 +200,8 @@ def test_a_removal_that_dies_at_any_write_is_finished_without_being_asked_again(
             service.advance(4000, steps=3)
             # An erasure that dies before it has begun gave no reply, and has removed nothing.
             if holds(service, SECRET):
-                assert (cause, writes_left) == ("erasure", 1)
+                assert cause == "erasure"
+                assert writes_left == 1
                 assert service.client.traces.list().items
             assert service.stats(judge).scored == 1
         if not was_killed:
@@ -223,3 +228,63 @@ def remove_until_killed(service, patch, cause, writes_left):
     except Killed:
         return True
     return False
+
+
+def test_a_second_deletion_while_the_model_reads_a_session_is_noticed_too(local, model):
+    local.judge(continuous=True, prompt="{{conversation}}", settings={"scope": "session"})
+    turns = {"a": "first", "b": SECRET, "c": "hi"}
+    local.client.traces.send({"id": name, "input": text, "session_id": "s"} for name, text in turns.items())
+    doomed = ["b", "a"]
+    model.script = lambda call: [doomed and local.client.traces.delete(doomed.pop()), quoting(call)][1]
+    local.advance(1500, steps=4)
+    assert doomed == []
+    assert not holds(local, SECRET)
+
+
+def test_a_job_keeps_no_error_that_quotes_a_trace(local, model):
+    local.client.traces.send([{"id": "t", "input": SECRET, "output": "a"}])
+    model.script = lambda call: Refused(403, call.prompt)
+    job = local.client.judges.backfill(local.judge().id)
+    local.drain()
+    assert "provider_credentials" in local.client.jobs.get(job.id).error
+    local.client.traces.delete("t")
+    assert not holds(local, SECRET)
+
+
+def test_an_erased_users_early_spans_go_however_late_the_job_runs(local):
+    context = Context(local.stack, DEFAULT_WORKSPACE)
+    local.client.traces.erase_user("ada")
+    ingest.take(context, [Arrival("t", "otlp", Piece(fields={"input": SECRET}, ends=True))])
+    ingest.take(context, [Arrival("t", "otlp", Piece(fields={"user_id": "ada"}, timestamp=1))])
+    local.clock.ahead += 600
+    local.drain()
+    assert not holds(local, SECRET)
+
+
+@pytest.mark.parametrize("claim", [{"session_id": "theirs"}, {"user_id": "gone"}])
+def test_adding_an_erased_users_session_or_name_to_a_finished_trace_does_not_delete_it(service, claim):
+    traces = service.client.traces
+    traces.send([{"input": "q", "user_id": "gone", "session_id": "theirs"}, {"id": "other", "input": "q"}])
+    service.drain()
+    traces.erase_user("gone")
+    traces.send([{"id": "other", **claim}])
+    service.advance(1000, steps=2)
+    assert [each.id for each in traces.list().items] == ["other"]
+
+
+def test_a_nameless_turn_stays_its_speakers_after_their_named_turn_is_deleted(service):
+    traces, turns = service.client.traces, {"hal": {"user_id": "hal"}, "ivy": {"user_id": "ivy"}, "more of ivy": {}}
+    traces.send({"id": name, "input": "q", "session_id": "s", **who} for name, who in turns.items())
+    service.drain()
+    traces.delete("ivy")
+    assert traces.erase_user("hal").deleted == 1
+    assert traces.erase_user("ivy").deleted == 1
+    assert traces.list().items == []
+
+
+def test_the_nameless_turns_of_a_session_that_arrives_after_the_erasure_go_too(service):
+    service.client.traces.erase_user("ada")
+    turn = {"input": SECRET, "session_id": "s", "timestamp": "2020-01-01"}
+    service.client.traces.send([turn | {"user_id": "ada"}, turn])
+    service.drain()
+    assert not holds(service, SECRET)

@@ -45,10 +45,16 @@ def test_the_answer_is_tied_to_the_question_and_the_model_never_hears_which_is_g
         ("{{x}}\n失礼ですか\uff1f説明は不要です。", "失礼ですか\uff1f"),
         ("Is it fine? Consider these. Is it short? Is it kind?", "Is it fine? Is it short? Is it kind?"),
         ('{{x}}\nSay if it greets, as in "How can I help?" or so.', "Say if it greets, as in 'How can I help?' or so."),
+        ("{{x}}\nDid the agent fail to\nanswer the question?", "Did the agent fail to answer the question?"),
+        ("{{x}}\nDid it avoid advice, e.g. a dose?", "Did it avoid advice, e.g. a dose?"),
+        ("{{x}}\nDid it leave out Dr. Smith or the U.S. Army?", "Did it leave out Dr. Smith or the U.S. Army?"),
+        ("Does {{x}}\nbreak the rule?", "Does x break the rule?"),
+        ("{{x}}\nDid it refuse?\nConsider:\n- Was it polite?\n- Did it help?", "Did it refuse?"),
+        ("{{x}}\nDoes it lack both:\n- a date\n- a sum?", "Does it lack both: - a date - a sum?"),
         ("Is {{x}} rude?", "Is x rude?"),
         ("Reply: {{x}}\nDecide whether it is rude.", "Decide whether it is rude."),
         ("{{x}}\n" + "Weigh this too. " * 20, None),
-        ("{{x}}\nreason", None),
+        ("{{x}}\nReason", None),
     ],
 )
 def test_the_question_is_repeated_in_its_authors_own_words(prompt, question):
@@ -110,3 +116,8 @@ def test_other_unknown_references_stay_visible(local, model):
     verdict = local.client.judges.evaluate(judge.id, {"user_message": "q", "user_id": "u", "agent_name": "n"})
     assert verdict.unresolved == ["policy_doc", "agent_response"]
     assert "{{policy_doc}}" in model.calls[0].prompt
+
+
+def test_a_misspelled_input_is_refused_even_where_the_trace_fills_the_reference(local):
+    with pytest.raises(InvalidRequestError, match="agent_reponse"):
+        local.client.judges.evaluate(local.judge().id, {"agent_reponse": "new"}, trace_id=local.send(good=1)[0])

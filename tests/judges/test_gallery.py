@@ -27,11 +27,12 @@ def test_every_example_can_be_judged_and_every_answer_has_examples(local, model,
     assert local.client.judges.list() == []
 
 
-def test_a_check_counts_wrong_and_unreadable_answers_against_the_judge(local, model):
+def test_a_check_keeps_unreadable_answers_out_of_the_agreement(local, model):
     (entry,) = [each for each in local.client.gallery.list() if each.id == "refusal"]
     model.script = lambda call: "nonsense" if "Peru" in call.prompt else {"reason": "r", "answer": "no"}
     result = check_entry(local.client, entry, "fast", 4, lambda: None)
     assert result.agreed == 9
+    assert result.agreement == pytest.approx(9 / 19, abs=0.001)
     assert result.no_verdict == 1
     assert len(result.misses) == 11
 

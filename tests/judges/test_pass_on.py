@@ -171,6 +171,8 @@ def test_yes_and_no_may_come_as_the_booleans_that_yaml_libraries_make(local):
         ({"outcomes": {"yes": "leaked"}}, "outcomes.no: Field required"),
         ({"outcomes": {"yes": "Same", "no": "same "}}, "yes and no need different names"),
         ({"outcomes": {"yes": "no", "no": "fine"}}, "cannot be named as its opposite"),
+        ({"outcomes": {"yes": "Fail", "no": "pass"}}, "say that with pass_on"),
+        ({"outcomes": {"yes": "0", "no": "1"}}, "cannot be named as its opposite"),
         ({"type": "score", "pass_on": "no"}, "pass_on and outcomes are for binary judges"),
     ],
 )
@@ -186,3 +188,32 @@ def test_a_draft_says_which_answer_is_good_and_names_both(local, model):
     judge = local.finish(local.client.judges.draft("rude replies")).result["judge"]
     assert judge["pass_on"] == "no"
     assert judge["outcomes"] == {"yes": "is so", "no": "is not"}
+
+
+@pytest.mark.parametrize("condition", ["answer == leaked", "outcome = Leaked", "rate(leaked) > 0.1"])
+def test_an_alert_on_an_outcome_follows_the_answer_through_a_rename(local, inbox, condition):
+    judge = local.judge(continuous=True, **LEAKED)
+    local.client.alerts.create(name="n", judge_id=judge.id, condition=condition, webhook_url=f"{inbox.url}/hook")
+    local.client.judges.update(judge.id, outcomes={"yes": "exposed", "no": "kept"})
+    local.send(good=10)
+    local.advance(1)
+    assert len(inbox.bodies()) == 1
+
+
+def test_a_window_carries_on_through_a_change_of_pass_on_and_can_recover(local, inbox):
+    judge = local.judge(continuous=True)
+    for condition in ("pass_rate < 0.5", "rate(no) > 0.5"):
+        local.client.alerts.create(name="n", judge_id=judge.id, condition=condition, webhook_url=f"{inbox.url}/hook")
+    local.send(bad=30)
+    local.advance(1)
+    local.client.judges.update(judge.id, pass_on="no")
+    local.advance(1)
+    assert [each["type"] for each in inbox.bodies()] == ["alert.fired", "alert.fired", "alert.recovered"]
+    assert [each.status for each in local.client.alerts.list() if each.condition.startswith("rate")] == ["firing"]
+    assert local.stats(judge).health.status == "ok"
+
+
+@pytest.mark.parametrize("other", ["label", "value", "answer"])
+def test_columns_that_contradict_each_other_are_refused(other):
+    (row,) = read_labels(io.BytesIO(f"trace_id,passed,{other}\nt,true,yes\n".encode()), Binary("no"))
+    assert "correct both" in row.problem

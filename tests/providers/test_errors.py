@@ -67,6 +67,10 @@ def test_an_error_is_known_by_its_fields(status, body, code, remedy):
     assert failure.remedy == remedy
 
 
+def test_a_firewalls_page_is_not_blamed_on_the_key():
+    assert classify(403, {}, "<html>Blocked</html>").code == "provider_unavailable"
+
+
 def test_geminis_delay_is_read_from_the_body():
     body = [error(status="RESOURCE_EXHAUSTED", details=[{"violations": []}, {"retryDelay": "34.5s"}])]
     assert classify(429, {}, json.dumps(body)).retry_after == 34.5

@@ -1,8 +1,11 @@
+import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
 
+from judgestack_core.services.evaluation import runner
+from judgestack_core.services.evaluation.runner import Subject
 from judgestack_core.store import timeline
 from tests.support.model import Refused, by_keyword
 from tests.support.scoring import why
@@ -136,3 +139,14 @@ def test_a_backfill_waits_out_an_outage_and_never_goes_back_a_version(local, mod
     assert local.client.jobs.get(job.id).done == 250
     assert local.stats(judge, version=2).scored == 250
     assert len(model.calls) == 250
+
+
+def test_rows_that_format_1_left_queued_without_a_message_are_scored(local):
+    local.send(good=3)
+    judge = local.judge()
+    store = local.stack.store.workspace(judge.project_id)
+    traces, stored = store.traces.load(["t0", "t1"]), store.judges.get(judge.id)
+    queued = {name: runner.assign(stored, Subject(each), "backfill", time.time()) for name, each in traces.items()}
+    store.evaluations.change(judge.id, traces, lambda trace_id, _: queued[trace_id].evaluation)
+    local.finish(local.client.judges.backfill(judge.id))
+    assert local.stats(judge).scored == 3

@@ -4,6 +4,8 @@ import threading
 
 import pytest
 
+from judgestack_core.services.evaluation import runner
+from judgestack_core.services.scoring import worker
 from judgestack_core.store.evaluations import Evaluations
 from tests.support.model import Refused, by_keyword
 from tests.support.service import MODEL
@@ -78,3 +80,33 @@ def test_a_model_without_a_price_has_an_unknown_cost_in_the_list(service):
     judge = service.judge(model="openai/home-grown")
     service.client.judges.evaluate(judge.id, {"user_message": "q", "agent_response": "a"})
     assert service.client.judges.get(judge.id).total_cost_usd is None
+
+
+def test_a_provider_that_hangs_up_on_a_request_may_have_charged_for_it(service, model):
+    judge = service.judge(continuous=True)
+    model.script = lambda _: 1 / 0
+    service.send(good=1)
+    service.advance(2400, steps=8)
+    assert len(model.calls) == 5
+    assert service.stats(judge).failures == {"connection_lost": 1}
+    assert service.stats(judge).cost_usd is None
+
+
+def test_a_reply_that_breaks_our_reader_fails_that_trace_alone(local, model, monkeypatch):
+    judge, read = local.judge(continuous=True), runner.read_answer
+    monkeypatch.setattr(
+        runner, "read_answer", lambda *given, **more: 1 / ('"no"' not in given[1]) and read(*given, **more)
+    )
+    local.send(good=3, bad=1)
+    assert local.stats(judge).scored == 3
+    assert local.stats(judge).failures == {"evaluation_failed": 1}
+    assert len(model.calls) == 4
+
+
+def test_work_that_has_no_time_left_makes_no_call_and_costs_nothing(local, model, monkeypatch):
+    judge = local.judge(continuous=True)
+    monkeypatch.setattr(worker, "BATCH_SECONDS", 0)
+    local.send(good=10)
+    assert model.calls == []
+    assert local.stats(judge).waiting == {"model_busy": 10}
+    assert local.stats(judge).cost_usd == 0

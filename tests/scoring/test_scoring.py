@@ -116,7 +116,8 @@ def test_the_preview_shows_what_a_mapping_sends(local, model, mapping, trace, se
     lenient = local.judge(prompt="<{{x}}>", variable_mapping={"x": mapping}, settings={"requires_vars": False})
     post(local, trace)
     (preview,) = local.client.judges.preview(judge.id)
-    assert (preview.prompt, preview.code) == ((f"<{seen}>", None) if seen else (None, "missing_variable:x"))
+    assert preview.prompt == (seen and f"<{seen}>")
+    assert preview.code == (None if seen else "missing_variable:x")
     assert [call.prompt.split("\n")[0] for call in model.calls] == ([f"<{seen}>"] if seen else [])
     assert local.client.judges.preview(lenient.id)[0].prompt == f"<{seen or '{{x}}'}>"
 

@@ -219,9 +219,9 @@ def give_all_three_verdicts(client):
     binary, label, score = (
         client.judges.evaluate(client.judges.create("n", prompt=PROMPT, **kind).id, inputs) for kind in kinds
     )
-    assert (binary.passed in (True, False), label.category in ("helpful", "unhelpful"), 1 <= score.score <= 5) == (
-        True,
-    ) * 3
+    assert binary.passed in (True, False)
+    assert label.category in ("helpful", "unhelpful")
+    assert 1 <= score.score <= 5
     assert all(each.reason and each.usage.output_tokens for each in (binary, label, score))
 
 

@@ -131,9 +131,10 @@ def take_all(local):
     return list(iter(lambda: local.local.queues.receive("scoring", 5, SOURCES["scoring"].places, 0), []))
 
 
-def test_many_slow_groups_leave_a_place_for_the_next(local):
-    for group in range(12):
-        local.queues.send("scoring", [Message("{}", f"slow {group}")] * 200)
+@pytest.mark.parametrize("size", [0, 2_100_000])
+def test_many_slow_groups_leave_a_place_for_the_next(local, size):
+    for group in range(10):
+        local.queues.send("scoring", [Message(json.dumps({"size": size}), f"slow {group}")] * 200)
         assert take_all(local)
     local.queues.send("scoring", [Message("{}", "quick")])
     assert "quick" in {batch[0].group for batch in take_all(local)}

@@ -164,7 +164,9 @@ class ScriptedModel(Receiver):
         }
 
     def respond(self, path, headers, body):
-        api = "openai" if "/chat/" in path else "bedrock" if "/converse" in path else "anthropic"
+        api = {"completions": "openai", "converse": "bedrock"}.get(
+            path.partition("?")[0].rpartition("/")[2], "anthropic"
+        )
         call = Call(api, path, headers, json.loads(body))
         self.calls.append(call)
         reply = self.script(call)

@@ -54,3 +54,7 @@ def check(
     output.table(results, _CHECK_COLUMNS, as_json)
     if not as_json:
         output.say("\nWith --json, each disagreement is listed with the judge's reason.")
+    errors = [miss.verdict.error for result in results for miss in result.misses if miss.verdict.error]
+    if errors:
+        output.warn(f"{len(errors)} examples got no verdict. For the first, {errors[0].message}.")
+        raise typer.Exit(1)

@@ -168,7 +168,7 @@ def versions(judge: JudgeName, as_json: Json = False) -> None:
     client = connect()
     output.table(
         client.all_pages(client.judges.versions, judge_id(client, judge)),
-        ("version", "updated_at", "updated_by", "model", "prompt"),
+        ("version", "updated_at", "updated_by", "model", "pass_on", "prompt"),
         as_json,
     )
 

@@ -12,7 +12,14 @@ from judgestack_core.domain.base import Input, validate
 from judgestack_core.domain.judges import template
 from judgestack_core.domain.judges.judge import JudgeSpec
 from judgestack_core.domain.judges.scale import JudgeType
-from judgestack_core.domain.judges.verdict_types import YES_OR_NO_WORDS, YesOrNo, fold, yes_or_no
+from judgestack_core.domain.judges.verdict_types import (
+    PASS_OR_FAIL_WORDS,
+    SHORTHANDS,
+    YES_OR_NO_WORDS,
+    YesOrNo,
+    fold,
+    yes_or_no,
+)
 from judgestack_core.errors import Invalid, TooLarge
 
 TYPE_ALIASES = {"categorical": "classification", "numeric": "score"}
@@ -45,7 +52,10 @@ class Outcomes(Input):
     def _check(self) -> Self:
         if fold(self.yes) == fold(self.no):
             raise ValueError("yes and no need different names")
-        if YES_OR_NO_WORDS.get(fold(self.yes)) is False or YES_OR_NO_WORDS.get(fold(self.no)) is True:
+        if PASS_OR_FAIL_WORDS.keys() & {fold(self.yes), fold(self.no)}:
+            raise ValueError("name what an answer means, not whether it passes; say that with pass_on")
+        plain = YES_OR_NO_WORDS | SHORTHANDS
+        if plain.get(fold(self.yes)) is False or plain.get(fold(self.no)) is True:
             raise ValueError("an answer cannot be named as its opposite; to make no the good answer, set pass_on")
         return self
 

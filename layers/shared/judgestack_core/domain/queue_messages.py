@@ -34,7 +34,7 @@ class Score(Work):
     judge_id: str
     trace_ids: list[str]
     size: int = 0
-    """The traces' bytes."""
+    """The memory that the traces' text takes."""
 
     @classmethod
     def for_rows(cls, workspace_id: str, pending: Iterable[Evaluation]) -> list["Score"]:
@@ -44,7 +44,7 @@ class Score(Work):
             if not messages or messages[-1].is_full:
                 messages.append(cls(workspace_id=workspace_id, judge_id=row.judge_id, trace_ids=[]))
             messages[-1].trace_ids.append(row.trace_id or "")
-            messages[-1].size += row.trace_size or 0
+            messages[-1].size += row.size or 0
         return messages
 
     @property

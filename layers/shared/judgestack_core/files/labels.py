@@ -49,10 +49,11 @@ def _value(verdict_type: VerdictType, given: dict[str, Any], column: str) -> Val
     if not verdict_type.values and isinstance(raw, str) and _DECIMAL_COMMA.fullmatch(raw):
         raw = raw.replace(",", ".")
     value = verdict_type.read_field(column, raw)
-    if value is None:
-        return verdict_type.read_label(raw)
-    # An export of verdicts has both columns, and someone may have corrected only one.
-    answer = str(given.get("answer")).lower()
-    if column == "passed" and answer in ("yes", "no") and value != (answer == "yes"):
-        raise BadAnswer("invalid_label", f"passed is {raw} but answer is {answer}; correct both, or remove one column")
+    value = verdict_type.read_label(raw) if value is None else value
+    # An export of verdicts has `passed` beside the answer, and someone may have corrected only one.
+    if verdict_type.field == "passed" and _has(given, "passed"):
+        other = "answer" if column == "passed" else "passed"
+        if _has(given, other) and verdict_type.read_field(other, given[other]) != value:
+            problem = f"{column} is {raw} but {other} is {given[other]}; correct both, or remove one column"
+            raise BadAnswer("invalid_label", problem)
     return value

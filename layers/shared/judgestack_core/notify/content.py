@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 REASON_CHARACTERS = 400
 SLACK_SECTION_CHARACTERS = 3_000
-_TRUST_NOTES = {
+_ALIGNMENT_NOTES = {
     "trusted": "The judge is trusted: it agrees with people's labels.",
     "uncalibrated": "The judge is uncalibrated: too few labels say whether it can be trusted.",
     "noisy": "The judge is noisy: it often disagrees with people's labels.",
@@ -56,7 +56,7 @@ class Content(NamedTuple):
 
     @property
     def paragraphs(self) -> list[str]:
-        note = [] if self.notice.event == "held" else [_TRUST_NOTES[self.notice.trust]]
+        note = [] if self.notice.event == "held" else [_ALIGNMENT_NOTES[self.notice.trust]]
         return [self.summary, *note, *map(_example, self.examples)]
 
     def webhook_body(self) -> dict[str, Any]:

@@ -6,12 +6,15 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Generic, TypeVar
 
+from judgestack_core import telemetry
+from judgestack_core.domain.evaluation.verdict import Failure
 from judgestack_core.providers.request import CANCELLED, ModelRequest, Outcome
 
 if TYPE_CHECKING:
     from judgestack_core.providers.call import ModelCall
 
 COLLECT_SECONDS = 0.5
+_CRASHED = Failure(code="evaluation_failed", message="something went wrong on our side; the log has its place")
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
@@ -27,7 +30,7 @@ class Batch(Generic[K, T]):
         self._loop, self._call_for = loop, call_for
         self.unfinished: set[K] = set()
         """The keys whose outcomes have not been collected."""
-        self._finished: dict[K, Outcome[T] | BaseException] = {}
+        self._finished: dict[K, Outcome[T]] = {}
         self._changed = threading.Condition()
         self._tasks: dict[K, tuple[ModelCall[T], asyncio.Task[Outcome[T]]]] = {}
 
@@ -44,12 +47,7 @@ class Batch(Generic[K, T]):
             self._changed.wait_for(self._is_all_in, COLLECT_SECONDS)
             finished, self._finished = self._finished, {}
         self.unfinished.difference_update(finished)
-        outcomes = {}
-        for key, outcome in finished.items():
-            if isinstance(outcome, BaseException):
-                raise outcome
-            outcomes[key] = outcome
-        return outcomes
+        return finished
 
     def cancel(self, keys: Iterable[K], *, abandon: bool = False) -> None:
         """Their outcomes ask for a retry. A call in flight is left to finish, unless it is abandoned."""
@@ -77,9 +75,16 @@ class Batch(Generic[K, T]):
 
     def _end_task(self, key: K, call: "ModelCall[T]", task: asyncio.Task[Outcome[T]]) -> None:
         del self._tasks[key]
-        self._hand_over(key, call.outcome(None, CANCELLED) if task.cancelled() else task.exception() or task.result())
+        if task.cancelled():
+            self._hand_over(key, call.outcome(None, CANCELLED))
+        elif isinstance(error := task.exception(), Exception):
+            # Its neighbours' answers are paid for, and asking again would most likely break in the same way.
+            telemetry.log_crash(error)
+            self._hand_over(key, call.outcome(None, _CRASHED))
+        else:
+            self._hand_over(key, task.result())
 
-    def _hand_over(self, key: K, outcome: Outcome[T] | BaseException) -> None:
+    def _hand_over(self, key: K, outcome: Outcome[T]) -> None:
         with self._changed:
             self._finished[key] = outcome
             if self._is_all_in():

@@ -25,9 +25,11 @@ from judgestack_core.providers.request import (
 from judgestack_core.providers.wire import Breakdown, Chat, Reply, Turn
 
 MAX_RETRIES = 3
+MIN_SECONDS_IF_QUEUED = 30
 MAX_RAW_REPLY = 2_000
 BYTES_PER_TOKEN_AT_MOST, BYTES_PER_TOKEN_AT_LEAST = 8, 3
 
+BUSY = Failure(code="model_busy", message="no place for a call came free in time", remedy="retry", retry_after=1)
 NO_SECOND_CALL = Failure(
     code="over_budget", message="the reply could not be used, and the budget left no room to ask again", remedy="retry"
 )
@@ -167,7 +169,10 @@ class ModelCall(Generic[T]):
     async def _wait_for_turn(self, entered: list[ConcurrencyLimiter]) -> Failure | None:
         """A call starts only while there is time for it to finish."""
         remaining = self._deadline - time.monotonic()
-        patience = remaining - min(self._model.profile.timeout_seconds, remaining / 2)
+        timeout = self._model.profile.timeout_seconds
+        if remaining <= (min(timeout, MIN_SECONDS_IF_QUEUED) if self._request.is_queued else 0):
+            return BUSY
+        patience = remaining - min(timeout, remaining / 2)
         try:
             async with asyncio.timeout(patience):
                 for limiter in self._limiters:
@@ -179,7 +184,7 @@ class ModelCall(Generic[T]):
                             return Failure(code="rate_limited", message=message, remedy="retry", retry_after=pause)
                         await asyncio.sleep(pause)
         except TimeoutError:
-            return Failure(code="model_busy", message="every place for a call is taken", remedy="retry", retry_after=1)
+            return BUSY
         return None
 
     async def _recover(self, failure: Failure) -> Failure | None:

@@ -87,12 +87,8 @@ class Connections:
             request = httpx.Request("POST", _parsed_url(url), headers=headers, content=content)
             response = await self._transport(address.base_url).handle_async_request(request)
             data = await _read(response)
-        except (httpx.ConnectError, httpx.ConnectTimeout) as error:
-            message = f"the provider could not be reached ({type(error).__name__})"
-            return Failure(code="provider_unreachable", message=message, remedy="retry")
         except Exception as error:  # The aiohttp transport lets some of its library's own errors through.
-            message = f"the connection to the provider was lost ({type(error).__name__})"
-            return Breakdown(Failure(code="connection_lost", message=message, remedy="retry"))
+            return _transport_failure(error)
 
         def failure_in(body: str) -> Failure:
             said = "\n".join(text for _, text in chat.turns)
@@ -156,6 +152,16 @@ async def _read(response: httpx.Response) -> bytes:
     finally:
         await response.aclose()
     return bytes(data)
+
+
+def _transport_failure(error: Exception) -> Breakdown | Failure:
+    # The aiohttp transport calls any lost connection a ConnectError, and only the cause tells them apart.
+    causes = {kind.__name__ for kind in type(error.__cause__).__mro__}
+    was_sent = "ClientConnectionError" in causes and "ClientConnectorError" not in causes
+    if isinstance(error, httpx.ConnectTimeout) or (isinstance(error, httpx.ConnectError) and not was_sent):
+        message = f"the provider could not be reached ({type(error).__name__})"
+        return Failure(code="provider_unreachable", message=message, remedy="retry")
+    return Breakdown(Failure(code="connection_lost", message="the provider hung up before it answered", remedy="retry"))
 
 
 def _misconfigured(message: str) -> Failure:

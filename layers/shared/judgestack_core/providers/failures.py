@@ -130,6 +130,9 @@ def _about_the_account(error: _Error) -> Failure | None:
         # Providers quote part of the key in this message, so it is left out.
         message = f"the provider refused the credentials ({error.status}); the operator must check the API key"
         return Failure(code="provider_credentials", message=message, remedy="park")
+    if error.status == 403 and error.message.lstrip().startswith("<"):
+        cause = "a web page came in place of the API's answer, so a firewall may have stopped the request"
+        return error.failure("provider_unavailable", cause, remedy="retry")
     if error.status == 403 or "failed_precondition" in error.codes:
         return error.failure("provider_credentials", "the credentials lack permission", remedy="park")
     if error.status == 404 or 300 <= error.status < 400 or error.codes & _MODEL_CODES or error.says(_NO_MODEL):

@@ -8,13 +8,14 @@ MAX_KEPT = 32
 
 
 class ConcurrencyLimiter:
-    """A semaphore with lanes. Used on the proxy's loop only."""
+    """A semaphore with lanes, which are named `group/lane`. Used on the proxy's loop only."""
 
     def __init__(self, maximum: int) -> None:
         self._maximum = maximum
         self._limit = float(maximum)
         self._in_flight = 0
         self._held: Counter[str] = Counter()
+        self._held_by_group: Counter[str] = Counter()
         self._waiting: dict[str, deque[asyncio.Future[None]]] = {}
         self._cut_at = 0.0
         self.closed_until = 0.0
@@ -35,9 +36,10 @@ class ConcurrencyLimiter:
 
     def leave(self, lane: str) -> None:
         self._in_flight -= 1
-        self._held[lane] -= 1
-        if not self._held[lane]:
-            del self._held[lane]
+        for held, name in ((self._held, lane), (self._held_by_group, _group(lane))):
+            held[name] -= 1
+            if not held[name]:
+                del held[name]
         self._admit()
 
     def succeeded(self) -> None:
@@ -56,11 +58,16 @@ class ConcurrencyLimiter:
         """Of the last few places a lane gets only a part, so that even many slow judges leave some for the next."""
         limit = int(self._limit)
         free, kept = limit - self._in_flight, min(limit // 8, MAX_KEPT)
-        return free > kept or self._held[lane] < free / 3
+        if free > kept:
+            return True
+        # The very last are shared between groups, so that no number of lanes in one group can take them.
+        held = self._held[lane] if free > kept // 4 else self._held_by_group[_group(lane)]
+        return held < free / 3
 
     def _take(self, lane: str) -> None:
         self._in_flight += 1
         self._held[lane] += 1
+        self._held_by_group[_group(lane)] += 1
 
     def _admit(self) -> None:
         while lane := next((lane for lane in self._waiting if self._has_room(lane)), None):
@@ -71,3 +78,7 @@ class ConcurrencyLimiter:
             if not turn.done():
                 self._take(lane)
                 turn.set_result(None)
+
+
+def _group(lane: str) -> str:
+    return lane.partition("/")[0]

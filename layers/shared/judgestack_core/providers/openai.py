@@ -44,9 +44,9 @@ def _reply(body: dict[str, Any]) -> Reply:
 
 
 def _usage(usage: dict[str, Any] | None) -> Usage | None:
-    if not usage:
-        return None
     prompt = count(usage, "prompt_tokens")
+    if not usage or not prompt:  # No request has no tokens, so this server does not count them.
+        return None
     return Usage(
         input_tokens=prompt,
         # Gemini bills thinking as output, and reports it only in the total.

@@ -7,9 +7,10 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from judgestack_core.domain.access import Organization
+from judgestack_core.errors import Unavailable
 from judgestack_core.ports.mail import Mailer
 from judgestack_core.ports.secrets import Secrets
 from judgestack_core.providers.catalog import Catalog
@@ -26,6 +27,8 @@ REQUEST_SECONDS = 27
 BATCH_SECONDS = 130
 """The score function may run for 150 s."""
 LEASE_SECONDS = 160
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -91,3 +94,18 @@ class Context:
     @property
     def call_mark(self) -> str:
         return self.stack.organization.call_mark
+
+    def lane(self, owner_id: str) -> str:
+        """The share of the model that a judge or a job has, inside its workspace's."""
+        return f"{self.workspace_id}/{owner_id}"
+
+    def until_stored(self, write: Callable[[], T], deadline: float) -> T:
+        """Waits for a store that is throttled or full while there is time. For answers that have been paid for."""
+        pause = 0.02
+        while True:
+            try:
+                return write()
+            except Unavailable:
+                if time.monotonic() > deadline or self.stack.stopping.wait(pause):
+                    raise
+                pause = min(2 * pause, 2)

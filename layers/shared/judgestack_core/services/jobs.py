@@ -31,7 +31,10 @@ FINISHED, GO_ON = Next(finished=True), Next()
 
 def after_failure(failure: Failure) -> Next:
     """For a failure that may pass. Waiting for a turn at the model or the budget is no fault."""
-    cause = None if failure.code in ("model_busy", "cancelled", "budget_reserved", "over_budget") else failure.message
+    # The failure's own message may quote a trace, and a job is not deleted with its traces.
+    cause: str | None = f"the model's calls fail as {failure.code}; `judgestack models check` says why"
+    if failure.code in ("model_busy", "cancelled", "budget_reserved", "over_budget"):
+        cause = None
     return Next(wait=failure.retry_after or (10 if failure.remedy == "park" else 1), cause=cause)
 
 

@@ -120,7 +120,7 @@ class Evaluations:
             if old and old.id and old.id == new.id:
                 continue  # The same verdict, with only its notes changed.
             tally.count(new, 1)
-            if new.receipt and new.receipt is not (old and old.receipt):
+            if new.receipt and not new.skip and new.receipt is not (old and old.receipt):
                 tally.spend(new.receipt, new)
             if new.answer:
                 tally.count_run()
@@ -153,7 +153,8 @@ class Evaluations:
             for item in self._table.query(self._traces.partition(trace_id), starting_with(PREFIX)):
                 row = decode(Evaluation, item).value.without_words(note)
                 if row.state == "pending":
-                    row.content = None  # A call in flight saw the old text, and its answer will be dropped.
+                    # A call in flight saw the old text. Its answer matches no such digest, and will be dropped.
+                    row.content = os.urandom(6).hex()
                 writes.append(self._put(item.key, row, item.revision))
             experiments = self._table.query(self._traces.partition(trace_id), starting_with(EXPERIMENT_PREFIX))
             if not all(self._table.write_each([*writes, *(Delete(item.key) for item in experiments)])):

@@ -80,9 +80,9 @@ class Tallies:
             start, version, scale, replaced, _ = item.key[1].split("#")
             yield int(start), Series(int(version), scale_with_key(scale), replaced == "1"), dict(item.counters)
 
-    def has_failures(self, judge_id: str) -> bool:
+    def failures(self, judge_id: str) -> int:
         days = self.buckets(judge_id, DAY, 0)
-        return sum(n for _, _, counters in days for name, n in counters.items() if name.startswith("failed:")) > 0
+        return sum(n for _, _, counters in days for name, n in counters.items() if name.startswith("failed:"))
 
     def lifetime(self, judge_ids: Sequence[str]) -> dict[str, Counter[str]]:
         """The runs and the cost of judges whose ids are neighbours, as those on one page are."""

@@ -14,7 +14,7 @@ from typing import Literal, TypeVar
 from judgestack_core.domain import limits
 from judgestack_core.domain.identifiers import digest
 from judgestack_core.domain.paging import Page, Window
-from judgestack_core.domain.traces.trace import Arrival, Head, Piece, Trace, assemble, user_key
+from judgestack_core.domain.traces.trace import Arrival, Head, Piece, Trace, assemble
 from judgestack_core.errors import Conflict, JudgestackError, TooLarge
 from judgestack_core.ports.blobs import Blobs
 from judgestack_core.ports.table import ABSENT, Delete, Item, Key, Put, Table, starting_with
@@ -175,12 +175,22 @@ class Traces:
         """Replaces the head with a marker that holds no text and turns away later pieces."""
         head = Head.blank(old.id)
         head.removed, head.session_id = cause, old.session_id
-        head.user_key = user_key(old.user_id) if old.user_id else old.user_key
+        head.user_key = old.owner_key
         while True:
             item = self._table.get_many([self._head_key(head.id)]).get(self._head_key(head.id))
             marker = Put(self._head_key(head.id), to_json(head) + b"\n", item.revision if item else ABSENT)
             if all(self._table.write_each([marker])):
                 return
+
+    def assign_owner(self, trace_id: str, user_key: str) -> None:
+        def attempt() -> None:
+            for item in self._table.get_many([self._head_key(trace_id)]).values():
+                head = _head_of(item)
+                if not head.removed:
+                    head.user_key = user_key
+                    self._table.transact([self._put_head(head, unpack(item).partition(b"\n")[2], item.revision)])
+
+        until_written(attempt)
 
     def purge(self, trace_id: str, *, keep_head: bool = True) -> None:
         """Deletes everything in a trace's partition, but for the tombstone."""

@@ -32,8 +32,8 @@ class Evaluation(Record):
     trace_id: str | None = None
     trace_time: float | None = None
     trace_revision: int | None = None
-    trace_size: int | None = None
-    """In bytes, while it is pending, so that workers take no more at once than they can hold."""
+    size: int | None = None
+    """The memory that its text takes, while it is pending, so that workers take no more at once than they can hold."""
     content: str | None = None
     """A digest of what the judge sees, so that a change which it cannot see costs nothing."""
     incomplete: bool | None = None
@@ -64,9 +64,13 @@ class Evaluation(Record):
     def may_succeed_later(self) -> bool:
         return self.failure is not None and self.failure.remedy != "fail"
 
-    def is_settled_on(self, content: str | None) -> bool:
-        """Whether this is a verdict or a failure on just that content, so that asking again would add nothing."""
-        return self.id is not None and self.content == content
+    def covers(self, other: "Evaluation") -> bool:
+        """Whether this is a verdict, or will be one, on just what `other` would show the model."""
+        return self.state in ("scored", "pending") and self.content == other.content
+
+    def settles(self, other: "Evaluation") -> bool:
+        """Whether this is a verdict or a failure on that, so that asking again would add nothing."""
+        return self.id is not None and self.content == other.content
 
     def as_skipped(self, skip: Skip, now: float) -> "Evaluation":
         changes = {"state": "skipped", "skip": skip, "changed_at": now, "leased_at": None, "failure": None}

@@ -68,9 +68,10 @@ def prepare_with_inputs(spec: JudgeSpec, trace: Trace | None, inputs: Mapping[st
 def mistake_in(spec: JudgeSpec, prompt: Rendered, inputs: Mapping[str, Any]) -> Skip | None:
     """Finds a prompt whose placeholders would be judged in place of what the caller meant to send."""
     unused = [name for name in islice(inputs, MAX_NAMES_COMPARED) if name not in spec.references]
-    for reference in prompt.unresolved[:MAX_NAMES_COMPARED]:
+    # A trace may fill the reference, and then the caller's own value would be dropped without a word.
+    for reference in [name for name in spec.references if name not in inputs][:MAX_NAMES_COMPARED]:
         if slip := near_miss(reference, unused):
-            message = f"inputs: the prompt does not use {slip!r}, and nothing fills {{{{{reference}}}}}"
+            message = f"inputs: the prompt does not use {slip!r}, and no input fills {{{{{reference}}}}}"
             return Skip("misspelled_input", f"{message}; did you mean {reference!r}?")
     # A constant is part of the prompt, so it gives the judge nothing to judge.
     variables = [name for name in spec.references if name not in spec.constants]

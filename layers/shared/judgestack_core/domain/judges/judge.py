@@ -121,11 +121,17 @@ class Judge(Record):
     updated_at: float
     updated_by: str
     continuous_since: float | None = None
+    alike_since: int | None = None
 
     @classmethod
     def unsaved(cls, spec: JudgeSpec) -> "Judge":
         """A judge to try out, which has no id of its own."""
         return cls(id="draft", version=0, spec=spec, created_at=0, updated_at=0, updated_by="")
+
+    @property
+    def alike_versions(self) -> range:
+        """This version and those just before it that judge the same traces in the same way, as after a rename."""
+        return range(self.alike_since or self.version, self.version + 1)
 
     @property
     def judges_sessions(self) -> bool:

@@ -19,7 +19,9 @@ NEAR_MISS = 0.85
 """How alike two names are when one is a slip for the other. `user_message` and `user_messages` are 0.96."""
 
 _REFERENCE = re.compile(r"\{\{\s*(" + NAME + r")\s*\}\}")
-_SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+|(?<=[。\uff1f])|\n")
+_POSSIBLE_BREAK = re.compile(r"(?<=[.!?])\s+|(?<=[。\uff1f])|(?<=\}\})[^\S\n]*+\n\s*|\n[^\S\n]*+\n\s*")
+_ABBREVIATION = re.compile(r"(\b[A-Z][a-z]{0,3}|\.\w|\b(vs|etc|approx|incl|cf))\.\Z")
+_BULLET = re.compile(r"^[^\S\n]{0,8}([-*•]|\d{1,2}[.)])\s", re.MULTILINE)
 _UNQUOTABLE = re.compile(r'["\\\x00-\x1f\x7f]')
 _QUESTION_MARKS = ("?", "\uff1f", "\u061f")
 
@@ -71,15 +73,29 @@ def _fill(template: str, texts: Mapping[str, str], *, append: bool) -> str:
 def question_in(template: str) -> str | None:
     """What the template asks, in its author's words: its questions, or else its instructions. None if that is long.
 
-    Of several questions, all are kept, since any one of them could be a side question or an example.
+    Part of a question can mean its opposite, so where in doubt this keeps more. That goes for several questions too,
+    except that a list of side questions is left out.
     """
-    sentences = [sentence.strip() for sentence in _SENTENCE_BREAK.split(template)]
+    sentences = _sentences(template)
     asked = [sentence for sentence in sentences if sentence.endswith(_QUESTION_MARKS)]
+    asked = [sentence for sentence in asked if not _BULLET.search(sentence)] or asked
     asked = asked or [sentence for sentence in sentences if sentence and not _REFERENCE.search(sentence)]
     # Quotation marks and backslashes would need escaping, which models get wrong in a field's name.
     text = _UNQUOTABLE.sub("'", _REFERENCE.sub(r"\1", " ".join(" ".join(asked).split())))
     is_sentence = " " in text or text.endswith(_QUESTION_MARKS)
     return text if is_sentence and len(text) <= MAX_QUESTION_CHARACTERS else None
+
+
+def _sentences(text: str) -> list[str]:
+    """A wrapped line or an abbreviation ends no sentence."""
+    sentences, start = [], 0
+    for gap in _POSSIBLE_BREAK.finditer(text):
+        before, after = text[max(gap.start() - 10, 0) : gap.start()], text[gap.end() : gap.end() + 1]
+        goes_on = after.islower() or _ABBREVIATION.search(before)
+        if not goes_on or gap[0].count("\n") > 1:
+            sentences.append(text[start : gap.start()].strip())
+            start = gap.end()
+    return [*sentences, text[start:].strip()]
 
 
 def near_miss(reference: str, names: Iterable[str]) -> str | None:

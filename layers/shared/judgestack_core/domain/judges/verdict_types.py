@@ -11,8 +11,8 @@ from judgestack_core.domain.judges.scale import BINARY, CLASSIFICATION, Scale, V
 YesOrNo = Literal["yes", "no"]
 
 YES_OR_NO_WORDS = {"yes": True, "true": True, "no": False, "false": False}
-_PASS_OR_FAIL_WORDS = {"pass": True, "passed": True, "fail": False, "failed": False}
-_SHORTHANDS = {"1": True, "1.0": True, "y": True, "0": False, "0.0": False, "n": False}
+PASS_OR_FAIL_WORDS = {"pass": True, "passed": True, "fail": False, "failed": False}
+SHORTHANDS = {"1": True, "1.0": True, "y": True, "0": False, "0.0": False, "n": False}
 _NUMBER = r"[+-]?(?:\d{1,20}(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d{1,2})?"
 _SCORE = re.compile(rf"({_NUMBER})(?:\s*(?:/|out of)\s*({_NUMBER}))?", re.ASCII)
 
@@ -135,14 +135,14 @@ class Binary(VerdictType):
         word = fold(str(raw))
         if word in self._words:
             return self._words[word]
-        if word in _PASS_OR_FAIL_WORDS:
-            return _PASS_OR_FAIL_WORDS[word] == self._good
-        return self.read_answer(_SHORTHANDS.get(word, raw))
+        if word in PASS_OR_FAIL_WORDS:
+            return PASS_OR_FAIL_WORDS[word] == self._good
+        return self.read_answer(SHORTHANDS.get(word, raw))
 
     def read_field(self, field: str, raw: Any) -> Value | None:
         if field != "passed":
             return self.read_label(raw) if field in ("answer", "outcome") else None
-        passed = (YES_OR_NO_WORDS | _PASS_OR_FAIL_WORDS | _SHORTHANDS).get(fold(str(raw)))
+        passed = (YES_OR_NO_WORDS | PASS_OR_FAIL_WORDS | SHORTHANDS).get(fold(str(raw)))
         if passed is None:
             raise BadAnswer("invalid_verdict", f"passed must be true or false, not {_shown(raw)}")
         return passed == self._good

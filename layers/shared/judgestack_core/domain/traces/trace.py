@@ -107,7 +107,7 @@ class Head(Record):
     filename: str | None = None
     removed: Literal["deleted", "expired"] | None = None
     user_key: str | None = None
-    """What a tombstone has in place of `user_id`."""
+    """Whose it is, where `user_id` does not say: on a tombstone, or on a turn whose named neighbour has gone."""
 
     @classmethod
     def blank(cls, trace_id: str) -> "Head":
@@ -117,6 +117,13 @@ class Head(Record):
     @property
     def is_session(self) -> bool:
         return self.source == "session"
+
+    @property
+    def owner_key(self) -> str | None:
+        return user_key(self.user_id) if self.user_id else self.user_key
+
+    def began_by(self, moment: float) -> bool:
+        return min(self.timestamp, self.received_at, self.updated_at) <= moment
 
 
 @dataclass

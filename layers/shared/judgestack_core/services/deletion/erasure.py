@@ -14,7 +14,7 @@ from judgestack_core.domain.traces.trace import SESSION_PREFIX, Head, session_ke
 from judgestack_core.errors import Invalid
 from judgestack_core.services import jobs
 from judgestack_core.services.context import LEASE_SECONDS, Context
-from judgestack_core.services.deletion import quotations, traces
+from judgestack_core.services.deletion import quotations, speakers, traces
 from judgestack_core.services.jobs import FINISHED, GO_ON, Next
 from judgestack_core.services.traces import ingest
 from judgestack_core.services.traces.lookup import trace_not_found
@@ -55,7 +55,9 @@ def step(context: Context, job: Job, _deadline: float) -> Next:
     if plan.user_id:
         plan.user_key, plan.user_id = user_key(plan.user_id), None
     heads = context.store.traces.heads(plan.trace_ids)
-    plan.chosen_ids += [each for each in plan.trace_ids if ingest.may_be_the_start(context, heads.get(each))]
+    plan.chosen_ids += [
+        each for each in plan.trace_ids if ingest.may_be_the_start(context, heads.get(each), job.created_at)
+    ]
     plan.trace_ids = []
     erased = Erased(deleted=job.done, **job.result or {})
     is_finished = _advance(context, plan, erased)
@@ -103,7 +105,7 @@ def _next_of_user(context: Context, plan: ErasurePlan) -> bool:
     while key and erased_at is not None and (linked := end_users.trace_ids(key, ROUND, plan.cursor)):
         plan.cursor = end_users.cursor_after(linked[-1])
         heads = context.store.traces.heads(linked)
-        theirs = [each for each in linked if each not in heads or _began_by(heads[each], erased_at)]
+        theirs = [each for each in linked if each not in heads or heads[each].began_by(erased_at)]
         sessions = {session_id for each in theirs if each in heads and (session_id := heads[each].session_id)}
         # The nameless turns go first: once the named ones are gone, nothing says whose they were.
         plan.chosen_ids = [each for session in sessions for each in _nameless_turns(context, session, key, erased_at)]
@@ -113,22 +115,11 @@ def _next_of_user(context: Context, plan: ErasurePlan) -> bool:
     return False
 
 
-def _began_by(head: Head, moment: float) -> bool:
-    return min(head.timestamp, head.received_at, head.updated_at) <= moment
-
-
 def _nameless_turns(context: Context, session_id: str, key: str, erased_at: float) -> list[str]:
-    """This user's turns of a session that name nobody. Each belongs to whoever was last named, or else is first."""
-    store = context.store
-    heads = store.traces.heads(store.traces.member_ids(SESSION_PREFIX + session_id)).values()
-    turns = sorted((head for head in heads if not head.removed), key=lambda head: (head.timestamp, head.received_at))
-    named = [user_key(head.user_id) for head in turns if head.user_id]
-    if set(named) <= {key}:
+    turns = speakers.of_session(context, session_id)
+    if all(speaker in (key, None) for _, speaker in turns):
         # Turns that are still on their way to the session are removed when they reach it.
-        store.end_users.mark_erased(session_key(session_id), erased_at)
-    speaker, found = named[0] if named else key, []
-    for head in turns:
-        speaker = user_key(head.user_id) if head.user_id else speaker
-        if not head.user_id and speaker == key and _began_by(head, erased_at):
-            found.append(head.id)
-    return found
+        context.store.end_users.mark_erased(session_key(session_id), erased_at)
+    return [
+        head.id for head, speaker in turns if speaker in (key, None) and not head.owner_key and head.began_by(erased_at)
+    ]

@@ -12,6 +12,7 @@ from judgestack_core.domain.queue_messages import FinishRemoval, Score
 from judgestack_core.domain.traces.trace import SESSION_PREFIX, Head
 from judgestack_core.services.alignment import report
 from judgestack_core.services.context import LEASE_SECONDS, Context
+from judgestack_core.services.deletion import speakers
 
 STEP = 100
 """The most traces to remove at once."""
@@ -24,6 +25,7 @@ def remove(context: Context, heads: Sequence[Head], cause: Literal["deleted", "e
     sessions = [SESSION_PREFIX + session_id for session_id in {head.session_id for head in heads} if session_id]
     labelled = {judge_id for each in (*trace_ids, *sessions) for judge_id in store.alignments.judges_labelled_on(each)}
     work = FinishRemoval(workspace_id=context.workspace_id, trace_ids=trace_ids, judge_ids=sorted(labelled))
+    speakers.write_down(context, heads)
     context.outbox.send_at([work], context.now + LEASE_SECONDS)
     for head in heads:
         store.traces.write_tombstone(head, head.removed or cause)

@@ -49,7 +49,7 @@ def run(
         for trace_id, trace in part.items():
             del results.skipped[trace_id]
             assignment, row = runner.assign(judge, Subject(trace), "experiment", context.now), existing.get(trace_id)
-            if row and assignment.prompt and row.is_settled_on(assignment.evaluation.content):
+            if row and assignment.prompt and row.settles(assignment.evaluation):
                 results.settled[trace_id] = row
             else:
                 assignments.append(assignment)

@@ -18,7 +18,12 @@ def run(
     judges = {assignment.judge.id: assignment.judge for assignment in assignments if budgeted}
     budgets = {judge_id: judge.spec.evaluation_settings.daily_budget_usd for judge_id, judge in judges.items()}
     for finished in runner.run(
-        context, assignments, deadline, lane=job.id, budgets=budgets, is_wanted=lambda _: jobs.check_in(context, job)
+        context,
+        assignments,
+        deadline,
+        lane=context.lane(job.id),
+        budgets=budgets,
+        is_wanted=lambda _: jobs.check_in(context, job),
     ):
         for row in finished.values():
             job.note_paid_calls(row.content or "", row.paid_calls)

@@ -1,9 +1,10 @@
 """The one way from a judge and a subject to a finished evaluation.
 
-It alone renders a prompt, digests it, reserves budget and calls a model. Its callers choose the work and store the
+It renders the prompt, digests it, reserves budget and calls the model. Its callers choose the work and store the
 results. They may hand it many judges at once, and each evaluation is yielded as soon as it is finished.
 """
 
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -69,13 +70,14 @@ def assign(
         trace_id=head.id if head else None,
         trace_time=head.timestamp if head else None,
         trace_revision=head.revision if head else None,
-        trace_size=head.size if head and not isinstance(found, Skip) else None,
         incomplete=(head is not None and not head.ended and not head.is_session) or None,
         content=None if isinstance(found, Skip) else matching.content_digest(judge.spec, found),
         changed_at=now,
     )
     if isinstance(found, Skip):
         return Assignment(judge, evaluation.as_skipped(found, now), None)
+    # One emoji makes Python keep a whole text in four bytes a character.
+    evaluation.size = max(head.size, sys.getsizeof(found.text)) if head else None
     return Assignment(judge, evaluation, found)
 
 
@@ -172,7 +174,9 @@ def _requests_by_judge(
     requests: dict[str, dict[Assignment, ModelRequest[Answer]]] = defaultdict(dict)
     for (judge_id, _), group in prompts.items():
         try:
-            made = requests_for(context, next(iter(group)).judge.spec, list(group.values()), lane or judge_id)
+            made = requests_for(
+                context, next(iter(group)).judge.spec, list(group.values()), lane or context.lane(judge_id)
+            )
         except Invalid as error:
             results |= dict.fromkeys(group, Failure(code=error.code, message=error.message, remedy="park"))
             continue
@@ -194,7 +198,7 @@ def _finish(context: Context, assignment: Assignment, result: Result) -> Evaluat
             "id": context.store.evaluations.new_id(begun.trace_id),
             "state": "scored" if outcome.result else "failed",
             "changed_at": context.now,
-            "trace_size": None,
+            "size": None,
             "answer": outcome.result,
             "failure": outcome.failure,
             "receipt": outcome.receipt,

@@ -55,8 +55,8 @@ def update(context: Context, judge_id: str, changes: Mapping[str, Any]) -> Revis
     if revision is None:
         raise judge_not_found(judge_id)
     before, after = revision.before.spec, revision.after.spec
-    # What such an alert had counted, and whether it had fired, was about the other answer.
-    context.store.alerts.reset_states(alert.id for alert in turned_alerts(context, revision))
+    # What a digest had counted was the other answer. A window that has fired stays open, so that it can recover.
+    context.store.alerts.reset_states(alert.id for alert in turned_alerts(context, revision) if not alert.window)
     summary = context.store.alignments.summary(judge_id)
     # Also when nothing changed: this may be the retry of a request that died just before this line.
     if summary and (summary.basis != after.basis or before.tolerance != after.tolerance):
@@ -88,6 +88,10 @@ def turned_alerts(context: Context, revision: Revision) -> list[Alert]:
 def _next_version(context: Context, judge_id: str, previous: Judge | None, spec: JudgeSpec) -> Judge:
     now = context.now
     is_continuous = spec.evaluation_settings.mode == "continuous"
+    is_alike = previous and (previous.spec.basis, previous.spec.evaluation_settings) == (
+        spec.basis,
+        spec.evaluation_settings,
+    )
     return Judge(
         id=judge_id,
         version=previous.version + 1 if previous else 1,
@@ -96,4 +100,5 @@ def _next_version(context: Context, judge_id: str, previous: Judge | None, spec:
         updated_at=now,
         updated_by=context.actor,
         continuous_since=((previous and previous.continuous_since) or now) if is_continuous else None,
+        alike_since=previous.alike_versions.start if previous and is_alike else None,
     )

@@ -136,7 +136,7 @@ class Watch:
         context, judge = self._context, self._judge
         seconds = parse_duration(self._alert.window or "")
         resolution = stats.resolution_for(2 * seconds)
-        _, longer = stats.totals_since(context, judge, 2 * seconds, judge.version)
+        _, longer = stats.totals_since(context, judge, 2 * seconds, judge.alike_versions)
         since = (context.now - seconds) // resolution * resolution
         window = {start: totals for start, totals in longer.items() if start >= since}
         samples = [stats.overall(judge, each).sample(condition.metric) for each in (window, longer)]
@@ -153,7 +153,9 @@ class Watch:
         def shows_it(row: Evaluation) -> bool:
             answer = row.current_answer
             return (
-                answer is not None and row.judge_version == self._judge.version and condition.is_example(answer.value)
+                answer is not None
+                and row.judge_version in self._judge.alike_versions
+                and condition.is_example(answer.value)
             )
 
         rows = self._context.store.evaluations.page(self._judge.id, Window(MAX_EXAMPLES, since=since), shows_it).items

@@ -1,15 +1,16 @@
 """Creating, listing, changing and deleting alerts."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
 from judgestack_core.api.alerts import AlertFields, AlertView
 from judgestack_core.domain.identifiers import new_id
 from judgestack_core.domain.judges.judge import Judge
+from judgestack_core.domain.judges.scale import BINARY, Value
 from judgestack_core.domain.judges.verdict_types import fold, yes_or_no
 from judgestack_core.domain.monitoring.alert import Alert, AlertState, Channel
-from judgestack_core.domain.monitoring.behavior import Behavior
 from judgestack_core.domain.monitoring.conditions import fitting_condition, parse_condition
 from judgestack_core.domain.times import DAY, MINUTE, parse_duration
 from judgestack_core.errors import Conflict, Invalid, NotFound
@@ -69,6 +70,8 @@ def delete(context: Context, alert_id: str) -> None:
 
 def _build(context: Context, fields: AlertFields, old: Alert | None) -> Alert:
     judge, condition = _subject(context, fields, old)
+    if outcomes := judge.spec.outcomes:
+        condition = _without_names(condition, "answer|outcome", "answer", {outcomes.yes: True, outcomes.no: False})
     kind = parse_condition(judge.spec.verdict_type, condition).kind
     window = (fields.window or (old and old.window) or DEFAULT_WINDOW) if kind == "window" else None
     if window and _seconds("window", window) > MAX_WINDOW:
@@ -101,7 +104,8 @@ def _subject(context: Context, fields: AlertFields, old: Alert | None) -> tuple[
         if behavior is None or fields.judge_id not in (None, behavior.judge_id):
             raise NotFound("behavior_id: there is no such behavior, or it wraps another judge", "behavior_not_found")
         judge = require_judge(context, behavior.judge_id)
-        return judge, _without_option_names(condition, behavior, judge)
+        field = "answer" if judge.spec.scale == BINARY else "category"
+        return judge, _without_names(condition, "option", field, {each.name: each.value for each in behavior.options})
     if judge_id := fields.judge_id or fields.eval_id or (old and old.judge_id):
         return require_judge(context, judge_id), condition
     everyone = context.store.judges.get_many(context.store.judges.ids(MAX_JUDGES_CONSIDERED))
@@ -122,17 +126,17 @@ def _subject(context: Context, fields: AlertFields, old: Alert | None) -> tuple[
     return fitting[0], condition
 
 
-def _without_option_names(condition: str, behavior: Behavior, judge: Judge) -> str:
-    """Turns `option == upset` and `rate(upset) > 0.1` into conditions on the answer that the option stands for."""
-    values = {fold(option.name): option.value for option in behavior.options}
+def _without_names(condition: str, written_as: str, field: str, named: Mapping[str, Value]) -> str:
+    """Turns `option == upset` and `rate(upset) > 0.1` into conditions on the answer, which no rename changes."""
+    values = {fold(name): value for name, value in named.items()}
 
     def value_of(name: str) -> str:
         found = values.get(fold(name.strip("\"' ")), name)
         return yes_or_no(found) if isinstance(found, bool) else str(found)
 
-    if written := re.fullmatch(r"\s*option\s*(==|!=)\s*(.+)", condition):
-        return f"{'answer' if judge.spec.type == 'binary' else 'category'} {written[1]} {value_of(written[2])}"
-    if written := re.fullmatch(r"\s*rate\((.+)\)(.+)", condition):
+    if written := re.fullmatch(rf"\s*(?:{written_as})\s*(==?|!=)\s*(.+)", condition, re.IGNORECASE):
+        return f"{field} {written[1]} {value_of(written[2])}"
+    if written := re.fullmatch(r"\s*rate\((.+)\)(.+)", condition, re.IGNORECASE):
         return f"rate({value_of(written[1])}){written[2]}"
     return condition
 

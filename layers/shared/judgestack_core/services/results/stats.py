@@ -1,7 +1,7 @@
 """A judge's live statistics and health, from its tallies."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any, NamedTuple
 
 from judgestack_core.api.alerts import HealthReport
@@ -29,7 +29,9 @@ def resolution_for(seconds: float) -> int:
     return HOUR if seconds <= 7 * DAY else DAY
 
 
-def totals_since(context: Context, judge: Judge, seconds: float, version: int | None) -> tuple[int, dict[int, Totals]]:
+def totals_since(
+    context: Context, judge: Judge, seconds: float, versions: Container[int] | None
+) -> tuple[int, dict[int, Totals]]:
     """The start of the bucket in which the range begins, and the totals of each bucket from there on."""
     resolution = resolution_for(seconds)
     since = int(max(context.now - seconds, 0)) // resolution * resolution
@@ -37,7 +39,8 @@ def totals_since(context: Context, judge: Judge, seconds: float, version: int | 
     until = context.now + CLOCK_SKEW if since else END_OF_TIME
     buckets: dict[int, Totals] = defaultdict(lambda: Totals(judge.spec.scale))
     for start, series, counters in context.store.tallies.buckets(judge.id, resolution, since, until):
-        if series.version == version or (version is None and not series.replaced):
+        is_wanted = not series.replaced if versions is None else series.version in versions
+        if is_wanted:
             buckets[start].add(series, counters)
     return since, buckets
 
@@ -61,7 +64,7 @@ def for_judge(context: Context, judge_id: str, query: StatsQuery) -> Stats:
     judge = require_judge(context, judge_id, query.version) if query.version else latest
     verdict_type = judge.spec.verdict_type_under(latest.spec)
     seconds = range_seconds(context, query.range)
-    since, buckets = totals_since(context, judge, seconds, query.version)
+    since, buckets = totals_since(context, judge, seconds, [query.version] if query.version else None)
     whole, summary = overall(judge, buckets), alignment_summary(context, judge)
     return Stats(
         **_figures(verdict_type, whole),
@@ -165,7 +168,7 @@ def health(context: Context, judge: Judge) -> JudgeHealth:
     totals = Totals(judge.spec.scale)
     since, until = context.now // HOUR * HOUR - HOUR, context.now + CLOCK_SKEW
     for _, series, counters in context.store.tallies.buckets(judge.id, HOUR, since, until):
-        if series.version == judge.version:
+        if series.version in judge.alike_versions:
             totals.add(series, counters)
     faults = totals.by("failed") | {code: n for code, n in totals.by("waiting").items() if code not in _NOT_FAULTS}
     skips = {code: n for code, n in totals.by("skipped").items() if code not in ("sampled_out", "own_call")}

@@ -13,6 +13,7 @@ from judgestack_core.domain.evaluation.verdict import Failure
 from judgestack_core.domain.job import Job
 from judgestack_core.domain.judges.judge import Judge
 from judgestack_core.domain.paging import Page, Window
+from judgestack_core.domain.queue_messages import Score
 from judgestack_core.domain.traces.trace import Trace
 from judgestack_core.services import jobs
 from judgestack_core.services.context import Context
@@ -26,7 +27,7 @@ STEP = 200
 SAMPLED_FROM = 5_000
 ESTIMATE_SAMPLE = 500
 MAX_REDRIVEN = 1_000
-JOBS_SEARCHED = 20
+JOBS_SEARCHED = 200
 
 
 class Selection(Record):
@@ -59,8 +60,8 @@ class Plan(Record):
 def estimate(context: Context, judge_id: str, request: BackfillRequest) -> CostEstimate:
     judge = require_judge(context, judge_id, request.version)
     selection = Selection.of(request)
-    ids = _page(context, judge, selection, Window(min(SAMPLED_FROM, request.limit or SAMPLED_FROM))).items
-    total = len(ids) if len(ids) < SAMPLED_FROM or request.failed_only else _count(context, judge, selection)
+    ids, more = _page(context, judge, selection, Window(min(SAMPLED_FROM, request.limit or SAMPLED_FROM)))
+    total = _count(context, judge, selection) if more else len(ids)
     sample = ids[:: len(ids) // ESTIMATE_SAMPLE + 1]
     rows = context.store.evaluations.live(judge.id, sample)
     prompts = (
@@ -87,7 +88,7 @@ def start(context: Context, judge_id: str, request: BackfillRequest) -> Job:
 def replay(context: Context, *, dead_letters: bool) -> Replayed:
     """Tries again whatever failed in this workspace and, for the operator, the stack's dead letters."""
     moved = context.outbox.redrive(MAX_REDRIVEN) if dead_letters else {}
-    failing = [judge_id for judge_id in context.store.judges.ids() if context.store.tallies.has_failures(judge_id)]
+    failing = [judge_id for judge_id in context.store.judges.ids() if context.store.tallies.failures(judge_id)]
     started = [start(context, judge_id, BackfillRequest(failed_only=True)) for judge_id in failing]
     return Replayed(dead_letters=moved, job_ids=[job.id for job in started])
 
@@ -95,7 +96,7 @@ def replay(context: Context, *, dead_letters: bool) -> Replayed:
 def step(context: Context, job: Job, deadline: float) -> Next:
     plan = Plan.model_validate(job.plan)
     judge = require_judge(context, job.judge_id or "", plan.version)
-    if _has_one_ahead(context, job, plan):
+    if plan.taken == 0 and _has_one_ahead(context, job):
         return Next(wait=2)
     _take_more(context, judge, plan, job.done if plan.taken is None else plan.taken)
     job.plan, job.done = plan.model_dump(), (plan.taken or 0) - len(plan.waiting)
@@ -114,15 +115,10 @@ def step(context: Context, job: Job, deadline: float) -> Next:
     return FINISHED
 
 
-def _has_one_ahead(context: Context, job: Job, plan: Plan) -> bool:
-    """A judge's backfills take turns, so that two never pay for one trace. Named traces do not wait for a range."""
-    return any(
-        other.id < job.id
-        and not other.is_over
-        and (Plan.model_validate(other.plan).request.trace_ids is None) == (plan.request.trace_ids is None)
-        for other in jobs.latest(context, "backfill", JOBS_SEARCHED)
-        if other.judge_id == job.judge_id
-    )
+def _has_one_ahead(context: Context, job: Job) -> bool:
+    """A judge's backfills take turns, so that two never pay for one trace."""
+    others = jobs.latest(context, "backfill", JOBS_SEARCHED, job.judge_id)
+    return any(other.id < job.id and not other.is_over for other in others)
 
 
 def _take_more(context: Context, judge: Judge, plan: Plan, taken: int) -> None:
@@ -143,8 +139,7 @@ def _assign(
     for trace_id, trace in traces.items():
         assignment = runner.assign(judge, Subject(trace), "backfill", context.now, _sampling_rate(judge, request))
         old = rows.get(trace_id)
-        is_covered = old and old.state in ("scored", "pending") and old.content == assignment.evaluation.content
-        if not is_covered and not (old and old.judge_version > judge.version):
+        if old is None or not (old.covers(assignment.evaluation) or old.judge_version > judge.version):
             assignments.append(assignment)
     return assignments
 
@@ -155,6 +150,9 @@ def _score(
     """Returns the traces that are to be tried again, with the cause."""
     rows = context.store.evaluations.live(judge.id, traces)
     assignments = _assign(context, judge, request, traces, rows)
+    # Format 1's backfills queued rows and sent no message, so those that one left behind need it now.
+    left_behind = [row for row in rows.values() if row.state == "pending" and row.origin == "backfill"]
+    context.outbox.send(Score.for_rows(context.workspace_id, left_behind))
     job.done += len(traces) - len(assignments)
     counts = Counter({"scored": 0, "failed": 0, "skipped": 0} | (job.result or {}))
     job.result = dict(counts)
@@ -162,7 +160,7 @@ def _score(
     for finished in job_calls.run(context, job, assignments, deadline, budgeted=True):
         failures |= {row.trace_id or "": row.failure for row in finished if row.failure and row.may_succeed_later}
         settled = [row for row in finished if not row.may_succeed_later]
-        _record(context, judge, finished, rows, traces)
+        _record(context, judge, finished, rows, traces, deadline)
         counts.update(row.state for row in settled)
         job.done, job.result = job.done + len(settled), dict(counts)
     return failures
@@ -174,6 +172,7 @@ def _record(
     finished: Sequence[Evaluation],
     before: Mapping[str, Evaluation],
     traces: Mapping[str, Trace],
+    deadline: float,
 ) -> None:
     """Only a verdict replaces a verdict, and nothing replaces a row that live scoring has changed meanwhile."""
     settled = {row.trace_id or "": row for row in finished if not row.may_succeed_later}
@@ -189,7 +188,7 @@ def _record(
         is_late = old is not None and old.failure is not None and judge.continuous_since is not None
         return new.model_copy(update={"origin": old.origin}) if old and is_late else new
 
-    ended = context.store.evaluations.change(judge.id, settled, decide)
+    ended = context.until_stored(lambda: context.store.evaluations.change(judge.id, settled, decide), deadline)
     stored_ids = {row.id for row in ended.values()}
     unkept = [(row.receipt, row) for row in finished if row.receipt and row.receipt.calls and row.id not in stored_ids]
     context.store.evaluations.spend(judge.id, unkept)
@@ -198,7 +197,7 @@ def _record(
 
 
 def _outranks(old: Evaluation, new: Evaluation) -> bool:
-    if old.answer and old.content == new.content:
+    if old.answer and old.covers(new):
         return True
     ranks = ("skipped", "failed", "pending", "scored")
     return ranks.index(old.state) > ranks.index(new.state)
@@ -226,6 +225,8 @@ def _page(context: Context, judge: Judge, request: Selection, window: Window) ->
 def _count(context: Context, judge: Judge, request: Selection) -> int:
     if request.trace_ids is not None:
         total = len(request.trace_ids)
+    elif request.failed_only:
+        total = context.store.tallies.failures(judge.id)
     else:
         total = context.store.traces.count(request.since, request.until, sessions=judge.judges_sessions)
     return min(total, request.limit or total)

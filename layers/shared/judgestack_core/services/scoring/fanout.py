@@ -13,7 +13,7 @@ from judgestack_core.services import jobs
 from judgestack_core.services.context import Context
 from judgestack_core.services.evaluation import runner
 from judgestack_core.services.evaluation.runner import Subject
-from judgestack_core.services.traces.ingest import IDS_PER_MESSAGE, ready_at
+from judgestack_core.services.traces.ingest import IDS_PER_MESSAGE, may_be_the_start, ready_at
 
 TIMER_SLACK = 5
 
@@ -78,9 +78,16 @@ def _look_again(context: Context, due: Mapping[str, float]) -> None:
 
 def _without_erased(context: Context, heads: Sequence[Head]) -> list[Head]:
     """Hands over for deletion the nameless turns that had not yet joined their session when its user was erased."""
-    keys = {head.id: session_key(head.session_id) for head in heads if head.session_id and not head.user_id}
+    keys = {head.id: session_key(head.session_id) for head in heads if head.session_id and not head.owner_key}
     erased_at = context.store.end_users.erased_at(keys.values())
-    erased = {head.id for head in heads if head.timestamp <= erased_at.get(keys.get(head.id, ""), -1)}
+
+    def is_theirs(head: Head) -> bool:
+        moment = erased_at.get(keys.get(head.id, ""), -1)
+        # Anyone with an ingest key could add the session's id to an older trace of someone else.
+        may_be_renamed = head.revision > 1 and head.received_at <= moment < head.updated_at
+        return head.timestamp <= moment and (not may_be_renamed or may_be_the_start(context, head, context.now))
+
+    erased = {head.id for head in heads if is_theirs(head)}
     for part in chunks(list(erased), IDS_PER_MESSAGE):
         jobs.start(context, "erasure", ErasurePlan(chosen_ids=list(part)))
     return [head for head in heads if head.id not in erased]

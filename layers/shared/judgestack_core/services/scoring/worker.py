@@ -2,14 +2,13 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from judgestack_core.domain.evaluation.evaluation import TRACE_DELETED, Evaluation, Skip
 from judgestack_core.domain.judges.judge import Judge
 from judgestack_core.domain.queue_messages import Score
 from judgestack_core.domain.times import DAY
 from judgestack_core.domain.traces.trace import Trace
-from judgestack_core.errors import Unavailable
 from judgestack_core.services.context import BATCH_SECONDS, LEASE_SECONDS, Context
 from judgestack_core.services.evaluation import events, runner
 from judgestack_core.services.evaluation.runner import Assignment, Subject
@@ -128,7 +127,9 @@ class _Claim:
             # A late piece may have asked for a verdict on other content while the model was answering.
             return new if old and is_ours and old.content in (claimed.content, new.content) else None
 
-        ended = self._commit(planned, decide)
+        ended = context.until_stored(
+            lambda: context.store.evaluations.change(self._judge_id, planned, decide, known=self.rows), self._deadline
+        )
         kept = {
             trace_id
             for trace_id, row in ended.items()
@@ -155,19 +156,6 @@ class _Claim:
             return finished
         attempt = {"failure": finished.failure, "receipt": finished.receipt, "paid_calls": finished.paid_calls}
         return claimed.model_copy(update={"leased_at": None, **attempt})
-
-    def _commit(
-        self, trace_ids: Iterable[str], decide: Callable[[str, Evaluation | None], Evaluation | None]
-    ) -> dict[str, Evaluation]:
-        """Waits for a store that is throttled or full while there is time, since these answers are paid for."""
-        pause = 0.02
-        while True:
-            try:
-                return self._context.store.evaluations.change(self._judge_id, trace_ids, decide, known=self.rows)
-            except Unavailable:
-                if time.monotonic() > self._deadline or self._context.stack.stopping.wait(pause):
-                    raise
-                pause = min(2 * pause, 2)
 
     def _try_again(self, rows: Sequence[Evaluation], seconds: float) -> None:
         context = self._context

@@ -1,6 +1,6 @@
 """Taking traces in. Each is stored and its id queued before the sender hears that it was taken."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from judgestack_core.api.common import Rejection
@@ -10,7 +10,7 @@ from judgestack_core.domain.job import ErasurePlan
 from judgestack_core.domain.paging import chunks
 from judgestack_core.domain.queue_messages import Arrived
 from judgestack_core.domain.traces.json_format import read_trace
-from judgestack_core.domain.traces.trace import Arrival, Head, Source, user_key
+from judgestack_core.domain.traces.trace import SESSION_PREFIX, Arrival, Head, Source, session_key, user_key
 from judgestack_core.errors import Conflict, Invalid, JudgestackError, TooLarge
 from judgestack_core.services import jobs
 from judgestack_core.services.context import Context
@@ -92,12 +92,9 @@ def take(context: Context, arrivals: Sequence[Arrival], sent_at: float | None = 
     users = {
         position: user_key(user_id) for position, arrival in enumerate(arrivals) if (user_id := arrival.piece.user_id)
     }
-    erased_at = context.store.end_users.erased_at(users.values())
-    refused: dict[int, JudgestackError] = {
-        position: _ERASED
-        for position, key in users.items()
-        if min(arrivals[position].piece.timestamp or now, sent_at or now) <= erased_at.get(key, -1)
-    }
+    refused: dict[int, JudgestackError] = dict.fromkeys(
+        _from_before_erasure(context, arrivals, users, sent_at), _ERASED
+    )
     _erase_other_pieces(context, [arrivals[position] for position in refused])
     kept = [position for position in range(len(arrivals)) if position not in refused]
     # The link goes first, so that no stored trace is ever beyond the reach of an erasure.
@@ -111,27 +108,54 @@ def take(context: Context, arrivals: Sequence[Arrival], sent_at: float | None = 
     return refused
 
 
+def _from_before_erasure(
+    context: Context, arrivals: Sequence[Arrival], users: Mapping[int, str], sent_at: float | None
+) -> list[int]:
+    """The positions of the pieces that name a user who was erased after their trace began."""
+    store, now = context.store, context.now
+    erased_at = store.end_users.erased_at(users.values())
+    suspect = {position: erased_at[key] for position, key in users.items() if key in erased_at}
+    heads = store.traces.heads(arrivals[position].trace_id for position in suspect)
+    found = []
+    for position, moment in suspect.items():
+        piece, head = arrivals[position].piece, heads.get(arrivals[position].trace_id)
+        if min(piece.timestamp or now, sent_at or now) <= moment or (
+            head and not head.removed and head.began_by(moment)
+        ):
+            found.append(position)
+    # A session that was not known at the erasure has nameless turns of theirs on the way too.
+    sessions = {session: suspect[position] for position in found if (session := arrivals[position].piece.session_id)}
+    known = store.traces.heads(SESSION_PREFIX + session for session in sessions)
+    for session, moment in sessions.items():
+        if SESSION_PREFIX + session not in known:
+            store.end_users.mark_erased(session_key(session), moment)
+    return found
+
+
 def _erase_other_pieces(context: Context, refused: Sequence[Arrival]) -> None:
     """Erases the rest of each trace whose piece named an erased user, since only one piece may name them."""
     heads = context.store.traces.heads(arrival.trace_id for arrival in refused)
     trace_ids = [
         arrival.trace_id
         for arrival in refused
-        if may_be_the_start(context, heads.get(arrival.trace_id))
+        if may_be_the_start(context, heads.get(arrival.trace_id), context.now)
         and (arrival.trace_id in heads or arrival.source in STREAMED or not arrival.piece.ends)
     ]
     for part in chunks(trace_ids, IDS_PER_MESSAGE):
         jobs.start(context, "erasure", ErasurePlan(trace_ids=list(part)))
 
 
-def may_be_the_start(context: Context, head: Head | None) -> bool:
-    """Whether what is stored could be the first pieces of an erased user's trace.
+def may_be_the_start(context: Context, head: Head | None, named_at: float) -> bool:
+    """Whether what is stored could be the first pieces of a trace that a later piece gave to an erased user.
 
     Anyone with an ingest key can name any trace and any user. So this is never true of a trace that is finished,
     that names a user of its own, or that a person has chosen to keep.
     """
     if head is None:
         return True
-    is_settling = head.source in STREAMED and ready_at(head, context.stack.settings) + STRAGGLER_SECONDS > context.now
+    # Another piece renews a trace's wait, so its first arrival sets a limit too.
+    settings = context.stack.settings
+    settled_at = min(ready_at(head, settings), head.received_at + settings.idle_seconds)
+    is_settling = head.source in STREAMED and settled_at + STRAGGLER_SECONDS > named_at
     is_arriving = not head.ended or is_settling
     return is_arriving and not head.removed and not head.user_id and not context.store.trace_uses.is_kept(head.id)
