@@ -17,8 +17,7 @@ CONTEXT_TOKENS = 8192
 
 
 class EmbeddedModels:
-    def __init__(self, slots: int = SLOTS) -> None:
-        self._slots = slots
+    def __init__(self) -> None:
         self._started: dict[str, Future[Address]] = {}
         self._servers: list[object] = []
         self._lock = threading.Lock()
@@ -55,7 +54,7 @@ class EmbeddedModels:
         parameters = xllamacpp.CommonParams()
         parameters.model.path = str(path)
         parameters.hostnames, parameters.port, parameters.api_keys, parameters.ui = ["127.0.0.1"], 0, [key], False
-        parameters.n_parallel, parameters.n_ctx = self._slots, self._slots * CONTEXT_TOKENS
+        parameters.n_parallel, parameters.n_ctx = SLOTS, SLOTS * CONTEXT_TOKENS
         parameters.cache_ram_mib, parameters.verbosity, parameters.warmup = 0, 0, False
         parameters.default_template_kwargs = {"enable_thinking": "false"}  # Thinking would take minutes.
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 2

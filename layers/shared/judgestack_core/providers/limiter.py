@@ -60,9 +60,10 @@ class ConcurrencyLimiter:
         free, kept = limit - self._in_flight, min(limit // 8, MAX_KEPT)
         if free > kept:
             return True
+        if free > kept // 4:
+            return self._held[lane] < free / 5
         # The very last are shared between groups, so that no number of lanes in one group can take them.
-        held = self._held[lane] if free > kept // 4 else self._held_by_group[_group(lane)]
-        return held < free / 3
+        return self._held_by_group[_group(lane)] < free / 3
 
     def _take(self, lane: str) -> None:
         self._in_flight += 1
