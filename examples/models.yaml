@@ -19,6 +19,7 @@ endpoints:
     defaults:
       context_tokens: 16384 # As OLLAMA_CONTEXT_LENGTH is set on that server.
       max_concurrency: 4
+      own_schema: true # Small models do better with it.
       prices: {input: 0, output: 0}
 
 models:

@@ -16,13 +16,15 @@ import boto3
 import httpx
 import pytest
 
+from judgestack_core.services.context import Context
 from judgestack_local import events
+from judgestack_local.stack import local_catalog
 from scripts import local_aws
 from tests.support import template
 from tests.support.model import Receiver
 from tests.support.process import Served, eventually
 from tests.support.sam import DUMMY_ENVIRONMENT, LOOPBACK_ONLY, build_layer, sam
-from tests.support.service import PROMPT
+from tests.support.service import PROMPT, on_sqlite
 from tests.support.template import ROOT, check_sample
 
 pytestmark = pytest.mark.system
@@ -236,13 +238,14 @@ def test_a_real_embedded_model_gives_each_type_of_verdict(small_model, tmp_path)
         give_all_three_verdicts(server.client)
 
 
-def test_a_real_llama_server_gives_each_type_of_verdict(small_model, tmp_path):
+def test_a_real_llama_server_gives_each_type_of_verdict(small_model, tmp_path, monkeypatch):
     assert shutil.which("llama-server"), "put llama.cpp's llama-server on PATH"
-    (tmp_path / "models.yaml").write_text("models: {openai/small: {temperature: 0, worked_examples: true}}")
+    # The mark in each prompt is otherwise random, and some send so small a model into a loop.
+    monkeypatch.setattr(Context, "call_mark", "judgestack")
+    (tmp_path / "models.yaml").write_text("models: {openai/small: {temperature: 0, own_schema: true}}")
     with listening(["llama-server", "--model", small_model, "--host", "127.0.0.1", "--port", "{port}"], {}) as url:
         eventually(lambda: httpx.get(f"{url}/health").is_success)
         environment = {"OPENAI_BASE_URL": f"{url}/v1"}
-        with Served(
-            tmp_path / "data", environment, "--models", tmp_path / "models.yaml", model="openai/small"
-        ) as server:
-            give_all_three_verdicts(server.client)
+        with on_sqlite(tmp_path / "data", environment) as service:
+            service.stack.catalog = local_catalog("openai/small", tmp_path / "models.yaml", environment)
+            give_all_three_verdicts(service.client)

@@ -54,6 +54,7 @@ class Profile(Input):
     prices: Prices | None = None
     timeout_seconds: float = Field(60, gt=0, le=120)
     max_concurrency: int | None = Field(None, ge=1)
+    own_schema: bool = False
     worked_examples: bool = False
 
 

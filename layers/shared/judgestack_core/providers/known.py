@@ -35,6 +35,7 @@ _EMBEDDED = {
     "context_tokens": 8192,
     "max_concurrency": 2,
     "timeout_seconds": 120,
+    "own_schema": True,
     "worked_examples": True,
     "prices": {"input": 0, "output": 0},
 }

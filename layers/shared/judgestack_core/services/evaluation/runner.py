@@ -99,7 +99,7 @@ def requests_for(
     context: Context, spec: JudgeSpec, prompts: Iterable[Rendered], lane: str = ""
 ) -> Iterator[ModelRequest[Answer]]:
     model = context.stack.catalog.resolve(spec.model)
-    response_format = verdict_format(spec, own_schema=model.is_embedded)
+    response_format = verdict_format(spec, own_schema=model.profile.own_schema)
     return (_request(model, response_format, spec, prompt, lane) for prompt in prompts)
 
 
