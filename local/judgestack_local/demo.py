@@ -43,7 +43,7 @@ def _judge_on_demand(client: Judgestack, judges: list[manifest.Applied], asked: 
     say(f"\nUser:  {asked}\nAgent: {answered}")
     for judge in judges:
         verdict = client.judges.evaluate(judge.id, {"user_message": asked, "agent_response": answered})
-        say(f"  {judge.name:<23}{verdict.summary:<23}{verdict.reason}")
+        say(f"  {judge.name:<23}{verdict.summary:<26}{verdict.reason}")
 
 
 def _judge_continuously(client: Judgestack, judge: manifest.Applied, traces: list[dict[str, object]]) -> None:

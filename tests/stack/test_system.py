@@ -217,13 +217,13 @@ def test_the_base_install_is_the_client_without_boto3(wheel, tmp_path, served):
 
 def give_all_three_verdicts(client):
     inputs = {"user_message": "When does the shop open?", "agent_response": "At nine."}
-    kinds = [{"type": "binary"}, {"categories": ["helpful", "unhelpful"]}, {"score_min": 1, "score_max": 5}]
+    kinds = [{"type": "binary"}, {"categories": ["helpful", "unhelpful"]}, {"score_min": 0, "score_max": 10}]
     binary, label, score = (
         client.judges.evaluate(client.judges.create("n", prompt=PROMPT, **kind).id, inputs) for kind in kinds
     )
     assert binary.passed in (True, False)
     assert label.category in ("helpful", "unhelpful")
-    assert 1 <= score.score <= 5
+    assert 0 <= score.score <= 10
     assert all(each.reason and each.usage.output_tokens for each in (binary, label, score))
 
 
