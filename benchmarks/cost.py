@@ -69,7 +69,9 @@ class Meter:
             self._write(params, 1)
         for action in params.get("TransactItems", ()):
             self._write(next(iter(action.values())), 2)
-        for key in params.get("RequestItems", {}).get("Table", {}).get("Keys", ()):
+        for action in params["RequestItems"]["Table"] if model.name == "BatchWriteItem" else ():
+            self._write(next(iter(action.values())), 1)
+        for key in params["RequestItems"]["Table"]["Keys"] if model.name == "BatchGetItem" else ():
             self.use("reads", key["pk"]["S"], 1)
         if model.name == "Query":
             self.use("reads", params["ExpressionAttributeValues"][":p"]["S"], 1)

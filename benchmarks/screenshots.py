@@ -48,10 +48,14 @@ def fill(client, hook):
     behavior = client.behaviors.create(name="Upset customer", judge_id=mood.id, categories=["negative"])
     client.keys.create("production agent", ["ingest"])
     ages = [random.uniform(0, 29) for _ in range(3000)]
-    answers = [
-        None if random.random() < 0.03 else CLEAR if random.random() < (0.68 if 6 < age < 10 else 0.89) else VAGUE
-        for age in ages
-    ]
+
+    def answer_at(age):
+        if random.random() < 0.03:
+            return None
+        share_clear = 0.68 if 6 < age < 10 else 0.89
+        return CLEAR if random.random() < share_clear else VAGUE
+
+    answers = list(map(answer_at, ages))
     client.traces.send(
         {
             "id": f"{n:04}-{random.getrandbits(32):08x}",
