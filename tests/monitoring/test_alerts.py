@@ -15,6 +15,7 @@ from judgestack import ConflictError, InvalidRequestError
 from judgestack_core.errors import Invalid
 from judgestack_core.notify import webhook
 from judgestack_local.mail import SmtpMailer
+from judgestack_local.pump import Pump
 from tests.support.labelling import ALWAYS_PASS, labelled_judge
 from tests.support.model import by_keyword
 
@@ -268,3 +269,11 @@ def test_a_receiver_that_drips_its_reply_is_given_up_on(local, monkeypatch):
         local.client.alerts.test(alert.id)
         local.drain()
     assert "did not answer within" in local.client.alerts.deliveries(alert.id).items[0].error
+
+
+def test_on_one_machine_idle_alerts_are_checked_only_now_and_then(local, inbox, monkeypatch):
+    local.client.alerts.create(name="n", judge_id=local.judge().id, condition="pass_rate < 0.9", webhook_url=inbox.url)
+    ticks = iter([False] * 30 + [True])
+    monkeypatch.setattr(local.stack.stopping, "wait", lambda _: next(ticks))
+    Pump(local.local)._tick()
+    assert len(local.receive("alerts", 100)[0]["Records"]) == 2
