@@ -73,7 +73,8 @@ def test_a_user_makes_tries_labels_and_alerts(page, served, inbox):
         with page.expect_navigation():
             page.keyboard.press(name)
 
-    page.get_by_role("link", name="Label", exact=True).click()
+    with page.expect_navigation():  # The keys work only once the page's script has loaded.
+        page.get_by_role("link", name="Label", exact=True).click()
     key("y")
     key("u")
     for n in range(20):
