@@ -194,10 +194,10 @@ Resources:
       Policies:
         - Statement:
             - Effect: Allow
-              Action: [dynamodb:BatchGetItem, dynamodb:BatchWriteItem, dynamodb:Query, dynamodb:PutItem]
+              Action: [dynamodb:BatchGetItem, dynamodb:BatchWriteItem, dynamodb:Query, dynamodb:PutItem, dynamodb:UpdateItem]
               Resource: [!GetAtt Table.Arn, !Sub '${Table.Arn}/index/timeline']
             - Effect: Allow
-              Action: [s3:PutObject, s3:DeleteObject, s3:ListBucket]
+              Action: [s3:GetObject, s3:PutObject, s3:DeleteObject, s3:ListBucket]
               Resource: [!GetAtt Bucket.Arn, !Sub '${Bucket.Arn}/*']
             - Effect: Allow
               Action: sqs:SendMessage
@@ -602,6 +602,52 @@ Resources:
       TreatMissingData: notBreaching
       AlarmActions: [!Ref AlarmTopic]
 
+  RefusedTracesAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Ingest is refusing traces, which exporters then drop. Run judgestack traces refused.
+      Namespace: Judgestack
+      MetricName: Refused
+      Dimensions: [{Name: service, Value: judgestack}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  # A request of more than 6 MB, or one that is throttled, reaches no function, so only the gateway can count it.
+  GatewayErrorsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: The gateway is refusing requests that no function saw, most likely for their size or rate.
+      Metrics:
+        - {Id: unseen, Expression: 'FILL(client, 0) + FILL(server, 0) - FILL(ours, 0)'}
+        - Id: client
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: AWS/ApiGateway, MetricName: 4xx, Dimensions: [{Name: ApiId, Value: !Ref Api}]}
+            Period: 300
+            Stat: Sum
+        - Id: server
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: AWS/ApiGateway, MetricName: 5xx, Dimensions: [{Name: ApiId, Value: !Ref Api}]}
+            Period: 300
+            Stat: Sum
+        - Id: ours
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: Judgestack, MetricName: ErrorReplies, Dimensions: [{Name: service, Value: judgestack}]}
+            Period: 300
+            Stat: Sum
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
 Outputs:
   ApiUrl:
     Description: JUDGESTACK_BASE_URL, and the dashboard
@@ -622,5 +668,5 @@ Outputs:
     Description: The bucket of large traces, which outlives the stack
     Value: !Ref Bucket
   AlarmTopicArn:
-    Description: Subscribe to this to hear of dead letters and slow queues
+    Description: Subscribe to this to hear of refused traces, dead letters and slow queues
     Value: !Ref AlarmTopic

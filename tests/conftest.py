@@ -1,14 +1,18 @@
 import logging
 import os
 import socket
+from functools import partial
 
 import pytest
 from hypothesis import settings
 
+import judgestack.client
 from judgestack_core import telemetry
+from tests.support.cli import run_line
 from tests.support.model import Inbox, ScriptedModel
 from tests.support.process import Served, leaks
 from tests.support.service import on_moto, on_sqlite
+from tests.support.template import ADMIN_KEY
 
 for name in [name for name in os.environ if name.startswith(("JUDGESTACK_", "AWS_", "OPENAI_", "ANTHROPIC_", "OTEL_"))]:
     del os.environ[name]
@@ -84,3 +88,13 @@ def served(tmp_path, model):
         tmp_path / "data", model.environment | {"POWERTOOLS_LOG_LEVEL": "DEBUG"}, "--allow-private-webhooks"
     ) as server:
         yield server
+
+
+@pytest.fixture
+def cli(local, monkeypatch, capsys, tmp_path):
+    """Runs a command line against the handlers in this process."""
+    monkeypatch.setenv("JUDGESTACK_API_KEY", ADMIN_KEY)
+    monkeypatch.setattr(
+        judgestack.client, "Judgestack", partial(judgestack.client.Judgestack, transport=local.transport)
+    )
+    return partial(run_line, monkeypatch, capsys, tmp_path)

@@ -6,7 +6,7 @@ from judgestack_core.http.api import Routes
 from judgestack_core.http.request import Request
 from judgestack_core.services.context import Context
 from judgestack_core.services.monitoring import alerts, delivery
-from judgestack_core.services.results import stats
+from judgestack_core.services.results import health
 
 routes = Routes("/v1")
 
@@ -23,8 +23,8 @@ def list_alerts(context: Context) -> list[AlertView]:
 
 @routes.add("GET", "/judge-health", "read")
 def list_judge_health(context: Context) -> list[HealthReport]:
-    """Every continuous judge is watched. An alert on `health != ok` sends what this shows."""
-    return stats.health_reports(context)
+    """Every continuous judge is watched. Once an alert has a channel, what goes wrong is sent there."""
+    return health.health_reports(context)
 
 
 @routes.add("GET", "/alerts/{alert_id}", "read")

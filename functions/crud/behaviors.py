@@ -38,4 +38,4 @@ def delete_behavior(context: Context, behavior_id: str) -> None:
 
 @routes.add("GET", "/{behavior_id}/stats", "read")
 def behavior_stats(context: Context, behavior_id: str, query: RangeQuery) -> BehaviorStats:
-    return behaviors.statistics(context, behavior_id, query.range)
+    return behaviors.statistics(context, behavior_id, query)

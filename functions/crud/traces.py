@@ -6,6 +6,7 @@ from judgestack_core.api.traces import (
     Erased,
     Preview,
     PreviewRequest,
+    Refused,
     Replayed,
     TraceQuery,
     TraceSummary,
@@ -22,6 +23,7 @@ from judgestack_core.services.evaluation import previews
 from judgestack_core.services.monitoring import behaviors
 from judgestack_core.services.results import trace_detail
 from judgestack_core.services.scoring import backfill
+from judgestack_core.services.traces import refusals
 
 routes = Routes("/v1")
 
@@ -31,6 +33,12 @@ def list_traces(context: Context, request: Request, query: TraceQuery) -> Paged[
     """Newest first."""
     _refuse_event_export(request)
     return behaviors.find_traces(context, query)
+
+
+@routes.add("GET", "/refusals", "read")
+def list_refusals(context: Context) -> Refused:
+    """How many requests and traces ingest refused in the last day, and why."""
+    return refusals.of_last_day(context)
 
 
 @routes.add("GET", "/traces/{trace_id+}", "read")

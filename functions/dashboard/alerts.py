@@ -11,7 +11,7 @@ from judgestack_core.http.responses import Reply
 from judgestack_core.services.context import Context
 from judgestack_core.services.judges.lookup import require_judge
 from judgestack_core.services.monitoring import alerts, datasets, delivery
-from judgestack_core.services.results import stats
+from judgestack_core.services.results import health
 
 from .judges import ROWS_PER_PAGE, offered_judges
 from .pages import attempt, filled, page, redirect
@@ -23,7 +23,7 @@ def _alerts(context: Context, request: Request, problem: JudgestackError | None 
     lists = {
         "judges": offered_judges(context),
         "datasets": datasets.listing(context),
-        "health": stats.health_reports(context),
+        "health": health.health_reports(context),
     }
     return page(context, request, "alerts.html", problem, alerts=alerts.listing(context), **lists)
 

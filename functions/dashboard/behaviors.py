@@ -19,7 +19,7 @@ routes = Routes("/app")
 
 
 def _behaviors(context: Context, request: Request, problem: JudgestackError | None = None) -> Reply[str]:
-    offered = [judge for judge in offered_judges(context) if judge.spec.type != "score"]
+    offered = [judge for judge in offered_judges(context) if judge.spec.verdict_type.values]
     return page(context, request, "behaviors.html", problem, behaviors=behaviors.listing(context), judges=offered)
 
 
@@ -45,10 +45,10 @@ def create_behavior(context: Context, request: Request) -> Reply[str]:
 
 @routes.add("GET", "/behaviors/{behavior_id}", "read")
 def show_behavior(context: Context, request: Request, behavior_id: str) -> Reply[str]:
-    span = filled(RangeQuery, request.query).range
-    found, chart = behaviors.statistics(context, behavior_id, span), None
+    query = filled(RangeQuery, request.query)
+    found, chart = behaviors.statistics(context, behavior_id, query), None
     if found.activity:
-        step = stats.resolution_for(stats.range_seconds(context, span))
+        step = stats.resolution_for(stats.range_seconds(context, query.range))
         chart = Chart(found.since or found.activity[0].start, max(context.now, found.activity[-1].start), step)
         for option in ([each for each in found.options if each.detected] or found.options)[:MAX_LINES]:
             chart.add(
@@ -56,7 +56,7 @@ def show_behavior(context: Context, request: Request, behavior_id: str) -> Reply
                 [(each.start, proportion(each.options[option.name], each.scored)) for each in found.activity],
             )
     behavior = behaviors.view(*behaviors.require(context, behavior_id))
-    return page(context, request, "behavior.html", behavior=behavior, stats=found, chart=chart, span=span)
+    return page(context, request, "behavior.html", behavior=behavior, stats=found, chart=chart, span=query.range)
 
 
 @routes.add("POST", "/behaviors/{behavior_id}/delete", "write")

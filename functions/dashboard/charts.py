@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from judgestack_core.api.stats import Stats
+from judgestack_core.api.stats import Point, Stats
 from judgestack_core.domain.judges.judge import JudgeSpec
 from judgestack_core.domain.stats.intervals import Estimate, proportion
 from judgestack_core.domain.times import DAY
@@ -43,11 +43,17 @@ class Chart:
         self._first, self._last, self._step = first, max(last, first + step), step
         self._bounds = bounds
         self.lines: list[Line] = []
+        self.marks: list[tuple[float, str]] = []
+        self.others: list[Dot] = []
+        """The figures of versions that ask something else, which no line joins to today's."""
         self.corrected: tuple[Dot, Dot] | None = None
         self.width, self.height, self.left, self.right = WIDTH, HEIGHT, LEFT, WIDTH - RIGHT
 
     def add(self, name: str, points: Sequence[tuple[float, Estimate]]) -> None:
         self.lines.append(Line(name, [self.dot(moment, estimate) for moment, estimate in points]))
+
+    def mark(self, moment: float, text: str) -> None:
+        self.marks.append((self._x(moment), text))
 
     def dot(self, moment: float, estimate: Estimate) -> Dot:
         value, low, high = map(self._written, estimate)
@@ -85,10 +91,15 @@ class Chart:
 
 def of_judge(spec: JudgeSpec, stats: Stats, now: float) -> Chart | None:
     points = [point for point in stats.series if point.scored]
-    if not points:
+    others = [point for point in stats.other_versions if point.interval]
+    if not points and not others:
         return None
+    starts = [point.start for point in (*points, *others)]
     bounds = None if spec.verdict_type.values else (spec.scale.low, spec.scale.high)
-    chart = Chart(stats.since or points[0].start, max(now, points[-1].start), stats.bucket_seconds, bounds)
+    chart = Chart(stats.since or min(starts), max(now, *starts), stats.bucket_seconds, bounds)
+    for change in stats.changes:
+        chart.mark(change.at, f"v{change.version}")
+    chart.others = [chart.dot(start, figure) for start, figure in _figures(others)]
     if stats.categories:
         counted = [
             (point.start, point.categories) for point in points if point.categories and any(point.categories.values())
@@ -96,17 +107,18 @@ def of_judge(spec: JudgeSpec, stats: Stats, now: float) -> Chart | None:
         for name in sorted(stats.categories, key=stats.categories.__getitem__, reverse=True)[:MAX_LINES]:
             chart.add(name, [(start, proportion(each.get(name, 0), sum(each.values()))) for start, each in counted])
         return chart
-    figures = [
-        (point.start, Estimate(point.pass_rate or point.mean or 0, *point.interval))
-        for point in points
-        if point.interval
-    ]
-    chart.add("Mean score" if bounds else "Pass rate", figures)
+    chart.add("Mean score" if bounds else "Pass rate", _figures(points))
     if (corrected := stats.corrected) and corrected.interval and corrected.until >= stats.since:
         estimate = Estimate(corrected.pass_rate or corrected.mean or 0, *corrected.interval)
         start = corrected.since // stats.bucket_seconds * stats.bucket_seconds
         chart.corrected = (chart.dot(start, estimate), chart.dot(corrected.until, estimate))
     return chart
+
+
+def _figures(points: Sequence[Point]) -> list[tuple[float, Estimate]]:
+    return [
+        (each.start, Estimate(each.pass_rate or each.mean or 0, *each.interval)) for each in points if each.interval
+    ]
 
 
 def sparkline(shares: Sequence[float]) -> str:

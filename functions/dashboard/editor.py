@@ -44,7 +44,7 @@ def _as_form(spec: JudgeSpec) -> dict[str, str]:
     values = spec.model_dump(
         include={"name", "type", "prompt", "model", "description", "pass_on", "score_min", "score_max", "temperature"}
     )
-    values |= settings.model_dump(exclude={"filter", "requires_vars"}) | {
+    values |= settings.model_dump(exclude={"filter", "requires_vars", "shorten"}) | {
         "categories": "\n".join(
             " | ".join(filter(None, [each.name, " ".join(each.description.split())])) for each in spec.categories
         ),
@@ -53,6 +53,7 @@ def _as_form(spec: JudgeSpec) -> dict[str, str]:
         "variables": ", ".join(spec.variables or ()),
         "filter": "\n".join(map(str, settings.filter)),
         "requires_vars": "on" if settings.requires_vars else "",
+        "shorten": "on" if settings.shorten else "",
     }
     values |= {name: jsontext.dump(value).decode() if (value := getattr(spec, name)) else "" for name in _AS_JSON}
     return {name: _as_field(value) for name, value in values.items()}
@@ -92,6 +93,7 @@ def _from_form(form: Mapping[str, str]) -> dict[str, Any]:
         "daily_budget_usd": given.get("daily_budget_usd"),
         "filter": _lines(form.get("filter", "")),
         "requires_vars": bool(given.get("requires_vars")),
+        "shorten": bool(given.get("shorten")),
     }
     return validate(JudgeFields, fields).changes()
 

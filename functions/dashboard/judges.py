@@ -21,6 +21,8 @@ from judgestack_core.services.judges.lookup import page_of_judges, require_judge
 from judgestack_core.services.judges.views import judge_views, page_of_versions
 from judgestack_core.services.monitoring import alerts
 from judgestack_core.services.results import stats, verdicts
+from judgestack_core.services.results.health import health_of
+from judgestack_core.services.traces import refusals
 
 from . import charts
 from .pages import filled, page, redirect
@@ -38,6 +40,7 @@ _NOT_COMPARED = {
     "model_id",
     "model_name",
     "model_company",
+    "former_names",
     "prompt",
 }
 
@@ -85,12 +88,19 @@ def list_judges(context: Context, request: Request) -> Reply[str]:
     number = max(int(written), 1) if written.isdecimal() and len(written) < 7 else 1
     listed, total = page_of_judges(context, number, JUDGES_PER_PAGE)
     rows = [
-        {"judge": view, "glance": stats.glance(context, judge), "health": stats.health(context, judge)}
+        {"judge": view, "glance": stats.glance(context, judge), "health": health_of(context, judge)}
         for judge, view in zip(listed, judge_views(context, listed), strict=True)
     ]
     has_more = number * JUDGES_PER_PAGE < total
     return page(
-        context, request, "judges.html", rows=rows, number=number, has_more=has_more, sparkline=charts.sparkline
+        context,
+        request,
+        "judges.html",
+        refused=refusals.of_last_day(context),
+        rows=rows,
+        number=number,
+        has_more=has_more,
+        sparkline=charts.sparkline,
     )
 
 

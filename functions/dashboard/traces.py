@@ -9,6 +9,7 @@ from judgestack_core.services.deletion import erasure
 from judgestack_core.services.judges.lookup import judges_by_id
 from judgestack_core.services.monitoring import behaviors
 from judgestack_core.services.results import trace_detail
+from judgestack_core.services.traces import refusals
 
 from .judges import ROWS_PER_PAGE
 from .pages import filled, page, redirect
@@ -19,7 +20,8 @@ routes = Routes("/app")
 @routes.add("GET", "/traces", "read")
 def list_traces(context: Context, request: Request) -> Reply[str]:
     found = behaviors.find_traces(context, filled(TraceQuery, request.query, limit=ROWS_PER_PAGE))
-    return page(context, request, "traces.html", traces=found, behaviors=behaviors.listing(context))
+    refused = refusals.of_last_day(context)
+    return page(context, request, "traces.html", traces=found, behaviors=behaviors.listing(context), refused=refused)
 
 
 @routes.add("GET", "/traces/{trace_id+}", "read")

@@ -11,12 +11,11 @@ from judgestack_core.domain import jsontext
 from judgestack_core.domain.base import Record, validate
 from judgestack_core.domain.times import Moment
 from judgestack_core.domain.traces.conventions import plain
+from judgestack_core.domain.traces.gaps import CLIENT_CUT_MARK
 from judgestack_core.domain.traces.json_format import check_id
 from judgestack_core.domain.traces.span import Span
 from judgestack_core.domain.traces.trace import Arrival, Piece
 from judgestack_core.errors import Invalid
-
-CUT_MARK = " [cut off by the tracing client]"
 
 
 class Event(Record):
@@ -74,7 +73,7 @@ def _span(event: Event, root: str) -> Span:
     # On an error, `output` holds the exception's text, which is not an answer.
     output = None if is_error else event.output
     if event.event_type == "llm_call":
-        content = plain.attributes("model", _whole_messages(event.input), _answer(output))
+        content = plain.attributes("llm", _whole_messages(event.input), _answer(output))
     else:
         # `@traced` marks any function. One that calls no model is taken for a tool.
         content = plain.attributes("other" if event.span_id == root else "tool_unless_parent", event.input, output)
@@ -103,9 +102,9 @@ def _whole_messages(sent: Any) -> Any:
     if not messages:
         return sent
     if messages[-1] is salvaged[-1] and isinstance(messages[-1].get("content"), str):
-        messages[-1]["content"] += CUT_MARK
+        messages[-1]["content"] += CLIENT_CUT_MARK
     if all(each.get("role") != "user" for each in messages):
-        messages.append({"role": "user", "content": CUT_MARK.strip()})
+        messages.append({"role": "user", "content": CLIENT_CUT_MARK.strip()})
     return messages
 
 

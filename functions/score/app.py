@@ -6,7 +6,8 @@ from functools import partial
 from typing import Any
 
 from judgestack_core import telemetry, wiring
-from judgestack_core.domain.queue_messages import FinishErasure, FinishRemoval, RunJob, Score, Work
+from judgestack_core.domain.queue_messages import CheckAlignment, FinishErasure, FinishRemoval, RunJob, Score, Work
+from judgestack_core.services.alignment import report
 from judgestack_core.services.context import Context
 from judgestack_core.services.deletion import erasure, traces
 from judgestack_core.services.scoring import worker
@@ -17,6 +18,7 @@ _RUN_ALONE: dict[type[Work], Callable[[Context, Any], None]] = {
     RunJob: job_runner.run,
     FinishRemoval: traces.finish,
     FinishErasure: erasure.finish,
+    CheckAlignment: report.check_all,
 }
 
 
@@ -39,7 +41,8 @@ def handler(event: dict[str, Any], _context: Any) -> dict[str, Any]:
 def _score(context: Context, messages: Sequence[Score]) -> None:
     trace_ids_by_judge: dict[str, list[str]] = defaultdict(list)
     for message in messages:
-        trace_ids_by_judge[message.judge_id] += message.trace_ids
+        for judge_id, trace_ids in message.trace_ids_by_judge.items():
+            trace_ids_by_judge[judge_id] += trace_ids
     counts = worker.score(context, trace_ids_by_judge)
     telemetry.logger().info("scored", extra={"judge_ids": list(trace_ids_by_judge), **counts})
     telemetry.emit_counts({"Verdicts": counts["scored"], "Failures": counts["failed"], "Parked": counts["pending"]})

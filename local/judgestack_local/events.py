@@ -17,8 +17,13 @@ def _joined(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
     return joined
 
 
+def decoded(path: str) -> str:
+    """What API Gateway makes of a path, though it calls the result raw."""
+    return unquote(path).partition("?")[0]
+
+
 def http_event(method: str, path: str, query: str, headers: Iterable[tuple[str, str]], body: bytes) -> dict[str, Any]:
-    path = unquote(path).partition("?")[0]  # As API Gateway does, though it calls the result raw.
+    path = decoded(path)
     named = _joined((name.lower(), value) for name, value in headers)
     named.setdefault("x-forwarded-proto", "http")
     try:

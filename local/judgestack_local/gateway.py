@@ -42,8 +42,9 @@ class Gateway:
             else:
                 headers = [(name.decode("latin-1"), value.decode(errors="replace")) for name, value in scope["headers"]]
                 # One byte past the limit is enough for the function to refuse it, in its own dialect.
-                event = events.http_event(method, path, query, headers, await _read(receive, limits.REQUEST_BYTES + 1))
-                function = functions.function_for(method, event["rawPath"])
+                function = functions.function_for(method, events.decoded(path))
+                most = limits.ON_ONE_MACHINE.request if function == "ingest" else limits.REQUEST_BYTES
+                event = events.http_event(method, path, query, headers, await _read(receive, most + 1))
                 pool = self._waiting if function == "evaluate" or path == "/app/try" else self._quick
                 response = await asyncio.get_running_loop().run_in_executor(pool, _invoke, function, event)
         except JudgestackError as error:
@@ -92,4 +93,5 @@ async def _read(receive: Receive, most: int) -> bytes:
         body += message.get("body", b"")
         if not message.get("more_body"):
             break
-    return bytes(body[:most])
+    del body[most:]
+    return bytes(body)

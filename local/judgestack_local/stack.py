@@ -8,6 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from judgestack_core.domain import limits
 from judgestack_core.domain.base import validate
 from judgestack_core.domain.judges.judge import TIERS
 from judgestack_core.errors import Conflict, Invalid
@@ -68,6 +69,7 @@ class LocalStack:
             settings=settings,
             catalog=catalog,
             clock=clock,
+            intake=limits.ON_ONE_MACHINE,
             sole_process_since=clock(),
             start_embedded=self.embedded.start,
         )

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from judgestack_core.domain import jsontext
-from judgestack_core.files.rows import Row
+from judgestack_core.files.row import Row
 
 BATCH_BYTES = 2_000_000
 

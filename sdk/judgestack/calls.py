@@ -41,6 +41,8 @@ class Call:
     timeout: Timeout = None
     repeatable: bool = True
     """False where the server would do the work twice, so that only a request which never left is tried again."""
+    media_type: str | None = None
+    """Set where the body is bytes, to be sent as they are."""
 
 
 Steps = Generator[Call | float, httpx.Response, T]
@@ -173,7 +175,8 @@ class Policy:
             if value is not None
         }
         url = httpx.URL(self.base_url + call.path)
-        content = None if call.body is None else _encode(call.body)
+        content = call.body if call.body is None or call.media_type else _encode(call.body)
+        headers |= {"content-type": call.media_type} if call.media_type else {}
         return httpx.Request(
             call.method, url.copy_merge_params(query) if query else url, headers=headers, content=content
         )

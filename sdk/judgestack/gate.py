@@ -6,13 +6,19 @@ from dataclasses import dataclass, field
 from typing import Any
 from xml.etree import ElementTree
 
+from judgestack import gate_rows
 from judgestack.client import Judgestack
 from judgestack.errors import EvaluationError, InvalidRequestError
 from judgestack_core.api.judges import JudgeView
 from judgestack_core.api.verdicts import Verdict
+from judgestack_core.domain.judges.judge import JudgeSpec
+from judgestack_core.domain.judges.scale import Value
+from judgestack_core.domain.judges.verdict_types import COVERAGE
 from judgestack_core.domain.monitoring.conditions import WindowCondition, parse_condition
+from judgestack_core.domain.stats import intervals
 from judgestack_core.domain.stats.intervals import Estimate
 from judgestack_core.domain.stats.tally import Totals, counts_of_value
+from judgestack_core.domain.traces import columns
 from judgestack_core.errors import Invalid
 
 
@@ -20,30 +26,54 @@ from judgestack_core.errors import Invalid
 class Check:
     judge: JudgeView
     version: int
+    spec: JudgeSpec
     written: str
     condition: WindowCondition
     verdicts: dict[str, Verdict] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
+    unanswered: list[str] = field(default_factory=list)
+    filtered: list[str] = field(default_factory=list)
 
     @property
     def name(self) -> str:
         return f"{self.judge.name} v{self.version}: {self.written}"
 
     @property
+    def meant(self) -> int:
+        return len(self.verdicts) + len(self.failures) + len(self.unanswered)
+
+    @property
     def estimate(self) -> Estimate | None:
-        totals = Totals(self.condition.metric.scale)
-        for verdict in self.verdicts.values():
-            if verdict.value is not None:
-                totals.counters.update(dict(counts_of_value(verdict.value, totals.scale)))
-        return totals.estimate(self.condition.metric)
+        """A row with no answer counts as the worst that it could have been."""
+        metric = self.condition.metric
+        totals = Totals(metric.scale)
+        if metric == COVERAGE:
+            return intervals.proportion(len(self.verdicts), self.meant) if self.meant else None
+        for value in [*(verdict.value for verdict in self.verdicts.values()), *[self._worst] * len(self.unanswered)]:
+            if value is not None:
+                totals.counters.update(dict(counts_of_value(value, totals.scale)))
+        return totals.estimate(metric)
+
+    @property
+    def _worst(self) -> Value:
+        metric, wants_more = self.condition.metric, self.condition.symbol.startswith(">")
+        if metric.counted is None:
+            return metric.scale.low if wants_more else metric.scale.high
+        return "no answer\0" if wants_more else metric.counted
 
     def problem(self, max_failed: float) -> str | None:
-        total, estimate = len(self.verdicts) + len(self.failures), self.estimate
-        if estimate is None or len(self.failures) > max_failed * total:
-            return (
-                f"{len(self.failures)} of {total} evaluations failed; the first: {next(iter(self.failures.values()))}"
-            )
-        return None if self.condition.holds(estimate.value) else f"{estimate.value:.4g} misses {self.written}"
+        estimate = self.estimate
+        if not self.meant:
+            return "no row meets the judge's filter"
+        if estimate is None or len(self.failures) > max_failed * self.meant:
+            first = next(iter(self.failures.values()))
+            return f"{len(self.failures)} of {self.meant} evaluations failed; the first: {first}"
+        if self.condition.holds(estimate.value):
+            return None
+        unanswered = (
+            f"; no answer in {len(self.unanswered)} of {self.meant} rows, such as {min(self.unanswered, default='')!r}"
+        )
+        return f"{estimate.value:.4g} misses {self.written}{unanswered if self.unanswered else ''}"
 
 
 def prepare(client: Judgestack, judge: JudgeView, version: int | None, written: str, *, allow_noisy: bool) -> Check:
@@ -54,10 +84,11 @@ def prepare(client: Judgestack, judge: JudgeView, version: int | None, written: 
     if judge.alignment_status == "noisy" and not allow_noisy:
         reason = client.judges.alignment(judge.id).reason
         raise Invalid(f"{judge.name!r} is noisy: {reason}. Improve it, or pass --allow-noisy", "noisy_judge")
-    condition = parse_condition(found[0].as_spec().verdict_type_under(judge.as_spec()), written)
+    spec = found[0].as_spec()
+    condition = parse_condition(spec.verdict_type_under(judge.as_spec()), written)
     if not isinstance(condition, WindowCondition):
         raise Invalid(f"a gate needs a rate or a mean, such as pass_rate >= 0.9, not {written!r}")
-    return Check(judge, pinned, written, condition)
+    return Check(judge, pinned, spec, written, condition)
 
 
 def join(client: Judgestack, dataset_id: str, answers: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
@@ -72,12 +103,9 @@ def join(client: Judgestack, dataset_id: str, answers: dict[str, dict[str, Any]]
     rows = {}
     for record_id, record in records.items():
         named = record.input if isinstance(record.input, dict) else {}
-        own = {
-            name: value for name, value in named.items() if name not in ("id", "timestamp", "output", "agent_response")
-        }
-        rows[record_id] = (
-            own | {"input": record.input, "expected": record.expected, "metadata": record.metadata} | answers[record_id]
-        )
+        own = {name: value for name, value in named.items() if name not in ("id", "timestamp", *columns.ANSWER)}
+        rows[record_id] = own | {"input": record.input, "expected": record.expected} | answers[record_id]
+        rows[record_id]["metadata"] = record.metadata | (answers[record_id].get("metadata") or {})
     return rows
 
 
@@ -99,15 +127,27 @@ def run(
 
     # Checks on one version of one judge share its verdicts.
     first = {(check.judge.id, check.version): check for check in reversed(checks)}
+    traces, work = gate_rows.as_traces(rows), []
+    for check in first.values():
+        for row_id, trace in traces.items():
+            if not gate_rows.is_meant_for(check.spec, trace):
+                check.filtered.append(row_id)
+            elif gate_rows.lacks_answer(check.spec, trace):
+                check.unanswered.append(row_id)
+            else:
+                work.append((check, row_id))
+                continue
+            advance()
     pool = ThreadPoolExecutor(concurrency)
     try:
-        for future in [pool.submit(judge, check, row_id) for check in first.values() for row_id in rows]:
+        for future in [pool.submit(judge, *each) for each in work]:
             future.result()
     finally:
         pool.shutdown(cancel_futures=True)
     for check in checks:
         source = first[check.judge.id, check.version]
         check.verdicts, check.failures = source.verdicts, source.failures
+        check.unanswered, check.filtered = source.unanswered, source.filtered
 
 
 def junit(checks: Sequence[Check], max_failed: float) -> bytes:
@@ -121,7 +161,10 @@ def junit(checks: Sequence[Check], max_failed: float) -> bytes:
             ElementTree.SubElement(case, "failure", message=_for_xml(problem))
         lines = [f"{row_id}: {verdict.summary}: {verdict.reason}" for row_id, verdict in sorted(check.verdicts.items())]
         ElementTree.SubElement(case, "system-out").text = "\n".join(
-            map(_for_xml, [*lines, *sorted(check.failures.values())])
+            map(
+                _for_xml,
+                [*lines, *sorted(check.failures.values()), *(f"{each}: no answer" for each in check.unanswered)],
+            )
         )
     return bytes(ElementTree.tostring(suite, "utf-8", xml_declaration=True))
 

@@ -151,6 +151,7 @@ def _apply_one(client: Judgestack, kind: str, fields: dict[str, Any], old: Any) 
         "alignment",
         "alignment_status",
         "status",
+        "detail",
         "last_notified_at",
     }
     if old is None:
@@ -173,5 +174,5 @@ def _whole_judge(fields: dict[str, Any]) -> dict[str, Any]:
     When it runs is left as it is, unless the file says, since behaviors and the dashboard also set that.
     """
     changes = validate(JudgeFields, fields).changes()
-    whole = apply_changes(None, changes).model_dump(exclude={"version_label", "evaluation_settings"})
+    whole = apply_changes(None, changes).model_dump(exclude={"version_label", "evaluation_settings", "former_names"})
     return whole | {name: fields[name] for name in ("version", "evaluation_settings") if name in fields}

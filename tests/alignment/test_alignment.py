@@ -19,7 +19,7 @@ def test_alignment_follows_the_labels_and_stands_on_the_judge(service):
     ids = service.send(good=14, bad=10)
     assert service.client.judges.alignment(judge.id).alignment is None
     label(service, judge, ids[:12], "yes")
-    assert service.client.judges.alignment(judge.id).reason == "it needs 10 labelled 'false'"
+    assert service.client.judges.alignment(judge.id).reason == "it needs 10 labelled 'no'"
     label(service, judge, ids[12:], False)
     found = service.client.judges.alignment(judge.id)
     assert found.status == "trusted"

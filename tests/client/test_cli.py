@@ -1,12 +1,10 @@
-import json
-import shlex
 import subprocess
-import sys
+from functools import partial
 from xml.etree import ElementTree
 
 import pytest
 
-from judgestack.cli.main import main
+from tests.support.cli import run_line
 from tests.support.process import COMMAND, Served, eventually
 from tests.support.template import ADMIN_KEY
 
@@ -31,19 +29,7 @@ def run(served, monkeypatch, capsys, tmp_path, inbox):
     """Runs a command line in this process, against a real server."""
     for name, value in {"JUDGESTACK_API_KEY": ADMIN_KEY, "JUDGESTACK_BASE_URL": served.url, "HOOK": inbox.url}.items():
         monkeypatch.setenv(name, value)
-    monkeypatch.chdir(tmp_path)
-
-    def run(line, status=0, **files):
-        for name, text in files.items():
-            (tmp_path / name).write_text(text)
-        monkeypatch.setattr(sys, "argv", ["judgestack", *shlex.split(line)])
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        printed = capsys.readouterr()
-        assert stopped.value.code == status, printed
-        return json.loads(printed.out) if "--json" in line else printed.out + printed.err
-
-    return run
+    return partial(run_line, monkeypatch, capsys, tmp_path)
 
 
 def test_apply_creates_then_changes_only_what_differs(run, served):
@@ -117,7 +103,7 @@ def test_every_command_works_on_a_filled_workspace(run, served):
         f"jobs promote {job}": "New {{output}}",
         "behaviors create Badness Good --option bad=false": "bad",
         "behaviors list": "Badness",
-        "behaviors stats Badness": "0.5",
+        "behaviors stats Badness": "bad",
         "behaviors delete Badness": "Deleted",
         "alerts create Each Good 'passed == false' --dataset Failures": "verdict",
         "alerts list": "pass_rate < 0.9",
@@ -163,7 +149,7 @@ def test_the_gate_holds_a_pinned_judge_to_its_threshold(run, served, tmp_path):
     run("gate answers --check 'Good: pass_rate >= 0.9' --check 'Good@1: pass_rate > 0.5' --junit out.xml", 1)
     assert [len(case.findall("failure")) for case in ElementTree.parse(tmp_path / "out.xml").getroot()] == [1, 0]
     assert "1 of 11 evaluations failed" in run(
-        "gate answers --check 'Good@1: pass_rate > 0.5'", 1, answers=ANSWERS + "10,unanswered,\n"
+        "gate answers --check 'Good@1: pass_rate > 0.5'", 1, answers=ANSWERS + "10,,no question\n"
     )
     assert served.client.traces.list().items == []
 

@@ -31,7 +31,7 @@ def test_the_client_offers_every_field_and_no_other(ours, wire, left_out):
 
 
 def test_every_stored_field_of_a_judge_is_checked_on_the_way_in_and_shown_on_the_way_out():
-    assert JudgeSpec.model_fields.keys() == WholeJudge.model_fields.keys()
+    assert JudgeSpec.model_fields.keys() - {"former_names"} == WholeJudge.model_fields.keys()
     assert JudgeSpec.model_fields.keys() <= JudgeVersionView.model_fields.keys()
 
 

@@ -111,7 +111,7 @@ def test_no_data_is_neither_recovery_nor_a_new_fall(service, inbox):
     assert after(900) == ("no_data", ["fired"])
     assert after(0, bad=20) == ("firing", ["fired"])
     assert after(900, good=20) == ("ok", ["fired", "recovered"])
-    assert after(900, bad=20) == ("ok", ["fired", "recovered"])
+    assert after(900, bad=20) == ("firing", ["fired", "recovered"])
     assert after(1800, bad=20) == ("firing", ["fired", "recovered", "fired"])
     service.client.judges.update(judge.id, prompt="New {{output}}")
     assert after(0)[0] == "no_data"

@@ -108,6 +108,6 @@ def test_a_prompt_over_the_whole_rate_limit_does_not_slow_the_model(local, model
 
 def test_a_huge_reply_is_refused_and_not_asked_for_again(service, model):
     model.says("x" * 5_000_000)
-    with pytest.raises(EvaluationError, match="larger than 2,000,000 bytes"):
+    with pytest.raises(EvaluationError, match="larger than 4,000,000 bytes"):
         evaluate(service, MODELS[0], "binary")
     assert len(model.calls) == 1

@@ -212,8 +212,9 @@ def test_a_call_that_hangs_is_given_up(local, model):
 
 def test_a_server_that_would_cut_the_prompt_is_not_asked(local, model):
     configure(local, model, endpoints={"ollama": {"base_url": "http://127.0.0.1:11434/v1"}})
+    judge = local.judge(model="ollama/llama3")
     with pytest.raises(EvaluationError) as raised:
-        evaluate(local, "ollama/llama3", "binary", "word " * 3000)
+        local.client.judges.evaluate(judge.id, {"user_message": "word " * 3000, "agent_response": "a"})
     assert raised.value.code == "input_too_large"
 
 

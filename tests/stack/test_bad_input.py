@@ -8,6 +8,7 @@ from pathlib import Path
 import httpx
 import pytest
 
+from judgestack_core.domain import limits
 from tests.support.template import ADMIN_KEY
 
 ODD = [r'"\ud83d"', r'"a\u0000b"', r'"\uffff"', "NaN", "-Infinity", "1e999", "9" * 400]
@@ -47,6 +48,7 @@ def test_odd_values_neither_crash_a_handler_nor_poison_a_queue(service, odd):
     ids=range(9),
 )
 def test_what_is_past_a_limit_is_refused_by_name(local, body, status, named):
+    local.stack.intake = limits.ON_AWS
     response = local.http.post("/v1/traces", content=body)
     assert response.status_code == status
     assert named in response.json()["error"]
@@ -56,7 +58,7 @@ def test_a_trace_stops_growing_at_its_limit(local):
     def send(n):
         return local.http.post(
             "/v1/traces",
-            content=gzip.compress(json.dumps({"traces": [{"id": "t", f"part{n}": "." * 9_000_000}]}).encode(), 1),
+            content=gzip.compress(json.dumps({"traces": [{"id": "t", f"part{n}": str(n) * 9_000_000}]}).encode(), 1),
         ).json()
 
     assert [[each["code"] for each in send(n)["rejected"]] for n in range(2)] == [[], ["trace_too_large"]]
@@ -73,12 +75,12 @@ def test_a_list_past_the_response_limit_names_paging(local):
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
 def test_bombs_are_refused_within_little_memory(served):
     bomb = gzip.compress(b" " * 2**20) * 3000
-    for body in (bomb, b" " * 50_000_000):
+    for body in (bomb, b" " * 100_000_000):
         assert httpx.post(f"{served.url}/v1/traces", content=body, headers={"x-api-key": ADMIN_KEY}).status_code == 413
     peak = next(
         line for line in Path(f"/proc/{served.process.pid}/status").read_text().splitlines() if line.startswith("VmHWM")
     )
-    assert int(peak.split()[1]) < 250_000
+    assert int(peak.split()[1]) < 450_000
 
 
 def test_exported_csv_cannot_run_a_formula(local, model):

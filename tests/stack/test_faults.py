@@ -111,7 +111,7 @@ def test_the_promises_hold_through_a_drill_of_faults(request, model, inbox, monk
         name="n", judge_id=judge.id, condition="passed == false", webhook_url=f"{inbox.url}/hook"
     )
     drill, service.deliveries = Drill(service, model, monkeypatch, seed), 2
-    total = 200 if backend == "local" else 80  # moto copies the whole table for each transaction.
+    total = 200 if backend == "local" else 80
     traces = [{"id": f"t{n}", "input": f"question t{n}", "output": "fine" if n % 4 else "BAD"} for n in range(total)]
     for start in range(0, total, 20):
         until_acknowledged(lambda start=start: service.client.traces.send(traces[start : start + 20]))

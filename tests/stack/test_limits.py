@@ -19,6 +19,7 @@ from judgestack_core.domain.judges.verdict_types import Binary, Score
 from judgestack_core.domain.monitoring.conditions import fitting_condition
 from judgestack_core.domain.traces import transcript
 from judgestack_core.domain.traces.conventions import history
+from judgestack_core.domain.traces.outline import Outline
 from judgestack_core.errors import JudgestackError
 from judgestack_core.providers.failures import classify
 from judgestack_local import events
@@ -71,10 +72,13 @@ def test_a_mappings_patterns_still_match():
 
 
 def test_a_long_session_reads_each_turn_a_few_times_only(monkeypatch):
-    turns = [transcript.of_trace({"input": f"q{n}", "output": f"a{n}"}, []) for n in range(2000)]
+    turns = [transcript.of_trace({"input": f"q{n}", "output": f"a{n}"}, Outline([])) for n in range(2000)]
     read, signatures = [], history._signatures
     monkeypatch.setattr(history, "_signatures", lambda turn: read.append(turn) or signatures(turn))
-    assert len(transcript.of_session(turns).turns) == 4000
+    session = transcript.SessionTranscript()
+    for turn in turns:
+        session.add(turn)
+    assert len(session.turns) == 4000
     assert len(read) <= 3 * 4000
 
 

@@ -141,7 +141,7 @@ def test_many_slow_groups_leave_a_place_for_the_next(local, size):
 
 
 def test_only_so_many_bytes_of_traces_are_with_the_workers(local):
-    judges = [local.judge(continuous=True) for _ in range(4)]
+    judges = [local.judge(continuous=True, model=f"openai/model-{n}") for n in range(4)]
     local.client.traces.send([{"input": "word " * 20_000, "output": "a"}] * 20)
     local.deliver("traces")
     for batch in take_all(local):

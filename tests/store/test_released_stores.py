@@ -1,25 +1,33 @@
 """What a released version stored opens whole, on both back ends, and the work that it left is finished."""
 
+import re
 import sqlite3
 from collections import Counter
 from contextlib import closing
 
 import pytest
 
+from judgestack_core.domain.traces import trace
 from judgestack_core.errors import Unavailable
 from judgestack_core.notify import webhook
 from judgestack_core.ports.table import FORMAT
-from tests.support import stores
+from tests.support import spans, stores
 from tests.support.model import by_keyword
 from tests.support.service import PROMPT, on_sqlite
 
 BACKENDS = ["sqlite", "moto"]
 
 
+CHANGED = re.compile(r"health$|[/.]alignment(_status)?$|labels\.items\.\d+\.verdict$|/spans\..*(kind|trace_json)$")
+"""Health depends on the time of asking. Alignment is measured anew, and a model's span is now of the kind `llm`."""
+
+
 def differences(found, wanted, place=""):
-    """Later releases may add fields. Health depends on the time of asking."""
+    """Later releases may add fields."""
+    if CHANGED.search(place):
+        return
     if isinstance(wanted, dict) and isinstance(found, dict):
-        for name in wanted.keys() - {"health"}:
+        for name in wanted:
             yield from differences(found.get(name, "(missing)"), wanted[name], f"{place}.{name}")
     elif isinstance(wanted, list) and isinstance(found, list) and len(found) == len(wanted):
         for position, pair in enumerate(zip(found, wanted, strict=True)):
@@ -33,8 +41,12 @@ def differences(found, wanted, place=""):
 def test_a_released_store_gives_the_replies_that_it_gave(name, backend, tmp_path, model, monkeypatch):
     wanted = stores.replies_of(name)
     with stores.opened(name, backend, tmp_path / "data", model.environment, monkeypatch) as service:
-        found = {path: service.http.get(path).json() for path in wanted}
-    assert list(differences(found, wanted)) == []
+        found = {path: service.http.get(path.replace("stats?", "stats?all_versions=true&")).json() for path in wanted}
+        assert list(differences(found, wanted)) == []
+        for path in (path for path in wanted if path.endswith("/alignment") and wanted[path]["labels"]):
+            assert sum(found[path]["left_out"].values()) == wanted[path]["labels"] + sum(
+                wanted[path]["left_out"].values()
+            )
 
 
 def writing(call):
@@ -62,7 +74,9 @@ def test_the_work_that_a_released_store_left_is_finished(backend, tmp_path, mode
         assert before.pending == 2
         assert after.pending == 0
         assert after.scored == len(verdicts) + 3  # Three traces were deleted after they were judged.
-        assert Counter(each.status for each in client.jobs.list()) == {"succeeded": 15}
+        assert Counter(each.status for each in client.jobs.list()) == {"succeeded": 17}
+        alignment = client.judges.alignment(judge.id)
+        assert (alignment.labels, alignment.updating) == (33, False)
         assert client.traces.get("of Rating") is None
         deliveries = [each.status for alert in alerts for each in client.alerts.deliveries(alert.id).items]
         assert "pending" not in deliveries
@@ -85,3 +99,14 @@ def test_a_newer_format_is_refused_clearly(tmp_path, model):
     refusal = pytest.raises(Unavailable, match=rf"holds format {FORMAT + 1}.*upgrade")
     with refusal, on_sqlite(tmp_path / "data", model.environment):
         pass
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_erasure_finds_the_traces_whose_user_a_release_missed(backend, tmp_path, model, monkeypatch):
+    with stores.opened("format-1", backend, tmp_path / "data", model.environment, monkeypatch) as service:
+        with monkeypatch.context() as released:
+            released.setattr(trace, "own_metadata", lambda _: {})
+            spans.send(service, spans.chat("their words", "a") | {"metadata": {"user_id": "u2"}})
+        assert service.client.traces.list(user_id="u2").items == []
+        assert service.client.traces.erase_user("u2").deleted == 1
+        assert service.client.traces.get(spans.TRACE_ID) is None

@@ -1,15 +1,17 @@
 """The service in this process, on either back end. Requests and messages go through the real handlers."""
 
+import copy
 import json
 import threading
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import contextmanager
 
 import boto3
 import httpx
 from moto import mock_aws
 from moto.core.botocore_stubber import BotocoreStubber
+from moto.dynamodb.models.table import Table
 
 from judgestack import Judgestack
 from judgestack_core import wiring
@@ -118,8 +120,8 @@ class Service:
         return ids
 
     def stats(self, judge, **options):
-        """Also holds `seen` to the traces that this test sent, wherever that says what it must be."""
-        stats = self.client.judges.stats(judge.id, **{"range": "all"} | options)
+        """Over every version. Also holds `seen` to the traces that this test sent, where they settle it."""
+        stats = self.client.judges.stats(judge.id, **{"range": "all", "all_versions": True} | options)
         assert min(stats.scored, stats.failed, stats.pending, *stats.skipped.values()) >= 0
         if not options and (expected := self.ledger.expected_seen(judge.id)) is not None:
             assert stats.seen == expected, "traces were lost, or counted twice"
@@ -286,6 +288,17 @@ def on_sqlite(folder, environment):
         service.local.close()
 
 
+def _snapshot(table, _memo):
+    """moto copies the whole table for each transaction, to roll it back. Only counters are ever changed in place."""
+    copied = copy.copy(table)
+    copied.items = defaultdict(dict)
+    for partition, items in table.items.items():
+        copied.items[partition] = {
+            key: item if "b" in item.attrs else copy.deepcopy(item) for key, item in items.items()
+        }
+    return copied
+
+
 @contextmanager
 def on_moto(environment, monkeypatch):
     lock, respond = threading.RLock(), BotocoreStubber.__call__
@@ -294,6 +307,7 @@ def on_moto(environment, monkeypatch):
         with lock:  # moto's transactions are not thread-safe.
             return respond(*args, **kwargs)
 
+    monkeypatch.setattr(Table, "__deepcopy__", _snapshot, raising=False)
     monkeypatch.setattr(BotocoreStubber, "__call__", one_at_a_time)
     with mock_aws(config={"core": {"reset_boto3_session": False}}):
         service = AwsService(environment)

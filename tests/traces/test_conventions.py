@@ -7,12 +7,11 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from judgestack_core.domain import jsontext
-from judgestack_core.domain.traces import transcript
+from judgestack_core.domain.traces import session
 from judgestack_core.domain.traces.span import Event, Span
+from judgestack_core.domain.traces.trace import Head, Trace
+from tests.support.spans import ANSWER, QUESTION, REPLY, SYSTEM, USER, chat, observed, send
 
-QUESTION, ANSWER = "Weather in Paris and Rome?", "Both are warm."
-SYSTEM, USER = {"role": "system", "content": "Be brief."}, {"role": "user", "content": QUESTION}
-REPLY = {"role": "assistant", "content": ANSWER}
 CITIES = ("Paris", "Rome")
 WEATHER = [({"city": city}, f"sunny in {city}") for city in CITIES]
 
@@ -25,34 +24,8 @@ def result(city):
     return {"type": "function_call_output", "call_id": "call_" + city, "output": f"sunny in {city}"}
 
 
-def chat(asked, answered):
-    return {"gen_ai.operation.name": "chat", "gen_ai.input.messages": asked, "gen_ai.output.messages": answered}
-
-
-def observed(kind, asked=None, answered=None):
-    sides = {"langfuse.observation.input": asked, "langfuse.observation.output": answered}
-    return {"langfuse.observation.type": kind} | sides
-
-
 def check(answer):
     return chat([{"role": "system", "content": "Review it."}, {"role": "user", "content": "Some text"}], answer)
-
-
-def send(local, root, *children):
-    """Sends OTLP. A child is its attributes, or those and its parent's number, where the root is 1."""
-    spans = []
-    for number, each in enumerate([(root, 0), *children], 1):
-        attributes, parent = each if isinstance(each, tuple) else (each, 1)
-        listed = [
-            {"key": key, "value": {"stringValue": jsontext.as_text(value)}}
-            for key, value in attributes.items()
-            if value is not None
-        ]
-        ids = {"traceId": "ab" * 16, "spanId": f"{number:016x}", "parentSpanId": f"{parent:016x}" if parent else ""}
-        times = {"startTimeUnixNano": 17 * 10**17 + number * 10**9, "endTimeUnixNano": 17 * 10**17 + 10**11}
-        spans.append({"name": "weather", "attributes": listed, **ids, **times})
-    assert local.http.post("/v1/traces", json={"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]}).json() == {}
-    return local.client.traces.get("ab" * 16).variables
 
 
 def roles(variables):
@@ -81,7 +54,7 @@ def test_a_run_that_ends_with_tools_takes_the_results_from_their_spans(local):
     earlier = [{"role": "user", "content": "And Oslo?"}, call("Oslo"), result("Oslo"), REPLY]
     tools = [observed("tool", {"args": [], "kwargs": {"city": city}}, f'"sunny in {city}"') for city in CITIES]
     variables = send(local, {}, chat([*earlier, USER], [*map(call, CITIES)]), *reversed(tools))
-    assert calls(variables)[1:] == WEATHER
+    assert calls(variables) == WEATHER
     assert said(variables) == (None, QUESTION, None)
 
 
@@ -193,11 +166,13 @@ def test_a_session_has_each_turn_once_when_a_turn_spans_traces(local, keeps_hist
 
 KEYS = (
     "role type content parts text messages message choices data kwargs args tool_calls function function_call name id "
-    "arguments input inputs output outputs response system config value functionResponse toolUse tool_call_id"
+    "arguments input inputs output outputs response system config value functionResponse toolUse tool_call_id "
+    "delta candidates from raw error documents toolCallId custom source status audio"
 )
 WORDS = (
     "user assistant system tool ai unknown text tool_call tool_result function reasoning safe chat execute_tool "
-    "invoke_agent generation guardrail LLM TOOL model ai.toolCall ai.generateText ai.streamText.doStream"
+    "invoke_agent generation guardrail LLM TOOL model ai.toolCall ai.generateText ai.streamText.doStream "
+    "retriever RETRIEVER image web_search_call __REDACTED__ AIMessage(content='x') AIMessageChunk"
 )
 ATTRIBUTES = (
     "gen_ai.operation.name gen_ai.input.messages gen_ai.output.messages gen_ai.system_instructions gen_ai.prompt "
@@ -206,7 +181,8 @@ ATTRIBUTES = (
     "output.value llm.input_messages.0.message llm.output_messages.0.message.contents.0.message_content "
     "langfuse.observation.type langfuse.observation.input langfuse.observation.output traceloop.span.kind "
     "traceloop.entity.input traceloop.entity.output ai.operationId ai.prompt ai.prompt.messages ai.response.text "
-    "ai.response.toolCalls ai.toolCall.result judgestack.kind judgestack.input judgestack.output metadata"
+    "ai.response.toolCalls ai.toolCall.result judgestack.kind judgestack.input judgestack.output metadata "
+    "mlflow.spanType mlflow.spanOutputs gcp.vertex.agent.llm_request langsmith.span.kind gen_ai.retrieval.documents"
 )
 words = st.sampled_from(WORDS.split())
 
@@ -232,7 +208,7 @@ spans = st.builds(
     attributes=attribute_sets,
     events=st.lists(st.builds(Event, name=event_names, body=values), max_size=1),
 )
-fields = st.dictionaries(st.sampled_from(["input", "output", "messages", "system_prompt"]), values)
+fields = st.dictionaries(st.sampled_from(["input", "output", "messages", "system_prompt", "error", "contexts"]), values)
 
 
 @settings(max_examples=200)
@@ -240,10 +216,11 @@ fields = st.dictionaries(st.sampled_from(["input", "output", "messages", "system
 @example({"system_prompt": {"role": "tool", "content": {"a": 1}}}, [])
 @example({"input": {"system": {"type": "tool_result", "content": 1}, "messages": ["hi"]}}, [])
 def test_no_shape_of_json_makes_the_readers_raise(fields, spans):
-    one = transcript.of_trace(fields, spans)
-    for each in (one, transcript.of_session([one, transcript.of_trace(fields, []), one])):
+    one, other, whole = (Trace(Head.blank("t"), fields, listed) for listed in (spans, [], []))
+    session.join(whole, [one, other, one])
+    for each in (one.transcript, whole.transcript):
         assert all(
             isinstance(text, str | None) for text in (each.system_prompt, each.user_message, each.agent_response)
         )
-        jsontext.dump([each.conversation, each.tool_calls, each.input, each.output])
-    jsontext.dump([(transcript.describe(span), transcript.metadata_of(span)) for span in spans])
+        jsontext.dump([each.conversation, each.tool_calls, each.input, each.output, each.documents])
+    jsontext.dump([one.document, one.seems_finished])

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 
+import openpyxl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -32,6 +33,16 @@ def separated_by(delimiter):
     return text.getvalue()
 
 
+def workbook():
+    book, data = openpyxl.Workbook(), io.BytesIO()
+    book.active.append(["Notes about the input"])
+    sheet = book.create_sheet("Traces")
+    for row in (["Support traces"], [], ["ID", "Input", "Output"], *(list(each.values()) for each in TRACES), []):
+        sheet.append(row)
+    book.save(data)
+    return data.getvalue()
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -50,6 +61,10 @@ def separated_by(delimiter):
             json.dumps({"traces": TRACES}),
         ),
         "\n".join(json.dumps(each, indent=2) for each in TRACES),
+        *(CSV.encode(encoding) for encoding in ("cp1252", "utf-16", "utf-16-le", "utf-16-be")),
+        separated_by("\t").encode("utf-16"),
+        pytest.param(CSV.replace("output\n", "output\n" + "\n" * 100_000).encode("cp1252"), id="accent far down"),
+        pytest.param(workbook(), id="workbook"),
     ],
 )
 def test_every_way_of_saving_gives_the_same_traces(text):
@@ -81,12 +96,10 @@ def test_dates_are_read_however_they_are_spelt(written):
         ("input,output\nq,yes, it is", "3 values for 2 columns"),
         ('input,output\nq,"never closed\nq,r', "check its quotes"),
         ("input,Input\nq,r", "twice"),
-        ("foo,bar\n1,2", "no CSV header"),
+        ("foo,bar\n1,2", "the columns are ['foo', 'bar']"),
         (f"```csv\n{CSV}```", "Markdown fence"),
         (f"// exported\n{LINES}", "a comment"),
-        (CSV.encode("utf-16-le"), "save it as UTF-8"),
-        (CSV.encode("cp1252"), "save it as UTF-8"),
-        (CSV.encode("utf-16"), "save it as UTF-8"),
+        (b"PK\x03\x04 but no workbook", "not an .xlsx workbook"),
         ('[{"input": "q"}, {', "not valid JSON after item 1"),
     ],
 )

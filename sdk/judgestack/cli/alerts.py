@@ -47,7 +47,7 @@ def create_alert(
 @app.command("list")
 def list_alerts(as_json: Json = False) -> None:
     """List the alerts."""
-    output.table(connect().alerts.list(), ("id", "name", "condition", "window", "notify", "status"), as_json)
+    output.table(connect().alerts.list(), ("id", "name", "condition", "window", "notify", "status", "detail"), as_json)
 
 
 @app.command("health")

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from judgestack_core.api.common import CostEstimate, JobView
     from judgestack_core.api.judges import JudgeView
 
+Map = Annotated[list[str] | None, typer.Option("--map", help="FIELD=COLUMN, to say which column is which; repeat it.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 JudgeName = Annotated[str, typer.Argument(metavar="JUDGE", help="A judge's id or name.")]

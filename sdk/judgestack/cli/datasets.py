@@ -1,6 +1,7 @@
 """Commands for datasets."""
 
 import sys
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from judgestack.cli import output
-from judgestack.cli.common import ExistingFile, Json, Name, connect, group, named
+from judgestack.cli.common import ExistingFile, Json, Map, Name, connect, group, named
 
 if TYPE_CHECKING:
     from judgestack.cli.importing import Report
-    from judgestack_core.files.rows import Row
+    from judgestack_core.files.row import Row
 
 app = group("Keep examples to gate releases on.")
 RECORDS_PER_REQUEST = 1_000
@@ -31,18 +32,19 @@ def list_datasets(as_json: Json = False) -> None:
 
 
 @app.command("add")
-def add_records(dataset: Name, file: ExistingFile, as_json: Json = False) -> None:
+def add_records(dataset: Name, file: ExistingFile, column_map: Map = None, as_json: Json = False) -> None:
     """Add records from a file with the columns input or trace_id, and optionally id, expected, metadata and tags."""
     from judgestack.cli.importing import import_file
-    from judgestack_core.files.records import read_records
+    from judgestack_core.files import records, row
 
+    columns = row.read_column_map(column_map or (), records.FIELDS, records.SYNONYMS)
     client = connect()
     dataset_id = named("dataset", dataset, client.datasets.list()).id
 
     def send(rows: "list[Row]", report: "Report") -> None:
-        report.imported += client.datasets.add_records(dataset_id, (row.fields for row in rows)).added
+        report.imported += client.datasets.add_records(dataset_id, (each.fields for each in rows)).added
 
-    import_file(file, "records", read_records, send, RECORDS_PER_REQUEST, as_json)
+    import_file(file, "records", partial(records.read_records, column_map=columns), send, RECORDS_PER_REQUEST, as_json)
 
 
 @app.command("export")

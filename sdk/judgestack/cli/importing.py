@@ -1,16 +1,17 @@
 """Streams a file to the server, with a progress bar and an account of each row that was left out."""
 
+import gzip
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
 import typer
 
 from judgestack.batching import batches
 from judgestack.cli import output
 from judgestack.errors import JudgestackError
-from judgestack_core.files.rows import Row
+from judgestack_core.files.row import Row
 
 MAX_LISTED = 100
 
@@ -26,12 +27,22 @@ class Report:
         if len(self.problems) < MAX_LISTED:
             self.problems.append(f"{row.place}: {cause}")
 
+    def summary(self, what: str) -> str:
+        return f"Imported {self.imported:,} {what}" + (f"; {self.rejected:,} were left out." if self.rejected else ".")
+
     def readable(self, rows: Iterable[Row]) -> Iterator[Row]:
         for row in rows:
             if row.problem:
                 self.reject(row, row.problem)
             else:
                 yield row
+
+
+def inflated(stored: IO[bytes]) -> IO[bytes]:
+    """Bedrock's logs, for one, come gzipped."""
+    is_gzip = stored.read(2) == b"\x1f\x8b"
+    stored.seek(0)
+    return cast("IO[bytes]", gzip.GzipFile(fileobj=stored)) if is_gzip else stored
 
 
 def import_file(
@@ -41,14 +52,15 @@ def import_file(
     send: Callable[[list[Row], Report], object],
     most_rows: int,
     as_json: bool,
+    report: Report | None = None,
 ) -> None:
-    report = Report()
-    with file.open("rb") as stream, output.progress() as bar:
+    report = report or Report()
+    with file.open("rb") as stored, inflated(stored) as stream, output.progress() as bar:
         task = bar.add_task(file.name, total=file.stat().st_size)
         try:
             for batch in batches(report.readable(read(stream)), most_rows):
                 send(batch, report)
-                bar.update(task, completed=stream.tell())
+                bar.update(task, completed=stored.tell())
         except JudgestackError as error:
             raise JudgestackError(
                 f"{file.name}: {error.message} ({report.imported:,} {what} were imported first)", error.code
@@ -60,8 +72,5 @@ def import_file(
     if as_json:
         output.print_json(report)
     else:
-        output.say(
-            f"Imported {report.imported:,} {what}"
-            + (f"; {report.rejected:,} were left out." if report.rejected else ".")
-        )
+        output.say(report.summary(what))
     raise typer.Exit(1 if report.rejected else 0)

@@ -185,14 +185,15 @@ def stats(
     judge: JudgeName,
     span: Annotated[str, typer.Option("--range")] = "30d",
     version: int | None = None,
+    all_versions: Annotated[bool, typer.Option("--all-versions", help="Also those that ask something else.")] = False,
     as_json: Json = False,
 ) -> None:
     """Show a judge's live rate, and where its traces went."""
     client = connect()
     output.record(
-        client.judges.stats(judge_id(client, judge), span, version=version),
+        client.judges.stats(judge_id(client, judge), span, version=version, all_versions=all_versions),
         as_json,
-        leave_out=("series", "bucket_seconds"),
+        leave_out=("series", "other_versions", "bucket_seconds"),
     )
 
 

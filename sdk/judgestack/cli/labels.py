@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from judgestack.cli import output
-from judgestack.cli.common import ExistingFile, Json, JudgeName, connect, given, group, judge_id, judge_of
+from judgestack.cli.common import ExistingFile, Json, JudgeName, Map, connect, given, group, judge_id, judge_of
 from judgestack.errors import InvalidRequestError
 
 if TYPE_CHECKING:
     from judgestack.cli.importing import Report
-    from judgestack_core.files.rows import Row
+    from judgestack_core.files.row import Row
 
 app = group("Label traces, to measure how far a judge can be trusted.")
 By = Annotated[str | None, typer.Option("--by", help="Who labelled it. By default, the key's name.")]
@@ -32,22 +32,26 @@ def add(
 
 
 @app.command("import")
-def import_labels(judge: JudgeName, file: ExistingFile, by: By = None, as_json: Json = False) -> None:
-    """Import CSV or JSON Lines with the columns trace_id and value, and optionally labelled_by and note."""
+def import_labels(
+    judge: JudgeName, file: ExistingFile, by: By = None, column_map: Map = None, as_json: Json = False
+) -> None:
+    """Import a Label Studio export, or a file with the columns trace_id and value, and maybe labelled_by and note."""
     from judgestack.cli.importing import import_file
-    from judgestack_core.files.labels import read_labels
+    from judgestack_core.files import labels, row
 
+    columns = row.read_column_map(column_map or (), labels.FIELDS, labels.SYNONYMS)
     client = connect()
     found = judge_of(client, judge)
     verdict_type = found.as_spec().verdict_type
 
     def send(rows: "list[Row]", report: "Report") -> None:
-        saved = client.labels.add(found.id, (given(labelled_by=by) | row.fields for row in rows))
+        saved = client.labels.add(found.id, (given(labelled_by=by) | each.fields for each in rows))
         report.imported += len(rows) - len(saved.rejected)
         for rejection in saved.rejected:
             report.reject(rows[rejection.index], rejection.error)
 
-    import_file(file, "labels", partial(read_labels, verdict_type=verdict_type), send, LABELS_PER_REQUEST, as_json)
+    read = partial(labels.read_labels, verdict_type=verdict_type, column_map=columns)
+    import_file(file, "labels", read, send, LABELS_PER_REQUEST, as_json)
 
 
 @app.command("list")

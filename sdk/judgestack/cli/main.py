@@ -1,5 +1,6 @@
 """The `judgestack` command. Commands import what they need when they run, so that `--help` is quick."""
 
+import io
 import os
 import sys
 
@@ -44,6 +45,8 @@ for name, commands in {
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A Windows pipe cannot encode most of Unicode.
     try:
         app()
     except JudgestackError as error:

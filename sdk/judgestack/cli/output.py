@@ -45,7 +45,7 @@ def warn(text: str) -> None:
 
 
 def print_json(value: Any) -> None:
-    print(json.dumps(plain(value), indent=2, ensure_ascii=False))
+    print(json.dumps(plain(value), indent=2, ensure_ascii=not sys.stdout.encoding.lower().startswith("utf")))
 
 
 def table(rows: Iterable[Any], columns: Sequence[str], as_json: bool = False, *, empty: str = "None yet.") -> None:

@@ -72,7 +72,9 @@ def gate(
             "value": each.estimate and each.estimate.value,
             "interval": each.estimate and each.estimate[1:],
             "verdicts": len(each.verdicts),
+            "no_answer": len(each.unanswered),
             "failed": len(each.failures),
+            "filtered": len(each.filtered),
             "judge_is": each.judge.alignment_status if each.version == each.judge.version else "pinned",
             "problem": each.problem(max_failed),
         }
@@ -88,7 +90,7 @@ def _read_answers(file: Path) -> dict[str, dict[str, Any]]:
 
     rows: dict[str, dict[str, Any]] = {}
     with file.open("rb") as stream:
-        for row in read_traces(stream, frozenset({"expected"})):
+        for row in read_traces(stream, also_columns=["expected"]):
             row_id = str(row.fields.get("id", row.fields.get("trace_id")))
             if row.problem or row_id in rows:
                 raise JudgestackError(f"{file.name}, {row.place}: {row.problem or f'the id {row_id!r} is used twice'}")

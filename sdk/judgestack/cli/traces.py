@@ -1,44 +1,40 @@
 """Commands for traces."""
 
 from itertools import islice
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from judgestack.cli import output
-from judgestack.cli.common import ExistingFile, Json, Since, connect, follow, given, group, moment, named
-from judgestack.errors import InvalidRequestError, NotFoundError
-
-if TYPE_CHECKING:
-    from judgestack.cli.importing import Report
-    from judgestack_core.files.rows import Row
+from judgestack.cli.common import ExistingFile, Json, Map, Since, connect, follow, given, group, moment, named
+from judgestack.errors import NotFoundError
 
 app = group("Import, find and delete traces.")
-TRACES_PER_REQUEST = 500
 
 
 @app.command("import")
-def import_traces(file: ExistingFile, as_json: Json = False) -> None:
-    """Import JSON, JSON Lines, CSV, a chat fine-tuning file or a Langfuse export. Importing again adds no copies."""
-    from judgestack.cli.importing import import_file
-    from judgestack_core.files.traces import read_traces
+def import_traces(
+    file: ExistingFile,
+    column_map: Map = None,
+    as_is: Annotated[bool, typer.Option("--as-is", help="Store rows that have no question and answer.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Import JSON, CSV or Excel: a data set, a chat log, OTLP or another tool's export. Repeats add no copies."""
+    from judgestack.cli import trace_import
+    from judgestack_core.files import row, traces
 
-    client = connect()
+    columns = row.read_column_map(column_map or (), traces.FIELDS, traces.SYNONYMS)
+    trace_import.import_traces(connect(), file, columns, as_is=as_is, as_json=as_json)
 
-    def send(rows: "list[Row]", report: "Report") -> None:
-        try:
-            taken = client.traces.send(row.fields for row in rows)
-        except InvalidRequestError as error:
-            if len(rows) == 1:
-                return report.reject(rows[0], error.message)
-            send(rows[: len(rows) // 2], report)  # Halving finds the row that is too large or too deep.
-            return send(rows[len(rows) // 2 :], report)
-        report.imported += len(taken.ids)
-        for rejection in taken.rejected:
-            report.reject(rows[rejection.index], rejection.error)
-        return None
 
-    import_file(file, "traces", read_traces, send, TRACES_PER_REQUEST, as_json)
+@app.command()
+def refused(as_json: Json = False) -> None:
+    """Count the requests and traces that were refused in the last day, by cause."""
+    found = connect().traces.refused()
+    if as_json:
+        return output.print_json(found)
+    rows = ({"cause": cause, "count": count} for cause, count in found.causes.items())
+    return output.table(rows, ("cause", "count"), empty="Nothing was refused in the last day.")
 
 
 @app.command("list")
@@ -71,7 +67,8 @@ def get(trace_id: str, as_json: Json = False) -> None:
     if as_json:
         return output.print_json(trace)
     shown = {
-        name: trace.variables.get(name) for name in ("system_prompt", "user_message", "tool_calls", "agent_response")
+        name: trace.variables.get(name)
+        for name in ("system_prompt", "user_message", "documents", "tool_calls", "agent_response", "error")
     }
     output.record(
         trace.model_dump(mode="json", include={"id", "timestamp", "user_id", "session_id", "metadata", "fields"})

@@ -41,5 +41,6 @@ class Behaviors(Resource[Mode]):
         return send(Call("DELETE", path("/v1/behaviors/{}", id), repeatable=False))
 
     @operation
-    def stats(self, id: str, range: str = "30d") -> Steps[BehaviorStats]:
-        return fetch(BehaviorStats, Call("GET", path("/v1/behaviors/{}/stats", id), query={"range": range}))
+    def stats(self, id: str, range: str = "30d", *, all_versions: bool = False) -> Steps[BehaviorStats]:
+        query = {"range": range, "all_versions": all_versions or None}
+        return fetch(BehaviorStats, Call("GET", path("/v1/behaviors/{}/stats", id), query=query))

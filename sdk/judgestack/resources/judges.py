@@ -177,8 +177,12 @@ class Judges(Resource[Mode]):
         return fetch(JudgeView, Call("POST", path("/v1/judges/{}/restore", id), {"version": version}))
 
     @operation
-    def stats(self, id: str, range: str = "30d", *, version: int | None = None) -> Steps[Stats]:
-        return fetch(Stats, Call("GET", path("/v1/judges/{}/stats", id), query={"range": range, "version": version}))
+    def stats(
+        self, id: str, range: str = "30d", *, version: int | None = None, all_versions: bool = False
+    ) -> Steps[Stats]:
+        """By default, over the versions that ask what the latest does."""
+        query = {"range": range, "version": version, "all_versions": all_versions or None}
+        return fetch(Stats, Call("GET", path("/v1/judges/{}/stats", id), query=query))
 
     @operation
     def preview(

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, TypedDict, Unpack
 
-from judgestack.calls import Call, Mode, Resource, Steps, fetch, find, operation
+from judgestack.calls import Call, Mode, Resource, Steps, fetch, find, operation, send
 from judgestack.resources.judges import When
 from judgestack_core.api.common import Paged, id_in_url
-from judgestack_core.api.traces import Erased, Ingested, Replayed, TraceSummary, TraceView
+from judgestack_core.api.traces import Erased, Ingested, Refused, Replayed, TraceSummary, TraceView
 
 
 class TraceFilters(TypedDict, total=False):
@@ -29,6 +29,11 @@ class Traces(Resource[Mode]):
         return fetch(Ingested, Call("POST", "/v1/traces", {"traces": [*traces]}))
 
     @operation
+    def send_otlp(self, export: bytes) -> Steps[None]:
+        """Sends an OTLP export of spans, as protobuf, which may be gzipped."""
+        return send(Call("POST", "/v1/traces", export, media_type="application/x-protobuf"))
+
+    @operation
     def list(self, **filters: Unpack[TraceFilters]) -> Steps[Paged[TraceSummary]]:
         return fetch(Paged[TraceSummary], Call("GET", "/v1/traces", query=filters))
 
@@ -44,6 +49,11 @@ class Traces(Resource[Mode]):
     @operation
     def erase_user(self, user_id: str) -> Steps[Erased]:
         return fetch(Erased, Call("DELETE", "/v1/traces", query={"user_id": user_id}))
+
+    @operation
+    def refused(self) -> Steps[Refused]:
+        """How many requests and traces ingest refused in the last day, and why."""
+        return fetch(Refused, Call("GET", "/v1/refusals"))
 
     @operation
     def replay(self) -> Steps[Replayed]:

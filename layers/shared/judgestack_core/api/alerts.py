@@ -67,6 +67,7 @@ class AlertView(Record):
     dataset_id: str | None
     allow_noisy: bool
     status: AlertStatus
+    detail: str | None = Field(None, description="What the status alone does not say.")
     last_notified_at: Moment | None
     created_at: Moment
     webhook_secret: str | None = Field(None, description="Given once, when the webhook is saved.")
@@ -82,6 +83,8 @@ class DeliveryView(Record):
     value: float | None
     interval: Interval | None
     verdicts: int
+    detail: str | None = None
+    watched_judge_id: str | None = Field(None, description="Set on a message of the built-in health watch.")
     created_at: Moment
     delivered_at: Moment | None
 

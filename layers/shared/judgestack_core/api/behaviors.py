@@ -78,6 +78,8 @@ class BehaviorStats(Record):
     detected: int
     detection_rate: float | None = Field(description="Null with no verdicts, or if no option counts as detected.")
     interval: Interval | None
+    coverage: float | None = Field(None, description="The share of the traces that it was meant for that are scored.")
+    missing: dict[str, int] = Field({}, description="The rest of those traces, by cause.")
     alignment_status: AlignmentStatus
     options: list[OptionStats]
     activity: list[Activity]

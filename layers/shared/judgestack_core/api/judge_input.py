@@ -9,7 +9,7 @@ from judgestack_core.api.fields import Name, Note, Number, Share, VariableName
 from judgestack_core.api.filters import Filter
 from judgestack_core.domain import jsontext, limits
 from judgestack_core.domain.base import Input, validate
-from judgestack_core.domain.judges import template
+from judgestack_core.domain.judges import renames, template
 from judgestack_core.domain.judges.judge import JudgeSpec
 from judgestack_core.domain.judges.scale import JudgeType
 from judgestack_core.domain.judges.verdict_types import (
@@ -89,6 +89,7 @@ class EvaluationSettings(Input):
     mode: Literal["on_demand", "continuous"] = "on_demand"
     sampling_rate: Share = 1.0
     requires_vars: bool = True
+    shorten: bool = True
     filter: Filter = []
     daily_budget_usd: Annotated[Number, Field(ge=0)] | None = None
     scope: Literal["trace", "session"] = "trace"
@@ -142,7 +143,7 @@ class WholeJudge(Input):
 
 def apply_changes(current: JudgeSpec | None, given: Mapping[str, Any]) -> JudgeSpec:
     """A new spec with only the given fields changed. A null puts a field back to its default."""
-    fields = current.model_dump() if current else {}
+    fields = current.model_dump(exclude={"former_names"}) if current else {}
     changes = _resolve_aliases(given, fields)
     if current is None and not changes.get("type"):
         changes["type"] = "classification" if changes.get("categories") else "score"
@@ -157,6 +158,8 @@ def apply_changes(current: JudgeSpec | None, given: Mapping[str, Any]) -> JudgeS
     if len(fields.get("prompt", "").encode()) > limits.PROMPT_BYTES:
         raise TooLarge("prompt: longer than the limit of 100 KB", "prompt_too_large")
     spec = JudgeSpec.model_validate(validate(WholeJudge, fields).model_dump())
+    if current and current.categories and spec.categories:
+        spec.former_names = renames.former_names(current, spec)
     if len(jsontext.dump(spec)) > limits.JUDGE_BYTES:
         raise TooLarge("the judge, with its constants and categories, is larger than the limit of 300 KB")
     return spec

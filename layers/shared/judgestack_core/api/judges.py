@@ -65,6 +65,11 @@ class JudgeFields(Input):
         return changes | {"version_label": self.version} if isinstance(self.version, str) else changes
 
 
+class SettingsView(EvaluationSettings):
+    # Release 0.1.0's client refuses a setting that it does not know.
+    shorten: bool = Field(True, exclude_if=bool, description="Left out while it is true.")
+
+
 class JudgeVersionView(Record):
     version: int
     version_label: str | None
@@ -85,16 +90,19 @@ class JudgeVersionView(Record):
     pass_on: YesOrNo | None
     outcomes: Outcomes | None
     categories: list[Category]
+    former_names: dict[str, str] = Field({}, description="Each name that a category has had, with its name now.")
     score_min: float | None
     score_max: float | None
     tolerance: float | None
-    evaluation_settings: EvaluationSettings
+    evaluation_settings: SettingsView
     updated_at: Moment
     updated_by: str
 
     def as_spec(self) -> JudgeSpec:
         """What the version asks, for a client that reads labels or conditions as the server would."""
-        return apply_changes(None, self.model_dump(include=set(JudgeSpec.model_fields)))
+        spec = apply_changes(None, self.model_dump(include=set(JudgeSpec.model_fields) - {"former_names"}))
+        spec.former_names = self.former_names
+        return spec
 
 
 class TurnedAlert(Record):

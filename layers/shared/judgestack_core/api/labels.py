@@ -81,7 +81,8 @@ class Alignment(Record):
     drawn_labels: int = 0
     left_out: dict[str, int] = Field({}, description="The labelled traces that were not, by reason.")
     confusion: dict[str, dict[str, int]] = Field({}, description="By people's answer, then the judge's.")
-    recall: dict[str, float] = {}
+    recall: dict[str, float] = Field({}, description="For each of people's answers, how often the judge agrees.")
+    recall_intervals: dict[str, Interval] = {}
     tolerance: float | None = None
     pearson: float | None = None
     spearman: float | None = None

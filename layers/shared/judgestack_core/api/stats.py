@@ -13,6 +13,7 @@ from judgestack_core.domain.times import Moment
 
 class RangeQuery(Input):
     range: str = Field("30d", max_length=20, description="Such as 15m, 24h or 30d, or `all`.")
+    all_versions: bool = Field(False, description="Also count the judge's versions that ask something else.")
 
 
 class StatsQuery(RangeQuery):
@@ -25,6 +26,9 @@ class Figures(Record):
     failed: int
     pending: int
     skipped: dict[str, int]
+    shortened: int = Field(0, description="How many of the verdicts are on a shortened trace.")
+    coverage: float | None = Field(None, description="The share of the traces that it was meant for that are scored.")
+    missing: dict[str, int] = Field({}, description="The rest of those traces, by cause.")
     pass_rate: float | None = None
     mean: float | None = None
     interval: Interval | None = Field(None, description="95%, around `pass_rate` or `mean`.")
@@ -54,8 +58,19 @@ class Corrected(Record):
     until: Moment
 
 
+class Change(Record):
+    """An edit after which the judge asks something else."""
+
+    version: int
+    at: Moment
+
+
+HealthCause = Literal["agent_errors", "no_verdicts", "traces_refused", "skips_rose", "traffic_stopped"]
+
+
 class JudgeHealth(Record):
     status: Literal["ok", "idle", "failing", "over_budget", "matching_nothing"]
+    cause: HealthCause | None = Field(None, description="Why it is `failing`.")
     detail: str
 
 
@@ -74,3 +89,5 @@ class Stats(Figures):
     corrected: Corrected | None
     health: JudgeHealth
     series: list[Point] = Field(description="The buckets that have traffic, oldest first.")
+    changes: list[Change] = []
+    other_versions: list[Point] = Field([], description="Like `series`, for the versions that ask something else.")

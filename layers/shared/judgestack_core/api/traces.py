@@ -25,6 +25,14 @@ class Ingested(Record):
     rejected: list[Rejection]
 
 
+class Refused(Record):
+    """What ingest did not take. A request that was refused whole counts once, however many traces it held."""
+
+    since: Moment
+    total: int
+    causes: dict[str, int] = Field(description="By error code. `unauthorized` is counted over all workspaces.")
+
+
 class TraceSummary(Record):
     id: str
     source: Source

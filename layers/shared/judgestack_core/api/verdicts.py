@@ -60,6 +60,10 @@ class Verdict(Record):
     adjustments: list[str] = []
     unresolved: list[str] = []
     incomplete: bool = Field(False, description="The trace had gone idle without ending.")
+    shortened: bool = Field(False, description="The model was shown only part of the text, with the cuts marked.")
+    what_if: bool = Field(
+        False, description="Inputs took the place of the trace's own text, so it is not on the trace."
+    )
     superseded: bool = Field(False, description="A later verdict on this trace has taken its place in rates.")
     created_at: Moment
     trace_timestamp: Moment | None = None

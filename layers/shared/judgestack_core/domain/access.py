@@ -25,6 +25,8 @@ class Organization(Record):
     """Written into our own model calls, so that they are known if they come back as traces. Random, so that an end
     user cannot type it to avoid being judged."""
     signing_secret: str
+    first_format: int = 1
+    """The stored format of the release that made it."""
 
 
 class Workspace(Record):

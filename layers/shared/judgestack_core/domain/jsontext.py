@@ -96,6 +96,17 @@ def unwrap(value: Any) -> Any:
     return value
 
 
+def unquote(value: Any) -> Any:
+    """Like `unwrap`, for a source that writes plain text as JSON too, in quotation marks."""
+    value = unwrap(value)
+    if value == "null":
+        return None
+    if isinstance(value, str) and len(value) > 1 and value[0] == value[-1] == '"':
+        listed = unwrap(f"[{value}]")
+        return listed[0] if isinstance(listed, list) and len(listed) == 1 else value
+    return value
+
+
 def is_blank(value: Any) -> bool:
     return value is None or (isinstance(value, str) and not value.strip())
 

@@ -7,10 +7,13 @@ from typing import Any
 
 from judgestack_core.domain import jsontext
 
+BYTE_ORDER_MARK = "\ufeff"
+"""Without it, Excel reads UTF-8 as Windows-1252."""
 MEDIA_TYPES = {"csv": "text/csv; charset=utf-8", "jsonl": "application/jsonl"}
 VERDICT_COLUMNS = (
     *("id", "created_at", "trace_id", "judge_id", "judge_version", "status", "passed", "category", "score", "reason"),
     *("error", "origin", "superseded", "incomplete", "model", "latency_ms", "cost_usd", "answer", "outcome"),
+    "shortened",
 )
 RECORD_COLUMNS = ("id", "input", "output", "expected", "metadata", "tags", "trace_id")
 
@@ -19,6 +22,7 @@ def as_file(rows: Iterable[Mapping[str, Any]], file_format: str, columns: Sequen
     if file_format == "jsonl":
         return "".join(jsontext.dump(row).decode() + "\n" for row in rows)
     text = io.StringIO()
+    text.write(BYTE_ORDER_MARK if header else "")
     # Quoted throughout, so that a spreadsheet which splits on another separator cannot start a cell mid-text.
     writer = csv.writer(text, quoting=csv.QUOTE_ALL)
     writer.writerows([columns] if header else [])

@@ -6,18 +6,24 @@ from typing import IO, Any
 
 from judgestack_core.domain.judges.scale import Value
 from judgestack_core.domain.judges.verdict_types import BadAnswer, VerdictType
-from judgestack_core.domain.traces.messages import first_of
-from judgestack_core.files.rows import Row, column_name, read_rows
+from judgestack_core.domain.traces.message import first_of
+from judgestack_core.files.formats import label_studio
+from judgestack_core.files.row import ColumnMap, Row, column_name
+from judgestack_core.files.rows import read_rows
 
+FIELDS = ("trace_id", "value", "labelled_by", "note")
+SYNONYMS = {"label": "value"}
 _TRACE = ("trace_id", "traceid", "id")
 _VALUE = ("value", "label", "passed", "category", "score", "answer", "outcome")
-_LABELLER = ("labelled_by", "labeled_by", "labeller", "labeler")
+_LABELLER = ("labelled_by", "labeled_by", "labeller", "labeler", "annotator", "rater", "reviewer")
 # Three digits after the comma could be thousands, so that is refused.
 _DECIMAL_COMMA = re.compile(r"-?\d+,(\d{1,2}|\d{4,})|-?0,\d+")
 
 
-def read_labels(file: IO[bytes], verdict_type: VerdictType) -> Iterator[Row]:
-    for row in read_rows(file, {*_TRACE, *_VALUE, *_LABELLER, "note"}, required=_TRACE):
+def read_labels(file: IO[bytes], verdict_type: VerdictType, column_map: ColumnMap | None = None) -> Iterator[Row]:
+    mapped = list(map(column_name, (column_map or {}).values()))
+    rows = read_rows(file, {*_TRACE, *_VALUE, *_LABELLER, "note", *mapped}, required=[*_TRACE, *mapped])
+    for row in label_studio.as_labels(rows, verdict_type, column_map or {}):
         given = {
             column_name(name): value.strip() if isinstance(value, str) else value for name, value in row.fields.items()
         }
@@ -34,7 +40,7 @@ def read_labels(file: IO[bytes], verdict_type: VerdictType) -> Iterator[Row]:
         label = {
             "trace_id": str(trace_id),
             "value": value,
-            "labelled_by": first_of(given, *_LABELLER),
+            "labelled_by": None if (person := first_of(given, *_LABELLER)) is None else str(person),
             "note": given.get("note"),
         }
         yield Row(row.place, {name: each for name, each in label.items() if each is not None})

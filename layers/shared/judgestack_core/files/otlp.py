@@ -1,18 +1,80 @@
-"""Turns an OTLP export into a piece for each trace in it."""
+"""Reads an OTLP export, from a request or a file, into a piece for each trace in it."""
 
 import base64
+import re
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any
+from importlib import import_module
+from typing import Any, NamedTuple
 
 from judgestack_core.domain.times import END_OF_TIME
 from judgestack_core.domain.traces.span import Event, Span
 from judgestack_core.domain.traces.trace import Arrival, Piece
+from judgestack_core.errors import Malformed
 
+_ID_FIELDS = ("traceId", "spanId", "parentSpanId")
+_BASE64_ID = re.compile(r"[\w+/]{11}=|[\w+/]{22}==")
 STATUS_ERROR = 2
 PARENT_IS_REMOTE = 0x300
 """The span flags that say whether the parent is remote, and that it is."""
 _BAD_IDS = "a record needs a trace id of 16 bytes and a span id of 8"
+
+
+class Signal(NamedTuple):
+    package: str
+    name: str
+    levels: tuple[str, str, str]
+    rejected: str
+
+    def message(self, kind: str) -> Any:
+        # Imported on first use, so that a service which only gets our own JSON never loads protobuf.
+        module = import_module(f"opentelemetry.proto.collector.{self.package}.v1.{self.package}_service_pb2")
+        return getattr(module, f"Export{self.name}Service{kind}")()
+
+
+TRACES = Signal("trace", "Trace", ("resourceSpans", "scopeSpans", "spans"), "rejected_spans")
+LOGS = Signal("logs", "Logs", ("resourceLogs", "scopeLogs", "logRecords"), "rejected_log_records")
+
+
+def from_protobuf(data: bytes, signal: Signal) -> Any:
+    from google.protobuf.message import DecodeError
+
+    message = signal.message("Request")
+    try:
+        message.ParseFromString(data)
+    except DecodeError as error:
+        raise _malformed(error) from None
+    return message
+
+
+def from_json(document: dict[str, Any], signal: Signal) -> Any:
+    from google.protobuf import json_format
+
+    try:
+        _recode_ids(document, signal.levels)
+        return json_format.ParseDict(document, signal.message("Request"), ignore_unknown_fields=True)
+    except (json_format.ParseError, TypeError, AttributeError, ValueError) as error:
+        raise _malformed(error) from None
+
+
+def _malformed(error: Exception) -> Malformed:
+    return Malformed(f"this is not a valid OTLP export: {str(error)[:200]}", "malformed_otlp")
+
+
+def _recode_ids(document: dict[str, Any], levels: tuple[str, ...]) -> None:
+    """OTLP writes ids in hex, where protobuf's JSON parser expects base64. A bad id costs only its own record."""
+    records = [document]
+    for level in levels:
+        records = [child for parent in records for child in parent.get(level) or ()]
+    for record in records:
+        record.pop("links", None)
+        for field in _ID_FIELDS:
+            if _BASE64_ID.fullmatch(str(record.get(field))):  # As Tempo writes them.
+                continue
+            try:
+                record[field] = base64.b64encode(bytes.fromhex(record.get(field) or "")).decode()
+            except (ValueError, TypeError):
+                record[field] = ""
 
 
 def read_spans(export: Any) -> tuple[list[Arrival], list[str]]:
@@ -75,10 +137,18 @@ def _span(span: Any) -> Span:
         name=span.name,
         start=_seconds(span.start_time_unix_nano),
         end=_seconds(span.end_time_unix_nano),
-        error=(span.status.message or "error") if span.status.code == STATUS_ERROR else None,
+        error=(span.status.message or _exception_in(events)) if span.status.code == STATUS_ERROR else None,
         attributes=_attributes(span.attributes),
         events=events or None,
         remote_parent=span.flags & PARENT_IS_REMOTE == PARENT_IS_REMOTE or None,
+        dropped=span.dropped_attributes_count + span.dropped_events_count or None,
+    )
+
+
+def _exception_in(events: list[Event]) -> str:
+    raised = (event.attributes for event in reversed(events) if event.name == "exception")
+    return str(
+        next(filter(None, (each.get("exception.message") or each.get("exception.type") for each in raised)), "error")
     )
 
 

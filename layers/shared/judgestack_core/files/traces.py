@@ -2,61 +2,102 @@
 
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import closing
 from datetime import datetime
 from typing import IO, Any
 
 from judgestack_core.domain import jsontext
 from judgestack_core.domain.identifiers import digest
 from judgestack_core.domain.times import iso, parse_moment
-from judgestack_core.files.rows import Row, column_name, read_rows
+from judgestack_core.domain.traces import columns
+from judgestack_core.errors import Malformed
+from judgestack_core.files.formats import bedrock, langfuse, langsmith, mlflow, opentelemetry, phoenix
+from judgestack_core.files.row import ColumnMap, Row, column_name
+from judgestack_core.files.rows import read_rows
+from judgestack_core.files.spool import Spool
 
-COLUMNS = frozenset(
-    {"id", "trace_id", "input", "output", "messages", "metadata", "timestamp", "user_id", "session_id", "complete"}
-    | {"user_message", "agent_response", "system_prompt", "conversation", "question", "answer", "prompt", "response"}
+FIELDS = (
+    "input",
+    "output",
+    "messages",
+    "id",
+    "timestamp",
+    "user_id",
+    "session_id",
+    "system_prompt",
+    "documents",
+    "error",
 )
-_STRUCTURED = ("input", "output", "messages", "metadata", "conversation", "spans")
-_LANGFUSE_FIELDS = {
-    "id": "id",
-    "timestamp": "timestamp",
-    "name": "name",
-    "userId": "user_id",
-    "sessionId": "session_id",
-}
+"""What a column can be mapped to."""
+SYNONYMS = {"question": "input", "user_message": "input", "answer": "output", "agent_response": "output"}
+_COLUMNS = (
+    *FIELDS,
+    *(*columns.QUESTION, *columns.ANSWER, *columns.CHAT, *columns.DOCUMENTS),
+    *(
+        "trace_id",
+        "metadata",
+        "complete",
+        "run_type",
+        "context.trace_id",
+        "input_question",
+        "input_messages",
+        "@message",
+    ),
+)
+_STRUCTURED = ("input", "output", "inputs", "outputs", "metadata", "spans", *columns.CHAT, *columns.DOCUMENTS)
+_WHOLE_TRACES = (langfuse.read, mlflow.read, bedrock.read)
+_SPANS = (opentelemetry.read, langsmith.read, phoenix.read)
 
 
-def read_traces(file: IO[bytes], also_columns: frozenset[str] = frozenset()) -> Iterator[Row]:
+def read_traces(
+    file: IO[bytes], column_map: ColumnMap | None = None, also_columns: Sequence[str] = ()
+) -> Iterator[Row]:
     """A row without an id gets one from the rows so far, so importing a file again, or a longer one, adds no copies."""
-    chain = ""
-    for row in read_rows(file, COLUMNS | also_columns):
-        if row.problem:
-            yield row
-            continue
-        try:
-            trace = _trace(row)
-        except ValueError as error:
-            yield Row(row.place, {}, str(error))
-            continue
-        if jsontext.is_blank(trace.get("id")) and jsontext.is_blank(trace.get("trace_id")):
-            chain = digest(chain, jsontext.dump(sorted(trace.items())))
-            trace["id"] = f"trc_{chain}"
-        yield Row(row.place, trace)
+    chain, column_map = "", column_map or {}
+    known = dict.fromkeys([*_COLUMNS, *also_columns, *map(column_name, column_map.values())])
+    with closing(Spool()) as spool:
+        for row in read_rows(file, known):
+            try:
+                trace = None if row.problem else _trace(row.mapped(column_map), spool)
+            except (ValueError, Malformed) as error:
+                row, trace = Row(row.place, {}, str(error)), None
+            if row.problem:
+                yield row
+            elif trace is not None:
+                if jsontext.is_blank(trace.get("id")) and jsontext.is_blank(trace.get("trace_id")):
+                    chain = digest(chain, jsontext.dump(sorted(trace.items())))
+                    trace["id"] = f"trc_{chain}"
+                yield Row(row.place, trace)
+        yield from map(_dated, spool.traces())
 
 
-def _trace(row: Row) -> dict[str, Any]:
-    fields = {column_name(name) if column_name(name) in COLUMNS else name: value for name, value in row.fields.items()}
-    if "resourceSpans" in fields:
-        raise ValueError("this is OTLP; post it to /v1/traces as it is")
+def _trace(row: Row, spool: Spool) -> dict[str, Any] | None:
+    """None for a row that holds only spans, which are put in the spool."""
+    fields = {column_name(name) if column_name(name) in _COLUMNS else name: value for name, value in row.fields.items()}
+    for read in _SPANS:
+        if (parts := read(fields)) is not None:
+            for part in parts:
+                spool.add(row.place, part)
+            return None
     if row.is_text:
-        fields = _from_text(fields)
-    if "observations" in fields or "projectId" in fields:
-        fields = _from_langfuse(fields)
+        fields = from_text(fields)
+    fields = next((trace for read_whole in _WHOLE_TRACES if (trace := read_whole(fields))), fields)
     if not jsontext.is_blank(fields.get("timestamp")):
         fields["timestamp"] = _timestamp(fields["timestamp"])
     return fields
 
 
-def _from_text(cells: dict[str, Any]) -> dict[str, Any]:
+def _dated(row: Row) -> Row:
+    """A trace is dated by its earliest span."""
+    try:
+        starts = [parse_moment(span["start"]) for span in row.fields["spans"] if span.get("start")]
+    except ValueError as error:
+        return Row(row.place, {}, f"a span's start: {error}")
+    return Row(row.place, row.fields | {"timestamp": min(starts, default=None)})
+
+
+def from_text(cells: dict[str, Any]) -> dict[str, Any]:
     fields = {name: jsontext.unwrap(value) if name in _STRUCTURED else value for name, value in cells.items()}
     fields |= {name: fields[name].strip() for name in ("id", "trace_id", "user_id", "session_id") if name in fields}
     if "complete" in fields:
@@ -64,6 +105,12 @@ def _from_text(cells: dict[str, Any]) -> dict[str, Any]:
     flattened = {name[9:]: fields.pop(name) for name in list(fields) if name.lower().startswith("metadata.")}
     if flattened and isinstance(fields.setdefault("metadata", {}), dict):
         fields["metadata"] |= flattened
+    # LangSmith's tables have a column for each key of a row's inputs and outputs.
+    if columns.asked_in(fields) is None:
+        for side in ("input", "output"):
+            names = [name for name in fields if name.startswith(f"{side}_")]
+            if gathered := {name.removeprefix(f"{side}_"): jsontext.unwrap(fields.pop(name)) for name in names}:
+                fields[f"{side}s"] = gathered
     return fields
 
 
@@ -91,41 +138,3 @@ def _spelt_otherwise(text: str) -> datetime:
         cause = "could be more than one date" if readings else "is not a date"
         raise ValueError(f"timestamp: {text[:40]!r} {cause}; write it as 2030-03-01T09:30:00Z")
     return readings.pop()
-
-
-def _from_langfuse(export: dict[str, Any]) -> dict[str, Any]:
-    """A trace downloaded with its observations, one from Langfuse's API, or a row of its table export."""
-    trace = export["trace"] if isinstance(export.get("trace"), dict) else export
-    fields = {ours: trace[theirs] for theirs, ours in _LANGFUSE_FIELDS.items() if trace.get(theirs) is not None}
-    fields |= {name: value for name in ("input", "output", "tags") if (value := _decoded(trace.get(name))) is not None}
-    metadata = jsontext.unwrap(trace.get("metadata"))
-    described = {name: trace[name] for name in ("environment", "release", "version") if trace.get(name)}
-    fields["metadata"] = described | (metadata if isinstance(metadata, dict) else {})
-    observations = jsontext.unwrap(export.get("observations") or trace.get("observations"))
-    if isinstance(observations, list):
-        fields["spans"] = [_span(each) for each in observations if isinstance(each, dict)]
-    return fields
-
-
-def _decoded(value: Any) -> Any:
-    """Langfuse encodes some values as JSON twice, plain strings included."""
-    value = jsontext.unwrap(value)
-    if isinstance(value, str) and len(value) > 1 and value[0] == value[-1] == '"':
-        listed = jsontext.unwrap(f"[{value}]")
-        return listed[0] if isinstance(listed, list) and len(listed) == 1 else value
-    return value
-
-
-def _span(observation: dict[str, Any]) -> dict[str, Any]:
-    name = str(observation.get("name") or "")
-    return {
-        "id": observation.get("id"),
-        "parent_id": observation.get("parentObservationId"),
-        "name": name.removeprefix("execute_tool ") if observation.get("type") == "TOOL" else name,
-        "type": observation.get("type"),
-        "start": observation.get("startTime"),
-        "end": observation.get("endTime"),
-        "input": _decoded(observation.get("input")),
-        "output": _decoded(observation.get("output")),
-        "error": (observation.get("statusMessage") or "error") if observation.get("level") == "ERROR" else None,
-    }

@@ -31,6 +31,8 @@ class Request:
         self.query: dict[str, str] = dict(event.get("queryStringParameters") or {})
         self.parameters: dict[str, str] = {}
         """The values in the route's path."""
+        self.intake = limits.ON_AWS
+        """Only ingest takes more, and only on one machine."""
 
     @cached_property
     def key(self) -> ApiKey:
@@ -65,8 +67,10 @@ class Request:
     def body(self) -> bytes:
         sent = self.event.get("body") or ""
         data = base64.b64decode(sent) if self.event.get("isBase64Encoded") else sent.encode(errors="replace")
-        if len(data) > limits.REQUEST_BYTES:
-            raise request_too_large()
+        if len(data) > self.intake.request:
+            limit = self.intake.request // limits.MIB
+            message = f"the request body is larger than the limit of {limit} MB; send less at a time, or gzip it"
+            raise TooLarge(message, "request_too_large")
         encoding = self.headers.get("content-encoding", "identity").lower()
         if encoding not in ("identity", "gzip", "deflate"):
             raise UnsupportedMedia(f"Content-Encoding {encoding[:40]!r} is not supported; use gzip")
@@ -77,7 +81,7 @@ class Request:
                 "gzip_as_text",
             )
         # Going by the bytes, not the header, works whether or not a gateway has already inflated them.
-        return _inflate(data) if data.startswith(GZIP_MAGIC) or encoding == "deflate" else data
+        return _inflate(data, self.intake.inflated) if data.startswith(GZIP_MAGIC) or encoding == "deflate" else data
 
     @cached_property
     def json(self) -> Any:
@@ -105,22 +109,18 @@ class Request:
         return digest(*retry) if retry else new_id("")[1:]
 
 
-def request_too_large() -> TooLarge:
-    return TooLarge(
-        "the request body is larger than the limit of 4 MB; send less at a time, or gzip it", "request_too_large"
-    )
-
-
-def _inflate(data: bytes) -> bytes:
+def _inflate(data: bytes, limit: int) -> bytes:
     inflated = bytearray()
     for _ in range(1000):  # A gzip stream may be several, one after another.
         inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)
         try:
-            inflated += inflater.decompress(data, limits.INFLATED_BYTES + 1 - len(inflated))
+            inflated += inflater.decompress(data, limit + 1 - len(inflated))
         except zlib.error:
             break
-        if len(inflated) > limits.INFLATED_BYTES:
-            raise TooLarge("the request body inflates to more than the limit of 32 MB", "request_too_large")
+        if len(inflated) > limit:
+            raise TooLarge(
+                f"the request body inflates to more than the limit of {limit // limits.MIB} MB", "request_too_large"
+            )
         if not inflater.eof:
             break
         if not (data := inflater.unused_data):

@@ -29,7 +29,9 @@ class Content(NamedTuple):
 
     @property
     def title(self) -> str:
-        verb = {"matched": "fired", "held": "is held", "test": "test"}.get(self.notice.event, self.notice.event)
+        verb = {"matched": "fired", "held": "is held", "invalid": "can no longer fire"}.get(
+            self.notice.event, self.notice.event
+        )
         return " ".join(f"Alert {verb}: {self.alert.name}".split())
 
     @property
@@ -43,10 +45,13 @@ class Content(NamedTuple):
             )
         if notice.figure:
             value, low, high = notice.figure
-            return (
-                f"{judge}: {value:.3g} (95% interval {low:.3g} to {high:.3g}) over {notice.verdicts:,} verdicts "
-                f"in the last {self.alert.window}. The condition is {self.alert.condition}."
-            )
+            over = f"{notice.verdicts:,} verdicts in the last {self.alert.window}"
+            if self.alert.condition.strip().lower().startswith("coverage"):
+                over = over.replace("verdicts", "traces")
+            elif notice.coverage is not None and notice.coverage < 0.995:
+                over += f", which cover {notice.coverage:.0%} of the traces meant for the judge"
+            figure = f"{value:.3g} (95% interval {low:.3g} to {high:.3g})"
+            return f"{judge}: {figure} over {over}. The condition is {self.alert.condition}."
         if notice.detail:
             return f"{judge}: {notice.detail}."
         return (
@@ -56,7 +61,7 @@ class Content(NamedTuple):
 
     @property
     def paragraphs(self) -> list[str]:
-        note = [] if self.notice.event == "held" else [_ALIGNMENT_NOTES[self.notice.trust]]
+        note = [] if self.notice.detail else [_ALIGNMENT_NOTES[self.notice.trust]]
         return [self.summary, *note, *map(_example, self.examples)]
 
     def webhook_body(self) -> dict[str, Any]:
@@ -74,6 +79,7 @@ class Content(NamedTuple):
             "value": notice.figure and notice.figure.value,
             "interval": notice.figure and notice.figure[1:],
             "verdicts": notice.verdicts,
+            "coverage": notice.coverage,
             "examples": [
                 {
                     "trace_id": verdict.trace_id,
@@ -96,7 +102,7 @@ class Content(NamedTuple):
         blocks = [*map(section, [self.title, *self.paragraphs]), {"type": "context", "elements": [link]}]
         return {"text": _for_slack(self.title), "mrkdwn": False, "unfurl_links": False, "blocks": blocks}
 
-    def email(self, sender: str, delivery_id: str) -> "EmailMessage":
+    def email(self, sender: str, recipients: Sequence[str], delivery_id: str) -> "EmailMessage":
         from email.message import EmailMessage
         from email.policy import SMTP
         from email.utils import formatdate
@@ -104,7 +110,7 @@ class Content(NamedTuple):
         message = EmailMessage(SMTP)
         # A mail reader would decode "=?...?=" in a subject, and could find a line break there.
         message["Subject"] = "[Judgestack] " + re.sub(r"[\x00-\x1f\x7f]", " ", self.title).replace("=?", "= ?")
-        message["From"], message["To"] = sender, ", ".join(self.alert.emails)
+        message["From"], message["To"] = sender, ", ".join(recipients)
         message["Date"], message["Message-ID"] = formatdate(self.notice.at), f"<{delivery_id}@judgestack.invalid>"
         message.set_content("\n\n".join([*self.paragraphs, self.link]), cte="quoted-printable")
         return message

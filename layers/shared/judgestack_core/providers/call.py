@@ -15,6 +15,7 @@ from judgestack_core.providers.failures import REJECTED
 from judgestack_core.providers.limiter import ConcurrencyLimiter
 from judgestack_core.providers.negotiation import concede, setting_rejected
 from judgestack_core.providers.request import (
+    BYTES_PER_TOKEN_AT_LEAST,
     CANCELLED,
     LARGER_ALLOWANCE,
     MAX_PAID_CALLS,
@@ -27,7 +28,7 @@ from judgestack_core.providers.wire import Breakdown, Chat, Reply, Turn
 MAX_RETRIES = 3
 MIN_SECONDS_IF_QUEUED = 30
 MAX_RAW_REPLY = 2_000
-BYTES_PER_TOKEN_AT_MOST, BYTES_PER_TOKEN_AT_LEAST = 8, 3
+BYTES_PER_TOKEN_AT_MOST = 8
 
 BUSY = Failure(code="model_busy", message="no place for a call came free in time", remedy="retry", retry_after=1)
 NO_SECOND_CALL = Failure(

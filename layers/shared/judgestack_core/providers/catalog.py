@@ -7,7 +7,9 @@ from functools import cached_property
 from typing import Any
 
 from judgestack_core.domain.base import validate
+from judgestack_core.domain.evaluation.prompts import FRAME
 from judgestack_core.domain.evaluation.verdict import Usage
+from judgestack_core.domain.identifiers import digest
 from judgestack_core.domain.judges.judge import TIERS, canonical_model
 from judgestack_core.errors import Invalid
 from judgestack_core.providers import known
@@ -33,6 +35,11 @@ class Model:
     @property
     def is_embedded(self) -> bool:
         return self.provider == "local"
+
+    @cached_property
+    def asker(self) -> str:
+        """A digest of who is asked, and how. Verdicts that differ in it say nothing of each other's worth."""
+        return digest(self.reference, self.name, self.endpoint.base_url, str(FRAME), length=8)
 
     @cached_property
     def cost(self) -> Callable[[Usage], float] | None:

@@ -21,7 +21,7 @@ from judgestack_core.providers.wire import Breakdown, Chat, ErrorInReply, Reply
 if TYPE_CHECKING:
     from botocore.credentials import Credentials
 
-MAX_REPLY_BYTES = 2_000_000
+MAX_REPLY_BYTES = 4_000_000
 MAX_ERROR_BYTES = 100_000
 DIALECTS = {"openai": openai.DIALECT, "anthropic": anthropic.DIALECT, "bedrock": bedrock.DIALECT}
 _VENDORS = ("https://api.openai.com", "https://api.anthropic.com")

@@ -9,6 +9,8 @@ from judgestack_core.domain.evaluation.prompts import ResponseFormat
 from judgestack_core.domain.evaluation.verdict import Failure, Receipt, Usage
 from judgestack_core.providers.catalog import Model
 
+BYTES_PER_TOKEN_AT_LEAST = 3
+SHORTER_BY = 0.6
 LARGER_ALLOWANCE = 4
 MAX_PAID_CALLS = 5
 MIN_ALLOWANCE = 256
@@ -42,6 +44,13 @@ class ModelRequest(Generic[T]):
     def size(self) -> int:
         parts = (self.response_format.instructions, self.text, self.response_format.closing)
         return sum(len(part.encode()) for part in parts)
+
+    @property
+    def shorter_size(self) -> int:
+        """How many bytes of text to try next, now that the model has refused this request as too long."""
+        text, tokens = len(self.text.encode()), self.model.profile.context_tokens
+        room = (tokens - self.allowance) * BYTES_PER_TOKEN_AT_LEAST - (self.size - text) if tokens else text
+        return room if 0 < room < text else int(text * SHORTER_BY)
 
     @property
     def key(self) -> int:

@@ -9,6 +9,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypeVar
 
+from judgestack_core.domain import limits
 from judgestack_core.domain.access import Organization
 from judgestack_core.errors import Unavailable
 from judgestack_core.ports.mail import Mailer
@@ -39,11 +40,14 @@ class Stack:
     settings: Settings
     catalog: Catalog
     clock: Callable[[], float] = time.time
+    intake: limits.Intake = limits.ON_AWS
     sole_process_since: float = 0
     """Where only one process can run, a lease from before it started has no holder."""
     start_embedded: "Callable[[str], Future[Address]] | None" = None
     new_loop: Callable[[], asyncio.AbstractEventLoop] = asyncio.new_event_loop
     stopping: threading.Event = field(default_factory=threading.Event)
+    checked_catalog: Catalog | None = None
+    """The models that this process has had judges' alignment checked against."""
     _proxy: "Proxy | None" = field(default=None, init=False)
     _lock: threading.Lock = field(default_factory=threading.Lock, init=False)
 

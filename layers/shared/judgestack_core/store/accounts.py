@@ -6,7 +6,7 @@ from functools import cached_property
 
 from judgestack_core.domain.access import DEFAULT_WORKSPACE, ApiKey, Organization, Workspace
 from judgestack_core.domain.identifiers import digest, new_id
-from judgestack_core.ports.table import ABSENT, Delete, Key, Put, Table, Write, WriteConflict
+from judgestack_core.ports.table import ABSENT, FORMAT, Delete, Key, Put, Table, Write, WriteConflict
 from judgestack_core.store.documents import Collection, until_written
 
 
@@ -29,6 +29,7 @@ class Accounts:
                 created_at=now,
                 call_mark=f"judgestack-{secrets.token_hex(6)}",
                 signing_secret=secrets.token_hex(32),
+                first_format=FORMAT,
             )
             default = Workspace(id=DEFAULT_WORKSPACE, name="default", created_at=now)
             self._table.transact(

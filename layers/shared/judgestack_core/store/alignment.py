@@ -92,6 +92,14 @@ class Alignments:
 
         return until_written(attempt)
 
+    def mark_stale(self, judge_id: str, now: float) -> None:
+        def decide(summary: AlignmentSummary | None) -> AlignmentSummary | None:
+            if summary:
+                summary.stale_before = now
+            return summary
+
+        self._beside_judge(AlignmentSummary, judge_id).change(SUMMARY, decide)
+
     def frames(self, judge_id: str) -> list[Frame]:
         """Oldest first."""
         return (self._beside_judge(Frames, judge_id).get(FRAMES) or Frames()).frames

@@ -18,9 +18,17 @@ class Erasure(Record):
     erased_at: float
 
 
+class Relinking(Record):
+    """How far the search for the users of older traces has come."""
+
+    cursor: str | None = None
+    is_done: bool = False
+
+
 class EndUsers:
     def __init__(self, table: Table, workspace_id: str) -> None:
         self._table, self._workspace_id = table, workspace_id
+        self._relinkings = Collection(table, Relinking, f"{workspace_id}#migrations")
 
     def link(self, pairs: Iterable[tuple[str, str]]) -> None:
         """Each pair is a user's key and a trace's id."""
@@ -43,6 +51,12 @@ class EndUsers:
     def erased_at(self, user_keys: Iterable[str]) -> dict[str, float]:
         keys = {(self._partition(user_key), ERASED): user_key for user_key in user_keys}
         return {keys[key]: decode(Erasure, item).value.erased_at for key, item in self._table.get_many(keys).items()}
+
+    def relinking(self) -> Relinking:
+        return self._relinkings.get("users") or Relinking()
+
+    def save_relinking(self, progress: Relinking) -> None:
+        self._relinkings.save("users", progress)
 
     def _links(self, user_key: str) -> Collection[Link]:
         return Collection(self._table, Link, self._partition(user_key), "trace#")

@@ -15,7 +15,7 @@ from judgestack_core.store.jobs import Jobs
 from judgestack_core.store.judges import Judges
 from judgestack_core.store.outbox import Outbox
 from judgestack_core.store.retries import Retries
-from judgestack_core.store.tallies import Tallies
+from judgestack_core.store.tallies import Refusals, Tallies
 from judgestack_core.store.trace_uses import TraceUses
 from judgestack_core.store.traces import Traces
 from judgestack_core.store.uploads import Uploads
@@ -28,6 +28,8 @@ class Store:
         self._table, self._blobs = table, blobs
         self.accounts = Accounts(table)
         self.outbox = Outbox(table, queues)
+        self.refusals = Refusals(table, "stack")
+        """Those whose key named no workspace."""
 
     def workspace(self, workspace_id: str) -> "WorkspaceStore":
         return WorkspaceStore(self._table, self._blobs, self.outbox, workspace_id)
@@ -46,6 +48,7 @@ class WorkspaceStore:
         self.uploads = Uploads(table, blobs, workspace_id)
         self.evaluations = Evaluations(table, self.traces, workspace_id)
         self.tallies = Tallies(table, workspace_id)
+        self.refusals = Refusals(table, workspace_id)
         self.alignments = Alignments(table, self.judges, self.trace_uses, workspace_id)
         self.alerts = Alerts(table, self.traces, outbox, workspace_id)
         self.behaviors = Behaviors(table, workspace_id)

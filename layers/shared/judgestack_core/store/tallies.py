@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from judgestack_core.domain.evaluation.evaluation import Evaluation
 from judgestack_core.domain.evaluation.verdict import Receipt
@@ -10,9 +10,11 @@ from judgestack_core.domain.judges.scale import scale_with_key
 from judgestack_core.domain.stats.tally import Series, count_of_cost, counts_of, series_of
 from judgestack_core.domain.times import DAY, END_OF_TIME, HOUR, MINUTE
 from judgestack_core.ports.table import LAST, Add, KeyRange, Table
+from judgestack_core.store.documents import until_written
 
 RESOLUTIONS = (MINUTE, HOUR, DAY)
 MAX_SHARDS = 64
+REFUSAL_SHARDS = 4
 
 
 class TallyChange:
@@ -91,4 +93,24 @@ class Tallies:
             keys = KeyRange(min(judge_ids), f"{max(judge_ids)}#{LAST}")
             for item in self._table.query(f"{self._workspace_id}#lifetime", keys):
                 totals[item.key[1].partition("#")[0]].update(item.counters)
+        return totals
+
+
+class Refusals:
+    """How many requests and traces ingest has refused, by the hour and the cause."""
+
+    def __init__(self, table: Table, owner: str) -> None:
+        self._table, self._partition = table, f"{owner}#refusals"
+
+    def add(self, counts: Mapping[str, int], now: float) -> None:
+        def attempt() -> None:
+            name = f"{int(now) // HOUR * HOUR:010d}#{random.randrange(REFUSAL_SHARDS)}"
+            self._table.transact([Add((self._partition, name), counts)])
+
+        until_written(attempt)
+
+    def since(self, moment: float) -> Counter[str]:
+        totals: Counter[str] = Counter()
+        for item in self._table.query(self._partition, KeyRange(f"{int(moment):010d}")):
+            totals.update(item.counters)
         return totals

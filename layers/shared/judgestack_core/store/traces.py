@@ -2,7 +2,7 @@
 
 A trace's partition holds its head and first piece in one item, so that a whole trace costs one write. Each later
 piece is an item of its own. An item is three lines: a header, the piece's digest, and the piece, which is left out
-when it is large enough to be a blob.
+when it is large enough to be a blob. `pieces.py` says how a large one is packed.
 """
 
 import zlib
@@ -14,14 +14,18 @@ from typing import Literal, TypeVar
 from judgestack_core.domain import limits
 from judgestack_core.domain.identifiers import digest
 from judgestack_core.domain.paging import Page, Window
+from judgestack_core.domain.traces import session
 from judgestack_core.domain.traces.trace import Arrival, Head, Piece, Trace, assemble
 from judgestack_core.errors import Conflict, JudgestackError, TooLarge
 from judgestack_core.ports.blobs import Blobs
 from judgestack_core.ports.table import ABSENT, Delete, Item, Key, Put, Table, starting_with
 from judgestack_core.store.documents import pack, parse, readable, to_json, transact_groups, unpack, until_written
+from judgestack_core.store.pieces import Chunks, learn_chunks, pack_piece, unpack_piece
 from judgestack_core.store.timeline import Timeline
 
 BLOB_ABOVE = 64 * 1024
+PACK_ALL_ABOVE = 1_000_000
+"""The size of a trace from which its small pieces are packed too."""
 PART_BYTES = 16_000_000
 PIECE_PREFIX = "piece#"
 
@@ -41,14 +45,11 @@ class _Incoming:
     digest: str
     data: bytes
     dated: bool
+    is_refusal: bool
 
     @property
-    def is_blob(self) -> bool:
+    def is_large(self) -> bool:
         return len(self.data) > BLOB_ABOVE
-
-    @property
-    def lines(self) -> bytes:
-        return b"%s\n%s" % (self.digest.encode(), b"" if self.is_blob else self.data)
 
 
 class Traces:
@@ -66,22 +67,24 @@ class Traces:
     def _folder(self, trace_id: str) -> str:
         return f"traces/{self._workspace_id}/{trace_key(trace_id)}"
 
-    def add(self, arrivals: Sequence[Arrival], now: float, call_mark: str) -> dict[int, JudgestackError]:
-        """Stores each piece once. Returns the ones that were refused, by their position."""
+    def add(self, arrivals: Sequence[Arrival], now: float, call_mark: str, max_size: int) -> dict[int, JudgestackError]:
+        """Stores each piece once, and returns the refusals by position. `max_size` counts every repeat of history."""
         refused: dict[int, JudgestackError] = {}
         incoming = [_prepare(position, arrival, now, call_mark) for position, arrival in enumerate(arrivals)]
         # Most traces are new, so they are written without being read first.
-        firsts = [each for each in {each.head.id: each for each in reversed(incoming)}.values() if not each.is_blob]
-        created = self._table.write_each([self._put_head(each.head, each.lines, ABSENT) for each in firsts])
+        firsts = [each for each in {each.head.id: each for each in reversed(incoming)}.values() if not each.is_large]
+        created = self._table.write_each(
+            [self._put_head(each.head, _lines(each.digest, each.data), ABSENT) for each in firsts]
+        )
         done = {each.position for each, written in zip(firsts, created, strict=True) if written}
         later = [each for each in incoming if each.position not in done]
         while later:
             turn = {each.head.id: each for each in reversed(later)}
-            refused |= self._append(list(turn.values()))
+            refused |= self._append(list(turn.values()), max_size)
             later = [each for each in later if turn[each.head.id] is not each]
         return refused
 
-    def _append(self, incoming: list[_Incoming]) -> dict[int, JudgestackError]:
+    def _append(self, incoming: list[_Incoming], max_size: int) -> dict[int, JudgestackError]:
         refused: dict[int, JudgestackError] = {}
 
         def attempt() -> None:
@@ -90,7 +93,7 @@ class Traces:
             groups = []
             for each in incoming:
                 try:
-                    groups.append(self._plan(each, items))
+                    groups.append(self._plan(each, items, max_size))
                 except (Conflict, TooLarge) as error:
                     refused[each.position] = error
             transact_groups(self._table, groups)
@@ -98,7 +101,7 @@ class Traces:
         until_written(attempt)
         return refused
 
-    def _plan(self, new: _Incoming, items: dict[Key, Item]) -> list[Put]:
+    def _plan(self, new: _Incoming, items: dict[Key, Item], max_size: int) -> list[Put]:
         item = items.get(self._head_key(new.head.id))
         header, _, first = unpack(item).partition(b"\n") if item else (b"", b"", b"")
         old = Head.model_validate_json(header) if item else None
@@ -107,15 +110,31 @@ class Traces:
             raise Conflict(f"the trace has been {old.removed}, and its id cannot be used again", "trace_deleted")
         if first.startswith(new.digest.encode()) or self._piece_key(new) in items:
             return []
-        head = _extended(old, new) if old else new.head
-        if head.size > limits.TRACE_BYTES:
-            raise TooLarge("the trace is larger than the limit of 16 MB", "trace_too_large")
-        if new.is_blob:
-            self._blobs.put(f"{self._folder(head.id)}/{new.digest}", zlib.compress(new.data, 1))
+        head = _extended(old, new) if old else new.head.model_copy()
+        data = new.data
+        # A session's size is that of its traces, which are counted when it is read.
+        if not head.is_session and not new.is_refusal:
+            if head.size > max_size:
+                message = f"the trace is larger than the limit of {max_size // limits.MB} MB with its history repeated"
+                raise TooLarge(message, "trace_too_large")
+            if new.is_large or (head.size > PACK_ALL_ABOVE and len(data) > BLOB_ABOVE // 16):
+                data, new_bytes = pack_piece(data, self._chunks_of(old, first) if old else ())
+                head.distinct_size = (old.own_size if old else 0) + new_bytes
+            if head.own_size > limits.TRACE_BYTES:
+                raise TooLarge("the trace has more than the limit of 16 MB of distinct text", "trace_too_large")
+        if len(data) > BLOB_ABOVE:
+            self._blobs.put(f"{self._folder(head.id)}/{new.digest}", zlib.compress(data, 1))
+            data = b""
         if not item:
-            return [self._put_head(head, new.lines, ABSENT)]
-        piece = Put(self._piece_key(new), pack(b"%d\n%s" % (head.revision, new.lines)))
+            return [self._put_head(head, _lines(new.digest, data), ABSENT)]
+        piece = Put(self._piece_key(new), pack(b"%d\n%s" % (head.revision, _lines(new.digest, data))))
         return [self._put_head(head, first, item.revision), piece]
+
+    def _chunks_of(self, head: Head, first: bytes) -> Chunks:
+        known: Chunks = {}
+        for stored in self._stored_pieces(head, first) if head.distinct_size else ():
+            learn_chunks(stored, known)
+        return known
 
     def heads(self, trace_ids: Iterable[str]) -> dict[str, Head]:
         """Includes the heads that removed traces leave behind."""
@@ -136,7 +155,7 @@ class Traces:
         item = self._table.get_many([key]).get(key)
         if item is None:
             return set()
-        return _member_ids(self._pieces(key[0], _head_of(item), unpack(item).partition(b"\n")[2]) or ())
+        return _member_ids(self._pieces(_head_of(item), unpack(item).partition(b"\n")[2]) or ())
 
     def load_in_parts(
         self, trace_ids: Iterable[str], wanted: Callable[[Head], bool] | None = None
@@ -182,12 +201,23 @@ class Traces:
             if all(self._table.write_each([marker])):
                 return
 
-    def assign_owner(self, trace_id: str, user_key: str) -> None:
+    def find_users(self, trace_ids: Iterable[str]) -> dict[str, str]:
+        """The user that each trace's pieces name, read afresh."""
+
+        def read(item: Item) -> tuple[str, str | None]:
+            head, first = _head_of(item), unpack(item).partition(b"\n")[2]
+            pieces = None if head.removed else parse(item, lambda _: self._pieces(head, first))
+            return head.id, next((piece.user_id for piece in pieces or () if piece.user_id), None)
+
+        items = self._table.get_many({self._head_key(trace_id) for trace_id in trace_ids})
+        return {trace_id: user_id for trace_id, user_id in readable(items.values(), read) if user_id}
+
+    def assign_owner(self, trace_id: str, *, user_key: str | None = None, user_id: str | None = None) -> None:
         def attempt() -> None:
             for item in self._table.get_many([self._head_key(trace_id)]).values():
                 head = _head_of(item)
                 if not head.removed:
-                    head.user_key = user_key
+                    head.user_key, head.user_id = user_key or head.user_key, user_id or head.user_id
                     self._table.transact([self._put_head(head, unpack(item).partition(b"\n")[2], item.revision)])
 
         until_written(attempt)
@@ -209,43 +239,52 @@ class Traces:
         self._blobs.delete_folder(self._folder(session_id))
 
     def _assemble(self, item: Item, wanted: Callable[[Head], bool] | None = None) -> Trace | None:
-        return parse(item, partial(self._read_trace, item.key[0], wanted))
+        return parse(item, partial(self._read_trace, wanted))
 
-    def _read_trace(self, partition: str, wanted: Callable[[Head], bool] | None, data: bytes) -> Trace | None:
+    def _read_trace(self, wanted: Callable[[Head], bool] | None, data: bytes) -> Trace | None:
         header, _, first = data.partition(b"\n")
         head = Head.model_validate_json(header)
         if head.removed or (wanted and not wanted(head)):
             return None
-        pieces = self._pieces(partition, head, first)
+        pieces = self._pieces(head, first)
         if pieces is None:
             return None
         trace = assemble(head, pieces)
-        if head.is_session:
-            members = self.load(_member_ids(pieces)).values()
-            trace.members = sorted(members, key=lambda member: (member.head.timestamp, member.head.received_at))
+        if head.is_session and head.size > limits.SESSION_BYTES_AS_SENT:
+            trace.is_partial = True
+        elif head.is_session:
+            session.join(trace, self._in_order(_member_ids(pieces)))
         return trace
 
-    def _pieces(self, partition: str, head: Head, first: bytes) -> list[Piece] | None:
-        """In their order of arrival. None if the trace is being deleted."""
-        stored = [first]
-        if head.revision > 1:
-            later = (
-                unpack(each).partition(b"\n") for each in self._table.query(partition, starting_with(PIECE_PREFIX))
-            )
-            stored += [
-                lines for order, _, lines in sorted(later, key=lambda each: int(each[0])) if int(order) <= head.revision
-            ]
-        pieces = [piece for lines in stored if (piece := self._piece(head.id, lines))]
-        return pieces if len(pieces) >= head.revision else None
+    def _in_order(self, trace_ids: Iterable[str]) -> Iterator[Trace]:
+        """Oldest first, and each read only when it is asked for."""
+        items = self._table.get_many({self._head_key(trace_id) for trace_id in trace_ids})
+        dated = dict(readable(items.values(), lambda item: (item.key, _head_of(item))))
+        keys = sorted(dated, key=lambda key: (dated[key].timestamp, dated[key].received_at))
+        return filter(None, readable((items[key] for key in keys), self._assemble))
 
-    def _piece(self, trace_id: str, lines: bytes) -> Piece | None:
+    def _pieces(self, head: Head, first: bytes) -> list[Piece] | None:
+        """In their order of arrival. None if the trace is being deleted."""
+        stored = self._stored_pieces(head, first)
+        if len(stored) < head.revision:
+            return None
+        known: Chunks = {}
+        return [Piece.model_validate_json(unpack_piece(each, known)) for each in stored]
+
+    def _stored_pieces(self, head: Head, first: bytes) -> list[bytes]:
+        listed = [first]
+        if head.revision > 1:
+            items = self._table.query(self.partition(head.id), starting_with(PIECE_PREFIX))
+            later = sorted((unpack(each).partition(b"\n") for each in items), key=lambda each: int(each[0]))
+            listed += [lines for order, _, lines in later if int(order) <= head.revision]
+        return [data for lines in listed if (data := self._data_of(head.id, lines))]
+
+    def _data_of(self, trace_id: str, lines: bytes) -> bytes | None:
         piece_digest, _, data = lines.partition(b"\n")
-        if not data:
-            blob = self._blobs.get(f"{self._folder(trace_id)}/{piece_digest.decode()}")
-            if blob is None:
-                return None
-            data = zlib.decompress(blob)
-        return Piece.model_validate_json(data)
+        if data:
+            return data
+        blob = self._blobs.get(f"{self._folder(trace_id)}/{piece_digest.decode()}")
+        return blob and zlib.decompress(blob)
 
     def _head_key(self, trace_id: str) -> Key:
         return (self.partition(trace_id), "head")
@@ -257,6 +296,10 @@ class Traces:
         key = trace_key(head.id)
         entry = (self._sessions if head.is_session else self._traces).entry(head.timestamp, key)
         return Put((self.partition_of_key(key), "head"), pack(b"%s\n%s" % (to_json(head), first)), revision, entry)
+
+
+def _lines(piece_digest: str, data: bytes) -> bytes:
+    return b"%s\n%s" % (piece_digest.encode(), data)
 
 
 def _member_ids(pieces: Iterable[Piece]) -> set[str]:
@@ -285,7 +328,7 @@ def _prepare(position: int, arrival: Arrival, now: float, call_mark: str) -> _In
         session_id=piece.session_id,
         filename=arrival.filename,
     )
-    return _Incoming(position, head, digest(data), data, dated=piece.timestamp is not None)
+    return _Incoming(position, head, digest(data), data, piece.timestamp is not None, bool(piece.refused))
 
 
 def _extended(old: Head, incoming: _Incoming) -> Head:
@@ -299,6 +342,7 @@ def _extended(old: Head, incoming: _Incoming) -> Head:
             "updated_at": max(old.updated_at, new.updated_at),
             "revision": old.revision + 1,
             "size": old.size + new.size,
+            "distinct_size": old.distinct_size and old.distinct_size + new.size,
             "ended": old.ended or new.ended,
             "own_call": old.own_call or new.own_call,
             "user_id": old.user_id or new.user_id,

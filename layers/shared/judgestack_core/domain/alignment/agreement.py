@@ -8,16 +8,10 @@ from collections.abc import Mapping, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
-from judgestack_core.domain.alignment.summary import AlignmentStatus
 from judgestack_core.domain.judges.scale import Value
 from judgestack_core.domain.judges.verdict_types import VerdictType
 from judgestack_core.domain.stats import intervals
 from judgestack_core.domain.stats.intervals import Estimate
-
-MIN_LABELS = 20
-MIN_OF_EACH_ANSWER = 10
-MIN_ALIGNMENT = 0.7
-MIN_KAPPA = 0.4
 
 RESAMPLES = 400
 SCORE_STEPS = 24
@@ -156,19 +150,6 @@ def confusion(verdict_type: VerdictType, pairs: Sequence[Pair]) -> dict[str, dic
     return {answer: dict(row) for answer, row in sorted(matrix.items())}
 
 
-def recall(verdict_type: VerdictType, pairs: Sequence[Pair]) -> dict[str, float]:
-    """For each of people's answers, the weighted share on which the judge agrees."""
-    by_answer: dict[str, list[Pair]] = defaultdict(list)
-    for pair in pairs:
-        by_answer[verdict_type.scale.class_of(pair.label)].append(pair)
-    return {
-        answer: statistics.fmean(
-            [verdict_type.agree(label, verdict) for label, verdict, _ in each], [pair.weight for pair in each]
-        )
-        for answer, each in sorted(by_answer.items())
-    }
-
-
 def between_people(verdict_type: VerdictType, labelled: Sequence[Sequence[Value]]) -> float | None:
     """On traces that several people labelled, the average share of their pairs that agree."""
     shares = [
@@ -177,33 +158,3 @@ def between_people(verdict_type: VerdictType, labelled: Sequence[Sequence[Value]
         if len(values) > 1
     ]
     return statistics.fmean(shares) if shares else None
-
-
-def status(
-    verdict_type: VerdictType, pairs: Sequence[Pair], share: float, point: float | None, upper: float
-) -> tuple[AlignmentStatus, str]:
-    """A status and its reason, from the agreement, kappa and kappa's upper bound."""
-    if len(pairs) >= MIN_LABELS and share < MIN_ALIGNMENT - 1e-9:
-        return (
-            "noisy",
-            f"it agrees with people on {share:.0%} of {len(pairs)} labels, under the {MIN_ALIGNMENT:.0%} needed",
-        )
-    if len(pairs) >= MIN_LABELS and upper < MIN_KAPPA:
-        return (
-            "noisy",
-            f"it does little better than chance: kappa is at most {upper:.2f}, under the {MIN_KAPPA} needed",
-        )
-    given = Counter(verdict_type.scale.class_of(pair.label) for pair in pairs).most_common(2)
-    needs = [f"{MIN_OF_EACH_ANSWER - n} more labelled '{answer}'" for answer, n in given if n < MIN_OF_EACH_ANSWER]
-    if len(given) < 2:
-        unseen = [name for name in map(verdict_type.scale.class_of, verdict_type.values) if name != given[0][0]]
-        other = f"'{unseen[0]}'" if len(unseen) == 1 else "with another answer"
-        needs.append(f"{MIN_OF_EACH_ANSWER} labelled {other}")
-    if needs:
-        return "uncalibrated", f"it needs {' and '.join(needs)}"
-    if point is None or point < MIN_KAPPA - 1e-9:
-        return (
-            "uncalibrated",
-            f"kappa is {point or 0:.2f}, under {MIN_KAPPA} but not surely so; more labels of each answer will tell",
-        )
-    return "trusted", f"it agrees with people on {share:.0%} of {len(pairs)} labels, with a kappa of {point:.2f}"

@@ -46,6 +46,7 @@ class Case(Record):
     draw: Draw | None = None
     basis: str | None = None
     verdict: Value | None = None
+    answered_by: str | None = None
     problem: str | None = None
     """Why there is no verdict."""
 
@@ -55,14 +56,14 @@ class Case(Record):
 
     def with_result(self, basis: str, result: Evaluation | str) -> "Case":
         """`result` is the judge's evaluation of the trace, or why there is none."""
-        verdict, problem = None, None
+        case = Case(trace_id=self.trace_id, labels=self.labels, draw=self.draw, basis=basis)
         if isinstance(result, str):
-            problem = result
+            case.problem = result
         elif result.answer:
-            verdict = result.answer.value
+            case.verdict, case.answered_by = result.answer.value, result.answered_by
         else:
-            problem = f"failed:{result.failure.code}" if result.state == "failed" and result.failure else AWAITING
-        return self.model_copy(update={"basis": basis, "verdict": verdict, "problem": problem})
+            case.problem = f"failed:{result.failure.code}" if result.state == "failed" and result.failure else AWAITING
+        return case
 
     def without_notes(self) -> "Case":
         return self.model_copy(
@@ -70,13 +71,11 @@ class Case(Record):
         )
 
     def usable(self, spec: JudgeSpec, *, drawn_only: bool = False) -> list[Value]:
-        """The labels' values, but for those that the judge could no longer give."""
+        """The labels' values under today's names, but for those that the judge could no longer give."""
         names = spec.verdict_type.values
-        return [
-            label.value
-            for label in self.labels.values()
-            if label.scale == spec.scale and (not names or label.value in names) and (label.drawn or not drawn_only)
-        ]
+        fitting = (each for each in self.labels.values() if each.scale == spec.scale and (each.drawn or not drawn_only))
+        values = (spec.verdict_type.current(label.value) for label in fitting)
+        return [value for value in values if not names or value in names]
 
 
 def consensus(values: Sequence[Value]) -> Value | None:
@@ -122,15 +121,16 @@ def draw_order(judge_id: str, strata: Mapping[str, Sequence[str]], limit: int) -
     return [(trace_id, name) for _, (_, trace_id, name) in shuffled]
 
 
-def weights(cases: Sequence[Case]) -> list[float]:
+def weights(spec: JudgeSpec, cases: Sequence[Case]) -> list[float]:
     """Drawn labels are weighted back to their strata's shares, averaging 1. A hand-picked label weighs 1."""
-    shares: dict[str, list[float]] = defaultdict(list)
+    shares: dict[Value, list[float]] = defaultdict(list)
+    current = spec.verdict_type.current
     for case in cases:
         if case.draw and case.is_reviewed:
-            shares[case.draw.stratum].append(case.draw.share)
+            shares[current(case.draw.stratum)].append(case.draw.share)
     drawn, covered = sum(map(len, shares.values())), sum(map(fmean, shares.values()))
     by_stratum = {name: fmean(each) / covered * drawn / len(each) for name, each in shares.items()}
-    return [by_stratum[case.draw.stratum] if case.draw and case.is_reviewed else 1.0 for case in cases]
+    return [by_stratum[current(case.draw.stratum)] if case.draw and case.is_reviewed else 1.0 for case in cases]
 
 
 def correct(spec: JudgeSpec, frames: Sequence[Frame], cases: Iterable[Case]) -> Correction | None:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from judgestack_core.domain.alignment import agreement, labels
+from judgestack_core.domain.alignment import agreement, labels, trust
 from judgestack_core.domain.alignment.agreement import Pair
 from judgestack_core.domain.alignment.labels import AWAITING, Case
 from judgestack_core.domain.alignment.summary import AlignmentStatus
@@ -22,7 +22,7 @@ class Disagreement(Record):
 
 class AlignmentReport(Record):
     status: AlignmentStatus = "uncalibrated"
-    reason: str = f"it needs {agreement.MIN_OF_EACH_ANSWER} labels each of two different answers"
+    reason: str = f"it needs {trust.MIN_OF_EACH_ANSWER} labels each of two different answers"
     alignment: float | None = None
     interval: tuple[float, float] | None = None
     kappa: float | None = None
@@ -32,6 +32,7 @@ class AlignmentReport(Record):
     left_out: dict[str, int] = {}
     confusion: dict[str, dict[str, int]] = {}
     recall: dict[str, float] = {}
+    recall_intervals: dict[str, tuple[float, float]] = {}
     tolerance: float | None = None
     pearson: float | None = None
     spearman: float | None = None
@@ -45,9 +46,10 @@ class AlignmentReport(Record):
         return AWAITING in self.left_out
 
 
-def measure(spec: JudgeSpec, cases: Sequence[Case]) -> AlignmentReport:
+def measure(spec: JudgeSpec, basis: str, cases: Sequence[Case]) -> AlignmentReport:
+    """Uses only the verdicts that were given on `basis`."""
     verdict_type = spec.verdict_type
-    used, pairs, left_out = _pair_up(spec, cases)
+    used, pairs, left_out = _pair_up(spec, basis, cases)
     people = [values for case in cases if len(case.labels) > 1 and len(values := case.usable(spec)) > 1]
     report = AlignmentReport(
         labels=len(pairs),
@@ -63,10 +65,10 @@ def measure(spec: JudgeSpec, cases: Sequence[Case]) -> AlignmentReport:
     report.alignment, report.interval = share.value, (share.low, share.high)
     report.kappa = agreement.kappa(verdict_type, pairs)
     report.kappa_interval = agreement.kappa_interval(verdict_type, pairs)
-    report.status, report.reason = agreement.status(
-        verdict_type, pairs, share.value, report.kappa, report.kappa_interval[1]
-    )
-    report.confusion, report.recall = agreement.confusion(verdict_type, pairs), agreement.recall(verdict_type, pairs)
+    report.status, report.reason = trust.status(verdict_type, pairs, report.kappa_interval)
+    report.confusion = agreement.confusion(verdict_type, pairs)
+    for name, recall in trust.recalls(verdict_type, pairs).items():
+        report.recall[name], report.recall_intervals[name] = recall.share.value, recall.share[1:]
     if verdict_type.tolerance is not None:
         report.pearson, report.spearman, report.rmse = agreement.score_fit(pairs)
     wrong = [each for each in zip(used, pairs, strict=True) if not verdict_type.agree(each[1].label, each[1].verdict)]
@@ -78,7 +80,7 @@ def measure(spec: JudgeSpec, cases: Sequence[Case]) -> AlignmentReport:
     return report
 
 
-def _pair_up(spec: JudgeSpec, cases: Sequence[Case]) -> tuple[list[Case], list[Pair], dict[str, int]]:
+def _pair_up(spec: JudgeSpec, basis: str, cases: Sequence[Case]) -> tuple[list[Case], list[Pair], dict[str, int]]:
     used: list[tuple[Case, Value, Value]] = []
     left_out: Counter[str] = Counter()
     for case in filter(lambda case: case.labels, cases):
@@ -86,12 +88,13 @@ def _pair_up(spec: JudgeSpec, cases: Sequence[Case]) -> tuple[list[Case], list[P
         label = labels.consensus(values)
         if label is None:
             left_out["people_tied" if values else "label_no_longer_fits"] += 1
-        elif case.basis != spec.basis or case.verdict is None:
-            left_out[(case.problem if case.basis == spec.basis else None) or AWAITING] += 1
+        elif case.basis != basis or case.verdict is None:
+            left_out[(case.problem if case.basis == basis else None) or AWAITING] += 1
         else:
             used.append((case, label, case.verdict))
     kept = [case for case, _, _ in used]
     pairs = [
-        Pair(label, verdict, weight) for (_, label, verdict), weight in zip(used, labels.weights(kept), strict=True)
+        Pair(label, verdict, weight)
+        for (_, label, verdict), weight in zip(used, labels.weights(spec, kept), strict=True)
     ]
     return kept, pairs, dict(left_out)

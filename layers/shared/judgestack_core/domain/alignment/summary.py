@@ -3,6 +3,7 @@
 from typing import Literal
 
 from judgestack_core.domain.base import Record
+from judgestack_core.domain.identifiers import digest
 from judgestack_core.domain.judges.judge import JudgeSpec
 from judgestack_core.domain.judges.scale import Scale
 from judgestack_core.domain.judges.verdict_types import Metric
@@ -22,6 +23,11 @@ class Correction(Record):
     since: float
     until: float
 
+    def for_judge(self, spec: JudgeSpec) -> "Correction | None":
+        renamed = self.model_copy()
+        renamed.estimates = {str(spec.verdict_type.current(name)): each for name, each in self.estimates.items()}
+        return renamed if self.scale == spec.scale else None
+
     def estimate(self, metric: Metric) -> Estimate | None:
         """None for a category that the judge did not have at the time."""
         if metric.counted is False:  # Format 1 stored only the share of yes.
@@ -32,13 +38,22 @@ class Correction(Record):
 
 class AlignmentSummary(Record):
     basis: str | None = None
+    """What it was measured on: the judge's own basis, the model that answered, and the frame that asked it."""
     alignment: float | None = None
     status: AlignmentStatus = "uncalibrated"
     correction: Correction | None = None
+    answered_by: list[str] = []
+    """The names under which the provider answered on the labelled traces."""
+    stale_before: float = 0
+    """When it last began to answer under another name, which is how a provider says that it has changed a model."""
 
-    def for_judge(self, spec: JudgeSpec) -> "AlignmentSummary":
-        """An edit voids the figures until the labelled traces are judged again, but a noisy judge stays noisy."""
-        correction = self.correction if self.correction and self.correction.scale == spec.scale else None
-        if self.basis == spec.basis:
-            return self.model_copy(update={"correction": correction})
-        return AlignmentSummary(status="noisy" if self.status == "noisy" else "uncalibrated", correction=correction)
+    def basis_for(self, spec_basis: str, asker: str | None) -> str:
+        return digest(spec_basis, asker or "", repr(float(self.stale_before)), length=12)
+
+    def for_judge(self, spec: JudgeSpec, basis: str) -> "AlignmentSummary":
+        """A change voids the figures until the labelled traces are judged again, but a noisy judge stays noisy."""
+        is_current = self.basis == basis
+        summary = self.model_copy() if is_current else AlignmentSummary()
+        summary.status = self.status if is_current or self.status == "noisy" else "uncalibrated"
+        summary.correction = self.correction and self.correction.for_judge(spec)
+        return summary

@@ -27,7 +27,11 @@ class Evaluation(Record):
     judge_version: int
     scale: Scale
     basis: str
+    asker: str | None = None
+    """A digest of the model that was asked, and of the frame."""
     origin: Origin
+    what_if: bool | None = None
+    """Someone's inputs took the place of the trace's own text."""
     state: State
     trace_id: str | None = None
     trace_time: float | None = None
@@ -37,6 +41,7 @@ class Evaluation(Record):
     content: str | None = None
     """A digest of what the judge sees, so that a change which it cannot see costs nothing."""
     incomplete: bool | None = None
+    shortened: bool | None = None
     changed_at: float
     """When it was queued, while it is pending; afterwards, when it was settled."""
     leased_at: float | None = None
@@ -61,16 +66,33 @@ class Evaluation(Record):
         return self.answer if self.is_current else None
 
     @property
+    def answered_by(self) -> str | None:
+        return self.receipt.answered_by if self.receipt else None
+
+    @property
     def may_succeed_later(self) -> bool:
         return self.failure is not None and self.failure.remedy != "fail"
 
+    def shows_the_same(self, other: "Evaluation") -> bool:
+        """The one test of whether a verdict is current: the same basis, and the same text before the model."""
+        return self.content == other.content
+
     def covers(self, other: "Evaluation") -> bool:
         """Whether this is a verdict, or will be one, on just what `other` would show the model."""
-        return self.state in ("scored", "pending") and self.content == other.content
+        return self.state in ("scored", "pending") and self.shows_the_same(other)
 
     def settles(self, other: "Evaluation") -> bool:
         """Whether this is a verdict or a failure on that, so that asking again would add nothing."""
-        return self.id is not None and self.content == other.content
+        return self.id is not None and self.shows_the_same(other)
+
+    def is_as_new_as(self, revision: int) -> bool:
+        """Whether it was decided on this revision of its trace, or on a later one."""
+        return (self.trace_revision or 0) >= revision
+
+    def awaits(self, claimed: "Evaluation", finished: "Evaluation") -> bool:
+        """Whether this row still wants the result of work on it. A late piece may have asked for another since."""
+        is_same_work = self.judge_version == claimed.judge_version and self.state == "pending"
+        return is_same_work and (self.shows_the_same(claimed) or self.shows_the_same(finished))
 
     def as_skipped(self, skip: Skip, now: float) -> "Evaluation":
         changes = {"state": "skipped", "skip": skip, "changed_at": now, "leased_at": None, "failure": None}

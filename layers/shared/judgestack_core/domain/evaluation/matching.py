@@ -4,17 +4,23 @@ from collections.abc import Mapping
 from itertools import islice
 from typing import Any
 
+from judgestack_core.domain import limits
 from judgestack_core.domain.evaluation.evaluation import Skip
 from judgestack_core.domain.identifiers import digest, unit_hash
 from judgestack_core.domain.jsontext import is_blank
-from judgestack_core.domain.judges import mappings
+from judgestack_core.domain.judges import mappings, shortening
+from judgestack_core.domain.judges.filters import Condition
 from judgestack_core.domain.judges.judge import Judge, JudgeSpec
 from judgestack_core.domain.judges.template import Rendered, near_miss, render
+from judgestack_core.domain.traces import gaps
 from judgestack_core.domain.traces.trace import Head, Trace
 from judgestack_core.errors import Invalid, TooLarge
 
 MAX_NAMES_COMPARED = 100
+MAX_SHORTENED_BYTES = 2 * limits.MB
 PROMPT_TOO_LARGE = "prompt_too_large"
+_QUESTION_AND_ANSWER = ("user_message", "agent_response", "question", "answer")
+_MAY_BE_NONE = ("documents", "error")
 
 OWN_CALL = Skip("own_call", "the trace is one of Judgestack's own model calls")
 NO_CONTENT = Skip(
@@ -22,6 +28,14 @@ NO_CONTENT = Skip(
     "the trace holds no prompt or response. OpenTelemetry's GenAI instrumentations leave them out unless "
     "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT is set (to true or span_only, depending on their version)",
 )
+AGENT_ERROR = Skip("agent_error", "the run ended in an error, with no answer")
+TOO_LARGE = Skip("trace_too_large", "the trace or session is past the limit of 16 MB of text, so some of it is missing")
+_GAPS: dict[gaps.Gap, str] = {
+    "text_cut": "the exporter cut or dropped some of {}; raise OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT and "
+    "OTEL_ATTRIBUTE_COUNT_LIMIT, or your tracing library's own limit",
+    "text_redacted": "some of {} was redacted before the trace was sent",
+    "text_not_recorded": "the instrumentation did not record some of {}",
+}
 
 
 def in_scope(judge: Judge, head: Head) -> bool:
@@ -33,10 +47,14 @@ def is_offered(judge: Judge, head: Head) -> bool:
     return in_scope(judge, head) and judge.continuous_since is not None and judge.continuous_since <= head.updated_at
 
 
+def unmet_condition(spec: JudgeSpec, trace: Trace) -> Condition | None:
+    unmet = (each for each in spec.evaluation_settings.filter if not each.holds(trace.metadata, trace.span_names))
+    return next(unmet, None)
+
+
 def match(spec: JudgeSpec, trace: Trace, sampling_rate: float) -> Rendered | Skip:
-    for condition in spec.evaluation_settings.filter:
-        if not condition.holds(trace.metadata, trace.span_names):
-            return Skip("filtered", f"the trace does not meet the filter: {condition}"[:300])
+    if condition := unmet_condition(spec, trace):
+        return Skip("filtered", f"the trace does not meet the filter: {condition}"[:300])
     # Every judge hashes the same id, so a smaller sample lies inside a larger one.
     if sampling_rate < 1 and unit_hash(trace.head.id) >= sampling_rate:
         return Skip("sampled_out", f"the trace is outside the sample of {sampling_rate:.4g}")
@@ -47,22 +65,45 @@ def prepare(spec: JudgeSpec, trace: Trace) -> Rendered | Skip:
     """The prompt for a trace that has been chosen, unless it lacks what the judge needs."""
     if trace.head.own_call:
         return OWN_CALL
-    if not trace.has_content:
-        return NO_CONTENT
+    if skip := _unfit(spec, trace):
+        return skip
     values = values_for(spec, trace)
+    if skip := _gap_in(spec, trace, values):
+        return skip
     missing = [name for name in spec.declared_variables if name not in values]
     if not spec.references and _awaits_answer(trace):
         missing.append("agent_response")
     if missing and spec.evaluation_settings.requires_vars:
         return Skip(f"missing_variable:{missing[0]}", f"the trace has no value for {', '.join(missing)}"[:300])
-    return _render(spec, values)
+    return _render(spec, trace, values)
 
 
 def prepare_with_inputs(spec: JudgeSpec, trace: Trace | None, inputs: Mapping[str, Any]) -> Rendered | Skip:
     """The prompt for someone who asks by hand. A missing variable stays visible."""
-    if trace and not inputs and not trace.has_content:
-        return NO_CONTENT
-    return _render(spec, {**(values_for(spec, trace) if trace else spec.constants), **inputs})
+    if trace and not inputs and (skip := _unfit(spec, trace)):
+        return skip
+    values = {**(values_for(spec, trace) if trace else spec.constants), **inputs}
+    from_trace = {name: value for name, value in values.items() if name not in inputs}
+    return (trace and _gap_in(spec, trace, from_trace)) or _render(spec, trace, values)
+
+
+def _unfit(spec: JudgeSpec, trace: Trace) -> Skip | None:
+    if trace.is_partial:
+        return TOO_LARGE
+    if "error" in spec.references and trace.transcript.error:
+        return None
+    if trace.has_crashed:
+        return AGENT_ERROR
+    return None if trace.has_content else NO_CONTENT
+
+
+def _gap_in(spec: JudgeSpec, trace: Trace, values: Mapping[str, Any]) -> Skip | None:
+    for name, value in values.items():
+        # The whole trace may have gaps that matter to no one, such as the input of a step inside it.
+        read = trace.transcript.conversation if name == "trace_json" else value
+        if name not in spec.constants and (gap := gaps.gap_within(read)):
+            return Skip(gap, _GAPS[gap].format(name[:100]))
+    return None
 
 
 def mistake_in(spec: JudgeSpec, prompt: Rendered, inputs: Mapping[str, Any]) -> Skip | None:
@@ -107,7 +148,10 @@ def values_for(spec: JudgeSpec, trace: Trace) -> dict[str, Any]:
             if not is_blank(value):
                 values[name] = value
     if spec.references:
-        return values
+        # A judge can ask for these without requiring them, and is then told that there were none.
+        return {
+            name: "none" for name in _MAY_BE_NONE if name in wanted and name not in spec.declared_variables
+        } | values
     if trace.spans or trace.members:
         return values | {"conversation": trace.transcript.conversation}
     return values | trace.content_fields | ({"metadata": trace.metadata} if trace.metadata else {})
@@ -121,8 +165,13 @@ def check_mapping(spec: JudgeSpec) -> None:
             raise Invalid(f"variable_mapping.{name}: {error}") from None
 
 
-def _render(spec: JudgeSpec, values: Mapping[str, Any]) -> Rendered | Skip:
+def _render(spec: JudgeSpec, trace: Trace | None, values: Mapping[str, Any]) -> Rendered | Skip:
+    said = [trace.transcript.user_message, trace.transcript.agent_response] if trace else []
+    essentials = {text for text in (*said, *map(values.get, _QUESTION_AND_ANSWER)) if isinstance(text, str)}
     try:
-        return render(spec.prompt, values)
+        prompt = render(spec.prompt, values)
     except TooLarge as error:
-        return Skip(PROMPT_TOO_LARGE, error.message)
+        may_shorten = trace and trace.head.size > limits.RENDERED_CHARACTERS and spec.evaluation_settings.shorten
+        shorter = shortening.fit(spec, values, essentials, MAX_SHORTENED_BYTES) if may_shorten else None
+        return shorter or Skip(PROMPT_TOO_LARGE, error.message)
+    return prompt._replace(essentials=essentials, is_shortened=gaps.CLIENT_CUT_MARK in prompt.text)

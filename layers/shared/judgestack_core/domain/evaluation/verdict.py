@@ -60,3 +60,14 @@ class Receipt(Record):
     cost_usd: float | None = None
     adjustments: list[str] | None = None
     """The defaults that were changed because the model refused them."""
+
+    def after(self, earlier: "Receipt | None") -> "Receipt":
+        """This receipt, with what an earlier request for the same verdict took."""
+        if earlier is None:
+            return self
+        total = self.model_copy()
+        total.usage += earlier.usage
+        total.calls += earlier.calls
+        total.latency_ms += earlier.latency_ms
+        total.cost_usd = None if self.cost_usd is None or earlier.cost_usd is None else self.cost_usd + earlier.cost_usd
+        return total

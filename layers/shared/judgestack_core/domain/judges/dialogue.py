@@ -7,7 +7,7 @@ from typing import Any
 from judgestack_core.domain.jsontext import as_text
 
 _SPEAKERS = {"system": "System", "user": "User", "assistant": "Agent"}
-_TURN_FIELDS = frozenset({"role", "content", "tool_calls", "tool_call_id"})
+_TURN_FIELDS = frozenset({"role", "content", "tool_calls", "tool_call_id", "is_error"})
 _CALL_FIELDS = frozenset({"id", "name", "arguments"})
 
 
@@ -32,7 +32,8 @@ def _entries(conversation: list[dict[str, Any]]) -> Iterator[str]:
         role, content, calls = turn["role"], turn.get("content"), turn.get("tool_calls") or ()
         speaker = _SPEAKERS.get(role, role)
         if role == "tool":
-            speaker = f"Result of {tools_by_call.get(str(turn.get('tool_call_id')), 'the tool')}"
+            tool = tools_by_call.get(str(turn.get("tool_call_id")), "the tool")
+            speaker = f"Error from {tool}" if turn.get("is_error") else f"Result of {tool}"
         if content or not calls:
             yield f"{speaker}: {'' if content is None else as_text(content)}"
         repeats = Counter(str(call["name"]) for call in calls)

@@ -42,6 +42,7 @@ class EvaluationSettings(Record):
     mode: Literal["on_demand", "continuous"] = "on_demand"
     sampling_rate: float = 1.0
     requires_vars: bool = True
+    shorten: bool = True
     filter: list[Condition] = []
     daily_budget_usd: float | None = None
     scope: Literal["trace", "session"] = "trace"
@@ -65,6 +66,8 @@ class JudgeSpec(Record):
     pass_on: YesOrNo = "yes"
     outcomes: Outcomes | None = None
     categories: list[Category] = []
+    former_names: dict[str, str] = {}
+    """Each name that a category has had, with the one that it has now."""
     score_min: float = 0.0
     score_max: float = 1.0
     tolerance: float | None = None
@@ -92,7 +95,7 @@ class JudgeSpec(Record):
             case "binary":
                 return Binary(self.pass_on, self._outcome_names)
             case "classification":
-                return Classification({category.name: category.description for category in self.categories})
+                return Classification({each.name: each.description for each in self.categories}, self.former_names)
             case "score":
                 return Score(self.score_min, self.score_max, self.tolerance)
 
@@ -101,10 +104,23 @@ class JudgeSpec(Record):
         return (self.outcomes.yes, self.outcomes.no) if self.outcomes else None
 
     def verdict_type_under(self, latest: "JudgeSpec") -> VerdictType:
-        """How this version's verdicts read today: which answer passes is for the latest version to say."""
+        """How this version's verdicts read today: the latest says which answer passes, and what each is called."""
         if self.type == latest.type == "binary":
             return Binary(latest.pass_on, self._outcome_names)
+        if self.type == latest.type == "classification":
+            descriptions = {str(latest.verdict_type.current(each.name)): each.description for each in self.categories}
+            return Classification(descriptions, latest.former_names)
         return self.verdict_type
+
+    def asks_the_same_as(self, older: "JudgeSpec") -> bool:
+        """Whether their verdicts may be added up: they differ in nothing that decides one, but for answers' names."""
+        is_turned = self._outcome_names and older._outcome_names == self._outcome_names[::-1]
+        return not is_turned and self._without_names(self) == self._without_names(older)
+
+    def _without_names(self, spec: "JudgeSpec") -> list[object]:
+        categories = {self.verdict_type.current(each.name): each.description for each in spec.categories}
+        deciding = [spec.scale, spec.prompt, canonical_model(spec.model), spec.temperature, categories]
+        return [*deciding, spec.variable_mapping, spec.constants, spec.evaluation_settings.scope]
 
     @property
     def scale(self) -> Scale:
@@ -121,17 +137,11 @@ class Judge(Record):
     updated_at: float
     updated_by: str
     continuous_since: float | None = None
-    alike_since: int | None = None
 
     @classmethod
     def unsaved(cls, spec: JudgeSpec) -> "Judge":
         """A judge to try out, which has no id of its own."""
         return cls(id="draft", version=0, spec=spec, created_at=0, updated_at=0, updated_by="")
-
-    @property
-    def alike_versions(self) -> range:
-        """This version and those just before it that judge the same traces in the same way, as after a rename."""
-        return range(self.alike_since or self.version, self.version + 1)
 
     @property
     def judges_sessions(self) -> bool:

@@ -3,11 +3,12 @@
 import difflib
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from judgestack_core.domain import limits
 from judgestack_core.domain.jsontext import as_text
+from judgestack_core.domain.judges.binary_data import without_binary
 from judgestack_core.domain.judges.dialogue import as_dialogue
 from judgestack_core.errors import TooLarge
 
@@ -29,10 +30,18 @@ _QUESTION_MARKS = ("?", "\uff1f", "\u061f")
 class Rendered(NamedTuple):
     text: str
     unresolved: list[str]
-    judged_text: str
-    """The values alone: the part of the prompt that the judge's author did not write."""
     content: str
     """The text with every value as JSON. It identifies what was judged, however that is laid out for the model."""
+    values: Mapping[str, Any]
+    value_texts: Collection[str]
+    essentials: Collection[str] = ()
+    """The question and the answer, which shortening leaves whole."""
+    is_shortened: bool = False
+
+    @property
+    def judged_text(self) -> str:
+        """The part of the prompt that the judge's author did not write."""
+        return "\n".join(self.value_texts)
 
 
 def references(template: str) -> list[str]:
@@ -45,9 +54,10 @@ def render(template: str, values: Mapping[str, Any]) -> Rendered:
     texts = _texts(Counter(_REFERENCE.findall(template) or list(values)), values)
     text = content = _fill(template, texts, append=not names)
     if "conversation" in texts and (dialogue := as_dialogue(values["conversation"])):
+        dialogue = without_binary(dialogue)
         texts["conversation"] = f"\n{dialogue}" if names else dialogue
         text = _fill(template, texts, append=not names)
-    return Rendered(text, [name for name in names if name not in texts], "\n".join(texts.values()), content)
+    return Rendered(text, [name for name in names if name not in texts], content, values, texts.values())
 
 
 def _texts(uses: Mapping[str, int], values: Mapping[str, Any]) -> dict[str, str]:
@@ -55,7 +65,7 @@ def _texts(uses: Mapping[str, int], values: Mapping[str, Any]) -> dict[str, str]
     texts: dict[str, str] = {}
     total = 0
     for name in filter(values.__contains__, uses):
-        texts[name] = as_text(values[name])
+        texts[name] = without_binary(as_text(values[name]))
         total += uses[name] * len(texts[name])
         if total > limits.RENDERED_CHARACTERS:
             raise TooLarge(f"the prompt would be longer than {limits.RENDERED_CHARACTERS:,} characters")

@@ -33,9 +33,13 @@ class BadAnswer(ValueError):
 class Metric(NamedTuple):
     """A figure over many verdicts: the share of them that have one value, or else their mean score."""
 
-    name: Literal["pass_rate", "fail_rate", "rate", "mean"]
+    name: Literal["pass_rate", "fail_rate", "rate", "mean", "coverage"]
     scale: Scale
     counted: Value | None = None
+
+
+COVERAGE = Metric("coverage", BINARY, True)
+"""The share of the traces that a judge was meant for which have a verdict."""
 
 
 class VerdictType(ABC):
@@ -81,9 +85,15 @@ class VerdictType(ABC):
 
     def metric(self, name: str, argument: str | None) -> Metric | None:
         """The figure that a condition names, such as `pass_rate` or `rate(negative)`. None if there is none."""
+        if name == COVERAGE.name and not argument:
+            return COVERAGE
         if name == "rate" and argument and self.values:
             return Metric("rate", self.scale, self.read_label(argument))
         return self.headline if self.headline and name == self.headline.name and not argument else None
+
+    def current(self, value: Value) -> Value:
+        """What a value that was stored some time ago is called today."""
+        return value
 
     def agree(self, one: Value, other: Value) -> bool:
         return one == other
@@ -97,7 +107,7 @@ class VerdictType(ABC):
 
     def fields_of(self, value: Value) -> dict[str, Any]:
         """The value as the API gives it."""
-        return {self.field: value}
+        return {self.field: self.current(value)}
 
 
 class Binary(VerdictType):
@@ -169,10 +179,11 @@ class Classification(VerdictType):
     field = "category"
     scale = CLASSIFICATION
 
-    def __init__(self, descriptions: Mapping[str, str]) -> None:
-        """`descriptions` has each category's, by its name."""
+    def __init__(self, descriptions: Mapping[str, str], former_names: Mapping[str, str] | None = None) -> None:
+        """`descriptions` has each category's, by its name. `former_names` leads from old names to those."""
         self._descriptions = descriptions
-        self._names = {fold(name): name for name in descriptions}
+        self._names = {fold(old): name for old, name in (former_names or {}).items() if name in descriptions}
+        self._names |= {fold(name): name for name in descriptions}
         self.values = list(descriptions)
         self.breakdown = {name: Metric("rate", CLASSIFICATION, name) for name in descriptions}
 
@@ -189,6 +200,9 @@ class Classification(VerdictType):
         if not isinstance(raw, str | int) or fold(str(raw)) not in self._names:
             raise BadAnswer("unknown_category", f"the category must be one of {self.values}, not {_shown(raw)}")
         return self._names[fold(str(raw))]
+
+    def current(self, value: Value) -> Value:
+        return self._names.get(fold(value), value) if isinstance(value, str) else value
 
     def example_conditions(self) -> str:
         return f"category == {self.values[0]}, rate({self.values[0]}) > 0.2"

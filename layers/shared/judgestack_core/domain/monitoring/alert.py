@@ -4,11 +4,13 @@ from typing import Literal
 
 from judgestack_core.domain.alignment.summary import AlignmentStatus
 from judgestack_core.domain.base import Record
+from judgestack_core.domain.judges.judge import Judge
 from judgestack_core.domain.stats.intervals import Estimate
+from judgestack_core.domain.times import MINUTE
 
 Channel = Literal["webhook", "slack", "email", "dataset"]
 AlertStatus = Literal["ok", "firing", "no_data", "held", "invalid"]
-AlertEvent = Literal["fired", "matched", "recovered", "held", "test"]
+AlertEvent = Literal["fired", "matched", "recovered", "held", "restarted", "invalid", "test"]
 MAX_EXAMPLES = 5
 
 
@@ -28,6 +30,25 @@ class Alert(Record):
     allow_noisy: bool = False
     created_at: float
 
+    @classmethod
+    def health_watch(cls, judge: Judge) -> "Alert":
+        """The alert that every continuous judge has without anyone adding it."""
+        return cls(
+            id=f"health:{judge.id}",
+            name=f"Health of {judge.spec.name}",
+            judge_id=judge.id,
+            condition="health != ok",
+            channels=[],
+            secret="",
+            cooldown_seconds=15 * MINUTE,
+            created_at=0,
+        )
+
+    def destination(self, channel: Channel) -> object:
+        return {"webhook": self.webhook_url, "slack": self.slack_webhook_url, "email": frozenset(self.emails)}.get(
+            channel
+        )
+
 
 class Notice(Record):
     """What a message says. It names its examples by id, so deleting a trace leaves none of its text here."""
@@ -40,13 +61,25 @@ class Notice(Record):
     verdicts: int = 0
     detail: str | None = None
     trace_ids: list[str] = []
+    coverage: float | None = None
+    watched_id: str | None = None
+    """Set where the built-in health watch borrows the alert's channels, to speak of this judge."""
 
 
 class AlertState(Record):
     status: AlertStatus = "no_data"
     is_open: bool = False
     """It has fired and not yet recovered, whatever has become of the data since."""
+    owed: Notice | None = None
+    """The message that it has fired, while the cooldown holds that back."""
+    detail: str | None = None
+    version: int | None = None
+    """The judge's, when it was last checked."""
+    restarted: tuple[int, float] | None = None
+    """The version with which the window last started afresh, and when."""
+    was_continuous: bool = False
     told_of_hold: bool = False
+    told_of_fault: bool = False
     notified_at: float | None = None
     matches: int = 0
     """The matching verdicts that wait for the next digest."""

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 from judgestack_core.domain.evaluation.evaluation import Evaluation
 from judgestack_core.domain.judges.scale import Scale, Value
-from judgestack_core.domain.judges.verdict_types import BadAnswer, Metric, VerdictType
+from judgestack_core.domain.judges.verdict_types import COVERAGE, BadAnswer, Metric, VerdictType
 from judgestack_core.domain.stats import intervals
 from judgestack_core.domain.stats.tally import Sample
 from judgestack_core.errors import Invalid
@@ -76,6 +76,8 @@ class WindowCondition:
 
     def is_example(self, value: Value) -> bool:
         """Whether a verdict pulls the figure towards meeting the condition."""
+        if self.metric == COVERAGE:
+            return False
         if self.metric.counted is None:
             return self.holds(float(value))
         return (value == self.metric.counted) == self.symbol.startswith(">")
@@ -106,9 +108,19 @@ def parse_condition(verdict_type: VerdictType, text: str) -> Condition:
     if condition is None:
         raise Invalid(
             f"condition: {text[:100]!r} is not one that a {verdict_type.scale.type} judge supports; "
-            f"write one like {verdict_type.example_conditions()}, status == failed or health != ok"
+            f"write one like {verdict_type.example_conditions()}, coverage < 0.9, status == failed or health != ok"
         )
     return condition
+
+
+def why_unfit(verdict_type: VerdictType, text: str) -> str | None:
+    try:
+        parse_condition(verdict_type, text)
+    except Invalid as error:
+        return (
+            f"the judge has changed, and the condition no longer fits it: {error.message.removeprefix('condition: ')}"
+        )
+    return None
 
 
 def fitting_condition(verdict_type: VerdictType, text: str) -> Condition | None:

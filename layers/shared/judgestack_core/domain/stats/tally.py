@@ -1,17 +1,22 @@
 """What an evaluation adds to its judge's counters, and what those counters say."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from judgestack_core.domain.evaluation.evaluation import Evaluation
 from judgestack_core.domain.judges.scale import Scale, Value
-from judgestack_core.domain.judges.verdict_types import Metric
+from judgestack_core.domain.judges.verdict_types import COVERAGE, Metric
 from judgestack_core.domain.stats import intervals
 from judgestack_core.domain.stats.intervals import Estimate
 
 SCORE_UNIT = 1_000_000_000
 """Counters are integers, so scores are counted in billionths of their range."""
+NOT_MEANT = ("filtered", "sampled_out", "own_call")
+"""The skips that the judge's author chose."""
+QUEUEING = ("model_busy", "budget_reserved", "cancelled", "model_loading")
+"""The causes of waiting that are no fault."""
 
 
 class Series(NamedTuple):
@@ -38,7 +43,8 @@ def counts_of(evaluation: Evaluation) -> list[tuple[str, int]]:
         waiting = [(f"waiting:{evaluation.failure.code}", 1)] if evaluation.failure else []
         return [("pending", 1), *waiting]
     latency = [("latency_ms", evaluation.receipt.latency_ms)] if evaluation.receipt else []
-    return counts_of_value(evaluation.answer.value, evaluation.scale) + latency
+    shortened = [("shortened", 1)] if evaluation.shortened else []
+    return counts_of_value(evaluation.answer.value, evaluation.scale) + latency + shortened
 
 
 def counts_of_value(value: Value, scale: Scale) -> list[tuple[str, int]]:
@@ -77,10 +83,13 @@ class Totals:
     scale: Scale
     counters: Counter[str] = field(default_factory=Counter)
 
-    def add(self, series: Series, counters: dict[str, int]) -> None:
+    def add(self, series: Series, counters: dict[str, int], current: Callable[[str], Value] = str) -> None:
+        """`current` gives a category's name today."""
         for name, amount in counters.items():
-            if series.scale == self.scale or not name.startswith(("class:", "sum", "squares")):
-                self.counters[name] += amount
+            if series.scale != self.scale and name.startswith(("class:", "sum", "squares")):
+                continue
+            is_class = name.startswith("class:")
+            self.counters[f"class:{current(name.removeprefix('class:'))}" if is_class else name] += amount
 
     def by(self, kind: str) -> dict[str, int]:
         """The counts of one kind (`class`, `skipped`, `failed` or `waiting`), largest first."""
@@ -110,10 +119,31 @@ class Totals:
         """The number of verdicts behind a rate or a mean."""
         return sum(self.by("class").values())
 
+    @property
+    def missing(self) -> dict[str, int]:
+        """The traces that the judge was meant for and that have no verdict, by cause, largest first."""
+        counts = Counter({code: n for code, n in self.by("skipped").items() if code not in NOT_MEANT})
+        counts.update(self.by("failed"), pending=self.pending)
+        return {code: n for code, n in counts.most_common() if n}
+
+    @property
+    def meant(self) -> int:
+        return self.scored + sum(self.missing.values())
+
+    @property
+    def coverage(self) -> float | None:
+        return self.scored / self.meant if self.meant else None
+
     def count_of(self, value: Value) -> int:
         return self.counters[f"class:{self.scale.class_of(value)}"]
 
     def sample(self, metric: Metric) -> Sample:
+        if metric == COVERAGE:
+            # A trace that is only waiting its turn says nothing yet. One that waits out an outage does.
+            decided = (
+                self.meant - self.pending + sum(n for code, n in self.by("waiting").items() if code not in QUEUEING)
+            )
+            return Sample(decided, self.scored, decided)
         if metric.counted is not None:
             return Sample(self.rated, self.count_of(metric.counted), self.rated)
         if not self.rated:
@@ -122,4 +152,5 @@ class Totals:
         return Sample(self.rated, *intervals.as_trials(self.rated, total, squares))
 
     def estimate(self, metric: Metric) -> Estimate | None:
-        return self.sample(metric).estimate(metric) if self.rated else None
+        sample = self.sample(metric)
+        return sample.estimate(metric) if sample.verdicts else None

@@ -6,12 +6,10 @@ from judgestack_core.domain import jsontext, limits
 from judgestack_core.domain.identifiers import digest
 from judgestack_core.domain.times import parse_moment
 from judgestack_core.domain.traces.conventions import plain
-from judgestack_core.domain.traces.messages import first_of
-from judgestack_core.domain.traces.span import Span
+from judgestack_core.domain.traces.message import first_of
+from judgestack_core.domain.traces.span import Event, Span, kind_named
 from judgestack_core.domain.traces.trace import SESSION_PREFIX, Arrival, Piece, Source
 from judgestack_core.errors import Invalid
-
-_SPAN_KINDS = {"llm": "model", "generation": "model", "model": "model", "tool": "tool"}
 
 
 def read_trace(given: Any, fallback_id: str, source: Source = "json") -> Arrival:
@@ -63,11 +61,15 @@ def _read_spans(listed: list[dict[str, Any]]) -> list[Span]:
     spans = []
     for position, given in enumerate(listed):
         attributes = given["attributes"] if isinstance(given.get("attributes"), dict) else {}
-        if "input" in given or "output" in given:
-            kind = _SPAN_KINDS.get(str(first_of(given, "kind", "type")).lower())
+        kind = kind_named(first_of(given, "kind", "type"))
+        if "input" in given or "output" in given or (kind != "other" and not attributes):
             attributes = attributes | plain.attributes(kind, given.get("input"), given.get("output"))
         start, end = first_of(given, "start", "start_time", "timestamp"), first_of(given, "end", "end_time")
         parent, error = first_of(given, "parent_id", "parent_span_id"), given.get("error")
+        events = _read_events(given.get("events"))
+        others = {name: value for name, value in given.items() if name not in _SPAN_FIELDS}
+        if events:
+            del others["events"]
         spans.append(
             Span(
                 id=str(first_of(given, "id", "span_id") or digest(str(position), jsontext.dump(given), length=16)),
@@ -76,7 +78,9 @@ def _read_spans(listed: list[dict[str, Any]]) -> list[Span]:
                 start=0 if start is None else _moment(f"spans.{position}.start", start),
                 end=None if end is None else _moment(f"spans.{position}.end", end),
                 error=jsontext.as_text(error) if error else None,
-                attributes={name: value for name, value in given.items() if name not in _SPAN_FIELDS} | attributes,
+                attributes=others | attributes,
+                events=events,
+                dropped=1 if given.get("dropped") else None,
             )
         )
     return spans
@@ -84,8 +88,18 @@ def _read_spans(listed: list[dict[str, Any]]) -> list[Span]:
 
 _SPAN_FIELDS = frozenset(
     {"id", "span_id", "parent_id", "parent_span_id", "name", "input", "output", "error", "attributes"}
-    | {"start", "start_time", "timestamp", "end", "end_time"}
+    | {"start", "start_time", "timestamp", "end", "end_time", "dropped"}
 )
+
+
+def _read_events(listed: Any) -> list[Event] | None:
+    """OpenTelemetry's events, as a file of spans has them."""
+    events = [
+        Event(name=str(each["name"]), body=each.get("body"), attributes=each["attributes"])
+        for each in (listed if isinstance(listed, list) else ())
+        if isinstance(each, dict) and "name" in each and isinstance(each.get("attributes"), dict)
+    ]
+    return events or None
 
 
 def _read_agent_events(fields: dict[str, Any]) -> dict[str, Any]:

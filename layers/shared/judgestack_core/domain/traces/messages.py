@@ -1,66 +1,61 @@
 """Reads chat messages in the formats of OpenAI (Chat and Responses), Anthropic, Gemini, Bedrock, OpenTelemetry,
-LangChain and the Vercel AI SDK, into one."""
+ShareGPT and the agent frameworks, into one. What is not understood is kept, as JSON."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 from judgestack_core.domain.jsontext import as_text, is_blank, unwrap
+from judgestack_core.domain.traces import calls, gaps, streams
+from judgestack_core.domain.traces.message import Call, Message, first_of, without_thinking
+from judgestack_core.domain.traces.reprs import from_repr, is_cut_repr
 
-_ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "bot": "assistant", "agent": "assistant"}
-_ROLES |= {"developer": "system", "function": "tool", "aimessagechunk": "assistant"}
+_ROLES = {"human": "user", "customer": "user", "developer": "system"}
+_ROLES |= dict.fromkeys(("ai", "model", "bot", "agent", "gpt", "chatgpt", "chatbot", "aimessagechunk"), "assistant")
+_ROLES |= dict.fromkeys(("function_call", "tool-call"), "assistant")
+_ROLES |= dict.fromkeys(("function", "observation", "ipython", "tool-response", "function_response"), "tool")
+_SPEAKERS = ("system", "user", "assistant", "tool")
 _LANGCHAIN_TYPES = ("human", "ai", "system", "tool", "AIMessageChunk")
-_CALL_TYPES = (
-    *("tool_call", "tool-call", "tool_use", "function_call", "custom_tool_call"),
-    *("server_tool_use", "server_tool_call", "mcp_tool_use"),
+_TEXT_TYPES = ("text", "input_text", "output_text", "refusal")
+_PROMPT_TYPES = {"user-prompt": "user", "system-prompt": "system"}
+_HIDDEN_TYPES = ("reasoning", "thinking", "redacted_thinking", "step-start", "mcp_list_tools", "cache_point")
+_MEDIA_WORDS = ("image", "audio", "video", "file", "document", "blob", "uri", "binary", "inline")
+_MESSAGE_KEYS = ("role", "parts", "tool_calls")
+_HOLD_MESSAGES = ("role", "choices", "candidates", "generations", "messages", "message", "args")
+_TOOL_PARTS_AS_TEXT = ('[{"toolResult"', '[{"function":')
+_PARTS_AS_TEXT = ('[{"type"', '[{"text"', '[{"toolUse"', '[{"toolResult"', '[{"reasoningContent"')
+_CONTENT_KEYS = ("parts", "content", "contents", "blocks", "text", "value", "message", "refusal")
+_NOT_CONTENT = frozenset(
+    {"role", "type", "id", "name", "index", "finish_reason", "status", "tool_calls", "function_call", "tool_call_id"}
+    | {"additional_kwargs", "response_metadata", "usage", "reasoning", "reasoning_content", "timestamp", "metadata"}
 )
-_RESULT_TYPES = (
-    *("tool_call_response", "tool-result", "tool_result", "function_call_output", "custom_tool_call_output"),
-    *("server_tool_call_response", "server_tool_result", "mcp_tool_result"),
-    *("web_search_tool_result", "web_fetch_tool_result", "code_execution_tool_result"),
-)
-_HIDDEN_TYPES = ("reasoning", "thinking", "redacted_thinking", "step-start")
-_CALL_KEYS = ("function_call", "functionCall", "toolUse")
-_RESULT_KEYS = ("function_response", "functionResponse", "toolResult")
-_ID_KEYS = ("call_id", "tool_call_id", "toolCallId", "tool_use_id", "toolUseId", "id")
 _SYSTEM_KEYS = ("system", "system_instruction", "systemInstruction", "instructions")
-_LIST_KEYS = ("messages", "contents", "new_message", "message", "kwargs", "inputs", "outputs", "args")
+_LIST_KEYS = ("messages", "contents", "new_message", "message", "kwargs", "inputs", "outputs", "request", "args")
 _TEXT_KEYS = {
-    "user": ("user_message", "input", "prompt", "question", "query", "user_input", "task", "text", "content"),
-    "assistant": ("agent_response", "output", "final_output", "answer", "response", "reply", "result", "completion"),
+    "user": (
+        *("user_message", "input", "prompt", "question", "query", "user_input", "user_msg", "query_str", "inputText"),
+        *("task", "text", "content"),
+    ),
+    "assistant": (
+        *("agent_response", "output", "final_output", "answer", "response", "reply", "result", "completion"),
+        *("outputText", "generation", "output_text", "text", "content"),
+    ),
 }
-_TEXT_KEYS["assistant"] += ("text", "content")
-
-
-@dataclass(slots=True)
-class Call:
-    id: str | None
-    name: str | None
-    arguments: Any = None
-
-
-@dataclass(slots=True)
-class Message:
-    role: str
-    content: Any = None
-    """Text, or for a tool its result."""
-    calls: list[Call] = field(default_factory=list)
-    answers: Call | None = None
-    """The call that a tool's message is the result of."""
-
-
-def first_of(source: dict[str, Any], *keys: str) -> Any:
-    return next((source[key] for key in keys if source.get(key) is not None), None)
 
 
 def read(value: Any, role: str) -> list[Message]:
     """The messages in a request, a response, a list or plain text. `role` is the speaker where none is named."""
     structure = unwrap(value)
-    found = _read(structure, role)
-    if not found and isinstance(value, str) and value.strip() and not isinstance(structure, dict | list):
-        return [Message(role, value)]
+    if isinstance(structure, str) and '"role"' in structure[:500] and gaps.is_cut_json(structure):
+        return [Message(role, gaps.CUT)]
     joined: list[Message] = []
-    for message in found:
+    tool_names: set[str | None] = set()
+    for message in _read(structure, role):
+        # Langfuse gives a tool's result the tool's name as its role.
+        if message.role not in _SPEAKERS and message.role in tool_names:
+            message = Message("tool", unwrap(message.content), answers=Call(None, message.role))
+        elif message.role not in _SPEAKERS:
+            message.role = message.role.lower()
+        tool_names.update(call.name for call in message.calls)
         # The Responses API lists a turn's remark and each of its calls as separate items.
         if message.calls and message.content is None and joined and joined[-1].role == "assistant":
             joined[-1].calls += message.calls
@@ -69,67 +64,64 @@ def read(value: Any, role: str) -> list[Message]:
     return joined
 
 
+def verbatim(value: Any, role: str) -> list[Message]:
+    """Structured content that holds no messages, as one message of JSON."""
+    structure = unwrap(value)
+    if not isinstance(structure, dict | list) and not isinstance(value, int | float):
+        return []
+    items = structure if isinstance(structure, list) else [structure]
+    is_empty_message = any(isinstance(item, dict) and not item.keys().isdisjoint(_HOLD_MESSAGES) for item in items)
+    is_empty = all(item in (None, {}) for item in items)
+    return [] if is_empty or is_empty_message else [Message(role, as_text(value))]
+
+
 def as_instructions(turns: list[Message]) -> list[Message]:
     return [Message("system", as_text(turn.content)) for turn in turns if turn.content]
 
 
-def last_said(turns: Sequence[Message], role: str) -> str | None:
-    spoken = (turn for turn in reversed(turns) if turn.role == role and (turn.content or not turn.calls))
-    return next((turn.content for turn in spoken), None)
-
-
-def final_answer(turns: Sequence[Message]) -> str | None:
-    """Text that comes with a tool call is a remark on the way, not an answer."""
-    return turns[-1].content if turns and turns[-1].role == "assistant" and not turns[-1].calls else None
-
-
-def tool_arguments(value: Any) -> Any:
-    """What a tool's span was given, without the wrapping of a decorator."""
-    value = unwrap(value)
-    if isinstance(value, dict) and value.keys() == {"args", "kwargs"} and not value["args"]:
-        return value["kwargs"]
-    return value
-
-
-def tool_result(value: Any) -> Any:
-    """What a tool's span returned, without the quotes of JSON or the message that LangChain puts it in."""
-    value = unwrap(value)
-    if isinstance(value, str) and value.startswith('"'):
-        listed = unwrap(f"[{value}]")
-        return listed[0] if isinstance(listed, list) and len(listed) == 1 else value
-    message = (first_of(value, "kwargs", "data") or value) if isinstance(value, dict) else None
-    if isinstance(message, dict) and {"tool_call_id", "content"} <= message.keys():
-        return unwrap(message["content"])
-    return value
-
-
 def _read(value: Any, role: str) -> list[Message]:
     if isinstance(value, str):
-        return [Message(role, value)] if value.strip() else []
+        fields = from_repr(value)
+        if fields is None and is_cut_repr(value):
+            return [Message(role, gaps.CUT)]
+        return (_read(fields, role) if fields else []) or _from_parts([value], role)
     if isinstance(value, list):
-        if value and all(isinstance(item, dict) and _is_part(item) for item in value):
-            return _from_parts(value, role)
-        if len(value) == 2 and value[0] in ("user", "assistant", *_ROLES, "system") and isinstance(value[1], str):
-            return [Message(_ROLES.get(value[0]) or value[0], value[1])]
-        return [message for item in value for message in _read(item, role)]
+        return _from_list(value, role)
     if not isinstance(value, dict):
         return []
-    if "role" in value or value.get("type") in _LANGCHAIN_TYPES or "parts" in value or "tool_calls" in value:
+    is_shared_chat = "from" in value and "value" in value
+    if is_shared_chat or value.get("type") in _LANGCHAIN_TYPES or not value.keys().isdisjoint(_MESSAGE_KEYS):
         return _from_message(value, role)
     return _from_parts([value], role) if _is_part(value) else _from_envelope(value, role)
 
 
+def _from_list(items: list[Any], role: str) -> list[Message]:
+    if len(items) == 2 and items[0] in (*_SPEAKERS, *_ROLES) and isinstance(items[1], str):
+        return _from_parts([items[1]], _ROLES.get(items[0]) or items[0])
+    if role == "assistant" and items:
+        items = [(isinstance(item, str) and from_repr(item)) or item for item in items]
+        if whole := streams.joined(items):
+            return _read(whole, role)
+        if len(items) > 1 and all(isinstance(item, str) for item in items):
+            return [Message(role, as_text(items))]
+    if items and all(isinstance(item, dict) and _is_part(item) for item in items):
+        return _from_parts(items, role)
+    return [message for item in items for message in _read(item, role)]
+
+
 def _from_envelope(envelope: dict[str, Any], role: str) -> list[Message]:
     """Finds the messages in a request body, a response body or a function's arguments."""
-    for key in ("choices", "candidates", "generations"):
-        if isinstance(envelope.get(key), list):
+    for key in ("choices", "candidates", "generations", "results"):
+        if isinstance(envelope.get(key), list) and (key != "results" or "inputTextTokenCount" in envelope):
             return _read(envelope[key][:1], role)
+    if role == "assistant" and isinstance(envelope.get("raw"), str):  # CrewAI's name for the answer.
+        return _from_parts([envelope["raw"]], role)
     system = None
     if role == "user":
         config = envelope.get("config")
         system = first_of(config | envelope if isinstance(config, dict) else envelope, *_SYSTEM_KEYS)
     for key in (*_LIST_KEYS, *_TEXT_KEYS.get(role, ())):
-        if found := _read(envelope.get(key), role):
+        if key in envelope and (found := _read(envelope[key], role)):
             return as_instructions(_read(system, "system")) + found
     return []
 
@@ -137,60 +129,96 @@ def _from_envelope(envelope: dict[str, Any], role: str) -> list[Message]:
 def _from_message(message: dict[str, Any], default_role: str) -> list[Message]:
     if isinstance(message.get("data"), dict):
         message = message | message["data"]
-    named = str(first_of(message, "role", "type") or default_role).lower()
-    # OpenLLMetry gives a streamed answer the role "unknown".
-    role = default_role if named == "unknown" else _ROLES.get(named, named)
-    content = first_of(message, "parts", "content", "contents", "text", "refusal")
-    if isinstance(content, str) and content.startswith('[{"type"') and role != "tool":
-        content = unwrap(content)
+    extra = message["additional_kwargs"] if isinstance(message.get("additional_kwargs"), dict) else {}
+    role, content = _role_of(message, default_role), _content_of(message, extra)
     if role == "user" and content == []:
         # OpenTelemetry drops content that is not plain text. The turn stays, or an older question would pass for it.
-        return [Message("user")]
+        return [Message("user", gaps.NOT_RECORDED)]
+    if isinstance(content, str) and content.startswith(_TOOL_PARTS_AS_TEXT if role == "tool" else _PARTS_AS_TEXT):
+        content = unwrap(content)
     parts = content if isinstance(content, list) else [content]
-    if role == "tool" and not any(isinstance(part, dict) and _result_in(part) for part in parts):
+    if role == "tool" and not any(isinstance(part, dict) and calls.messages_in(part) for part in parts):
         # LangChain lists the tools on offer as messages from a tool.
         is_definition = isinstance(content, dict) and content.get("type") == "function"
-        return [] if is_definition else [Message("tool", unwrap(content), answers=_call(message))]
-    extra = message.get("additional_kwargs")
-    calls = message.get("tool_calls") or (extra.get("tool_calls") if isinstance(extra, dict) else None)
-    calls = unwrap(calls) or [message.get("function_call")]
-    listed = (
-        [call | {"type": "tool_call"} for call in calls if isinstance(call, dict)] if isinstance(calls, list) else []
-    )
-    return _from_parts([*parts, *listed], role)
+        return [] if is_definition else [calls.result_of(extra | message | {"role": role, "response": content})]
+    listed = unwrap(message.get("tool_calls") or extra.get("tool_calls"))
+    listed = listed or message.get("invalid_tool_calls") or [first_of(extra | message, "function_call")]
+    if gaps.gap_of(listed):
+        listed = [{"arguments": listed}]
+    made = [call | {"type": "tool_call"} for call in listed if isinstance(call, dict)] if type(listed) is list else []
+    if role == "user" and len(parts) > 1 and str(_text_of(parts[0])).startswith("For context:"):
+        role = "context"  # Google's ADK passes on what its other agents said as if the user had said it.
+    return _from_parts([*parts, *made], role)
+
+
+def _role_of(message: dict[str, Any], default_role: str) -> str:
+    written = str(first_of(message, "role", "from", "type") or default_role)
+    named = written.lower().removeprefix("messagerole.")
+    if named == "unknown":  # OpenLLMetry's word for a streamed answer.
+        return default_role
+    if named in _ROLES or named in _SPEAKERS:
+        return _ROLES.get(named, named)
+    return "tool" if message.get("tool_call_id") else written
+
+
+def _content_of(message: dict[str, Any], extra: dict[str, Any]) -> Any:
+    content = first_of(message, *_CONTENT_KEYS)
+    if content:
+        return content
+    audio = message.get("audio")
+    spoken = first_of(audio, "transcript") if isinstance(audio, dict) else None
+    if other := spoken or message.get("refusal") or extra.get("refusal"):
+        return other
+    if message.keys().isdisjoint(_CONTENT_KEYS):
+        unknown = {key: value for key, value in message.items() if value and key not in _NOT_CONTENT and "." not in key}
+        return as_text(unknown) if unknown and "role" in message else None
+    return content
 
 
 def _is_part(part: dict[str, Any]) -> bool:
-    known = ("text", "input_text", "output_text", *_CALL_TYPES, *_RESULT_TYPES, *_HIDDEN_TYPES)
-    return "role" not in part and (part.get("type") in known or first_of(part, *_CALL_KEYS, *_RESULT_KEYS) is not None)
+    if "role" in part:
+        return False
+    kind = calls.kind_of(part)
+    is_known = kind in _TEXT_TYPES or kind in _HIDDEN_TYPES or kind in _PROMPT_TYPES
+    return is_known or calls.messages_in(part) is not None or (bool(kind) and _media_in(part) is not None)
 
 
-def _result_in(part: dict[str, Any]) -> dict[str, Any] | None:
-    found = part if part.get("type") in _RESULT_TYPES else first_of(part, *_RESULT_KEYS)
-    return found if isinstance(found, dict) else None
-
-
-def _from_parts(parts: list[Any], role: str) -> list[Message]:
+def _from_parts(parts: Sequence[Any], role: str) -> list[Message]:
     messages: list[Message] = []
+    texts: list[list[str]] = []
     for part in map(_decoded, parts):
-        if isinstance(part, dict) and (result := _result_in(part)):
-            messages.append(Message("tool", _result_value(result), answers=_call(result)))
-            continue
-        call = None
-        if isinstance(part, dict):
-            call = part if part.get("type") in _CALL_TYPES else first_of(part, *_CALL_KEYS)
-        text = None if call else _text_of(part)
-        if not isinstance(call, dict) and is_blank(text):
-            continue
-        speaker = "assistant" if call else role
-        if not messages or messages[-1].role != speaker:
-            messages.append(Message(speaker))
-        current = messages[-1]
-        if not call:
-            current.content = text if current.content is None else f"{current.content}\n{text}"
-        elif (made := _call(call)) not in current.calls:
-            current.calls.append(made)
-    return messages
+        for new in _from_part(part, role):
+            if not messages or new.answers or messages[-1].role != new.role:
+                messages.append(Message(new.role, new.content if new.answers else None, answers=new.answers))
+                texts.append([])
+            if not new.answers:
+                texts[-1] += [new.content] if new.content else []
+                messages[-1].calls += [call for call in new.calls if call not in messages[-1].calls[-100:]]
+    for message, said in zip(messages, texts, strict=True):
+        if said:
+            _set_text(message, said)
+    return [message for message in messages if message.content or message.calls or message.answers]
+
+
+def _from_part(part: Any, role: str) -> list[Message]:
+    if isinstance(part, dict):
+        if (found := calls.messages_in(part)) is not None:
+            return found
+        role = _PROMPT_TYPES.get(calls.kind_of(part), role)
+    text = _text_of(part)
+    return [] if is_blank(text) else [Message(role, text)]
+
+
+def _set_text(message: Message, texts: list[str]) -> None:
+    """Parts that end or start mid-sentence, as cited ones do, run on. Others get a line each."""
+    text = texts[0]
+    if len(texts) > 1:
+        runs_on = any(each[0] in " .," or each[-1] == " " for each in texts)
+        text = next(filter(gaps.gap_of, texts), None) or ("" if runs_on else "\n").join(texts)
+    if message.role == "assistant":
+        text, written = calls.calls_in_text(without_thinking(text))
+        message.calls = message.calls or written
+    message.content = text or None
 
 
 def _decoded(part: Any) -> Any:
@@ -205,28 +233,26 @@ def _decoded(part: Any) -> Any:
 def _text_of(part: Any) -> str | None:
     if not isinstance(part, dict):
         return None if part is None else as_text(part)
-    if part.get("type") in _HIDDEN_TYPES or part.get("thought") or "reasoningContent" in part:
+    kind = calls.kind_of(part)
+    if kind in _HIDDEN_TYPES or part.get("thought") or "reasoningContent" in part or "cachePoint" in part:
         return None
-    kind = part.get("type") or next(
-        (key for key in ("inline_data", "inlineData", "file_data", "image") if key in part), None
-    )
-    text = first_of(part, "text", "content", "refusal")
-    if isinstance(text, str) and kind in (None, "text", "input_text", "output_text", "refusal"):
+    text = first_of(part, "text", "content", "refusal", "transcript")
+    if isinstance(text, str) and (not kind or kind in _TEXT_TYPES or kind in _PROMPT_TYPES or "transcript" in part):
         return text
-    return f"[{kind}]" if kind else as_text(part)
+    if kind in _TEXT_TYPES and len(part) == 1:
+        return gaps.NOT_RECORDED
+    if media := _media_in(part):
+        return f"[{media}, not shown]"
+    return as_text(part) if any(part.values()) else None
 
 
-def _call(source: dict[str, Any]) -> Call:
-    inner = source["function"] if isinstance(source.get("function"), dict) else source
-    call_id, name = first_of(source, *_ID_KEYS), first_of(inner, "name", "toolName")
-    arguments = unwrap(first_of(inner, "arguments", "args", "input"))
-    return Call(None if call_id is None else as_text(call_id), None if name is None else as_text(name), arguments)
-
-
-def _result_value(result: dict[str, Any]) -> Any:
-    value = first_of(result, "response", "output", "result", "content")
-    if isinstance(value, dict) and value.keys() == {"type", "value"}:
-        value = value["value"]
-    if isinstance(value, list) and len(value) == 1 and isinstance(value[0], dict) and "text" in value[0]:
-        value = value[0]["text"]
-    return unwrap(value)
+def _media_in(part: dict[str, Any]) -> str | None:
+    """What a part holds, if that is a file which has no text for a judge to read."""
+    kind = calls.kind_of(part) or next((key for key, value in part.items() if isinstance(value, dict)), "")
+    word = next((word for word in _MEDIA_WORDS if word in kind.lower().replace("profile", "")), None)
+    source = first_of(part, "source", kind)
+    has_text = isinstance(source, dict) and (source.get("type") in ("text", "content") or "text" in source)
+    if word is None or has_text or kind == "Document":
+        return None
+    described = as_text([first_of(part, "modality", "mime_type", "mediaType"), source])[:200]
+    return next((name for name in ("image", "audio", "video") if name in kind or name in described), "file")

@@ -8,6 +8,11 @@ from pydantic import Field
 
 from judgestack_core.domain import limits
 from judgestack_core.domain.base import Record
+from judgestack_core.domain.traces import gaps
+
+Kind = Literal["llm", "tool", "retrieval", "agent", "other"]
+_KINDS: dict[str, Kind] = {"tool": "tool", "agent": "agent", "retrieval": "retrieval", "retriever": "retrieval"}
+_KINDS |= dict.fromkeys(("llm", "model", "generation", "chat_model"), "llm")
 
 
 class Event(Record):
@@ -30,6 +35,8 @@ class Span(Record):
     attributes: dict[str, Any] = Field(default_factory=dict)
     events: list[Event] | None = None
     remote_parent: bool | None = None
+    dropped: int | None = None
+    """How many attributes and events the exporter left out."""
 
     @property
     def is_root(self) -> bool:
@@ -39,18 +46,26 @@ class Span(Record):
 
 @dataclass(slots=True)
 class Step:
-    """A span as a model call, a tool call or other work, with its content in any message format."""
+    """A span as a model call, a tool call, a retrieval or other work, with its content in any message format."""
 
-    kind: Literal["model", "tool", "other"]
+    kind: Kind
     input: Any = None
     output: Any = None
     system: Any = None
+    documents: Any = None
+    """What was retrieved, where the span gives that apart from its output."""
+    error: str | None = None
     tool_name: str | None = None
     call_id: str | None = None
     may_be_wrapper: bool = False
     """It is a tool only if no other step runs inside it."""
     is_check: bool = False
     """It is a guardrail or an evaluator, so the models it calls are not talking to the user."""
+
+
+def kind_named(word: Any) -> Kind:
+    """The kind that a tracing library's own word for a span means."""
+    return _KINDS.get(str(word).strip('"').lower(), "other")
 
 
 def nested(attributes: Mapping[str, Any], prefix: str) -> list[Any]:
@@ -66,6 +81,11 @@ def nested(attributes: Mapping[str, Any], prefix: str) -> list[Any]:
                 branch = branch[parent]
             branch.setdefault(leaf, value)
     return list(_with_lists({key: value for key, value in tree.items() if _is_position(key)}))
+
+
+def listed(span: Span, items: list[Any]) -> Any:
+    """A list that was spread over many attributes or events. If the exporter dropped some, it cannot be trusted."""
+    return gaps.CUT if items and span.dropped else items
 
 
 def _is_position(key: str) -> bool:

@@ -1,31 +1,28 @@
 """A trace as it arrives, in pieces, and as judges see it once the pieces are put together."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
 from pydantic import Field
 
-from judgestack_core.domain import jsontext, limits
+from judgestack_core.domain import jsontext
 from judgestack_core.domain.base import Record
 from judgestack_core.domain.identifiers import digest
 from judgestack_core.domain.judges.filters import look_up
-from judgestack_core.domain.traces import transcript
-from judgestack_core.domain.traces.span import Event, Span
+from judgestack_core.domain.times import iso
+from judgestack_core.domain.traces import documents, transcript
+from judgestack_core.domain.traces.conventions.reader import CONTENT_PREFIXES
+from judgestack_core.domain.traces.identity import SESSION_KEYS, THREAD_KEYS, USER_KEYS, find_id, own_metadata
+from judgestack_core.domain.traces.message import without_thinking
+from judgestack_core.domain.traces.outline import Outline
+from judgestack_core.domain.traces.span import Event, Span, Step
 
 SESSION_PREFIX = "session:"
-USER_KEYS = (
-    *("user_id", "user.id", "enduser.id", "userId"),
-    *("langfuse.user.id", "ai.telemetry.metadata.userId", "traceloop.association.properties.user_id"),
-)
-SESSION_KEYS = (
-    *("session_id", "session.id", "gen_ai.conversation.id", "sessionId"),
-    *("langfuse.session.id", "ai.telemetry.metadata.sessionId", "traceloop.association.properties.session_id"),
-)
 BUILT_IN_VARIABLES = (
-    *("user_message", "agent_response", "system_prompt", "conversation", "tool_calls"),
-    *("trace_json", "input", "output"),
+    *("user_message", "agent_response", "system_prompt", "conversation", "tool_calls", "documents"),
+    *("error", "trace_json", "input", "output"),
 )
 _DESCRIPTIVE_FIELDS = frozenset({"metadata", "name", "tags", "trace_id", *USER_KEYS, *SESSION_KEYS})
 
@@ -53,30 +50,23 @@ class Piece(Record):
     timestamp: float | None = Field(None, allow_inf_nan=False)
     ends: bool = False
     """Whether this piece says that the trace has ended."""
+    refused: bool | None = None
+    """It stands for a piece that was too large to keep."""
 
-    @property
+    @cached_property
     def user_id(self) -> str | None:
-        return self._first_of(USER_KEYS)
+        return find_id(self._places(), USER_KEYS)
 
-    @property
+    @cached_property
     def session_id(self) -> str | None:
-        return self._first_of(SESSION_KEYS)
+        found = find_id(self._places(), SESSION_KEYS)
+        return found or find_id((own_metadata(span.attributes) for span in self.spans or ()), THREAD_KEYS)
 
-    def _first_of(self, keys: Sequence[str]) -> str | None:
-        places = [self.fields, self.fields.get("metadata")]
-        places += [each.attributes for each in self.spans or ()] + [each.attributes for each in self.events or ()]
-        for place in places:
-            if place and isinstance(place, dict):
-                for key in keys:
-                    value = place.get(key)
-                    if value is not None and isinstance(value, str | int) and value != "":
-                        return str(value)[: limits.ID_LENGTH]
-        # `user.id` may also be written as an object, {"user": {"id": ...}}.
-        owner = keys[1].partition(".")[0]
-        for place in places[:2]:
-            if isinstance(place, dict) and owner in place and isinstance(value := look_up(place, keys[1]), str | int):
-                return str(value)[: limits.ID_LENGTH]
-        return None
+    def _places(self) -> Iterator[Any]:
+        yield from (self.fields, self.fields.get("metadata"))
+        yield from (span.attributes for span in self.spans or ())
+        yield from (event.attributes for event in self.events or ())
+        yield from (own_metadata(span.attributes) for span in self.spans or ())
 
 
 @dataclass(slots=True)
@@ -86,7 +76,7 @@ class Arrival:
     piece: Piece
     filename: str | None = None
     weight: int = 0
-    """The size of what the piece refers to, which counts towards the trace's limit."""
+    """The size of what the piece refers to, which is read with it."""
 
 
 class Head(Record):
@@ -100,6 +90,8 @@ class Head(Record):
     revision: int = 1
     """How many different pieces have arrived."""
     size: int = 0
+    distinct_size: int | None = None
+    """Its size with repeated history counted once, where that is less."""
     ended: bool = False
     own_call: bool | None = None
     user_id: str | None = None
@@ -119,6 +111,10 @@ class Head(Record):
         return self.source == "session"
 
     @property
+    def own_size(self) -> int:
+        return self.distinct_size or self.size
+
+    @property
     def owner_key(self) -> str | None:
         return user_key(self.user_id) if self.user_id else self.user_key
 
@@ -132,20 +128,41 @@ class Trace:
     fields: dict[str, Any]
     spans: list[Span] = field(default_factory=list)
     members: list["Trace"] = field(default_factory=list)
+    is_partial: bool = False
+    """Some of it was too large to keep."""
+
+    @cached_property
+    def outline(self) -> Outline:
+        return Outline(self.spans)
 
     @cached_property
     def transcript(self) -> transcript.Transcript:
-        if self.members:
-            return transcript.of_session([member.transcript for member in self.members])
-        return transcript.of_trace(self.fields, self.spans)
+        return transcript.of_trace(self.fields, self.outline)
+
+    @property
+    def has_crashed(self) -> bool:
+        return self.transcript.error is not None and self.transcript.agent_response is None
+
+    @property
+    def seems_finished(self) -> bool:
+        """For a trace whose root has not come: whether all that has hangs from one span, and ends with an answer."""
+        tops = self.outline.tops
+        is_inside_a_graph = any("langgraph_node" in own_metadata(span.attributes) for span in tops)
+        is_one_run = len({span.parent_id for span in tops}) == 1 and not is_inside_a_graph
+        return is_one_run and self.transcript.agent_response is not None
 
     @cached_property
     def metadata(self) -> dict[str, Any]:
+        """The user's own metadata from any span, and all attributes of those that wrap the run. The outermost wins."""
         merged: dict[str, Any] = {}
         for member in self.members:
             merged |= member.metadata
-        for root in (span for span in self.spans if span.is_root):
-            merged |= transcript.metadata_of(root)
+        if self.spans:
+            wrappers = {span.id for span in self.spans if span.is_root}
+            wrappers |= {span.id for span in self.outline.wrappers if not self.outline.is_work(span)}
+            for span in reversed(self.outline.outermost_first):
+                merged |= _described(span) if span.id in wrappers else {}
+                merged |= own_metadata(span.attributes)
         own = self.fields.get("metadata")
         return merged | own if isinstance(own, dict) else merged
 
@@ -174,7 +191,7 @@ class Trace:
         if self.spans or self.members:
             document = {"input": self.transcript.input, "output": self.transcript.output} | document
         if self.spans:
-            document["spans"] = [transcript.describe(span) for span in self.spans]
+            document["spans"] = [_as_json(span, self.outline.steps.get(span.id)) for span in self.outline.spans]
         if self.members:
             document["traces"] = [member.document for member in self.members]
         return document
@@ -182,13 +199,39 @@ class Trace:
     def variable(self, name: str) -> Any:
         """A top-level field, a built-in variable or a metadata field, in that order. None if it is missing or blank."""
         value = self.fields.get(name)
-        if jsontext.is_blank(value) and name in BUILT_IN_VARIABLES:
+        if name == "error" and not value:
+            value = None
+        if name in BUILT_IN_VARIABLES and (
+            jsontext.is_blank(value) or (name == "agent_response" and type(value) is list)
+        ):
             value = jsontext.as_text(self.document) if name == "trace_json" else getattr(self.transcript, name)
+        if name in ("agent_response", "output") and isinstance(value, str):
+            value = without_thinking(value)
         if jsontext.is_blank(value):
             value = look_up(self.metadata, name)
-        if jsontext.is_blank(value):
+        if jsontext.is_blank(value) and name not in self.fields:
             value = look_up({**self.fields, "id": self.head.id, "metadata": self.metadata}, name)
         return None if jsontext.is_blank(value) else value
+
+
+def _described(span: Span) -> dict[str, Any]:
+    return {key: value for key, value in span.attributes.items() if not key.startswith(CONTENT_PREFIXES)}
+
+
+def _as_json(span: Span, step: Step | None) -> dict[str, Any]:
+    step = step or Step("other")
+    return {
+        "id": span.id,
+        "parent_id": span.parent_id,
+        "name": span.name,
+        "start": iso(span.start),
+        "end": span.end and iso(span.end),
+        "kind": step.kind,
+        "input": jsontext.unwrap(step.input),
+        "output": jsontext.unwrap(step.output) if step.documents is None else documents.read(step.documents),
+        "error": span.error,
+        "attributes": _described(span),
+    }
 
 
 def assemble(head: Head, pieces: Iterable[Piece]) -> Trace:
@@ -196,7 +239,9 @@ def assemble(head: Head, pieces: Iterable[Piece]) -> Trace:
     fields: dict[str, Any] = {}
     spans: dict[str, Span] = {}
     events: list[Event] = []
+    is_partial = False
     for piece in pieces:
+        is_partial |= bool(piece.refused)
         earlier, later = fields.get("metadata"), piece.fields.get("metadata")
         fields |= {name: value for name, value in piece.fields.items() if value is not None or name not in fields}
         if isinstance(earlier, dict) and isinstance(later, dict):
@@ -206,7 +251,9 @@ def assemble(head: Head, pieces: Iterable[Piece]) -> Trace:
                 spans[span.id] = span
         events += piece.events or ()
     _attach(events, spans)
-    return Trace(head, fields, sorted(spans.values(), key=lambda span: (span.start, span.end or 0)))
+    return Trace(
+        head, fields, sorted(spans.values(), key=lambda span: (span.start, span.end or 0)), is_partial=is_partial
+    )
 
 
 def _attach(events: list[Event], spans: dict[str, Span]) -> None:

@@ -1,19 +1,22 @@
 """Turns a trace's fields or spans into the conversation that took place, and the built-in variables."""
 
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from judgestack_core.domain.jsontext import as_text, is_blank, unwrap
-from judgestack_core.domain.times import iso
-from judgestack_core.domain.traces import messages
+from judgestack_core.domain.traces import columns, documents, messages
 from judgestack_core.domain.traces.conventions import history
-from judgestack_core.domain.traces.conventions.reader import CONTENT_PREFIXES, METADATA_PREFIXES, read_step
-from judgestack_core.domain.traces.conventions.side_calls import Exchange, inner_spans, without_side_calls
-from judgestack_core.domain.traces.messages import Call, Message, final_answer, last_said
-from judgestack_core.domain.traces.span import Span, Step
+from judgestack_core.domain.traces.conventions.side_calls import Exchange, without_side_calls
+from judgestack_core.domain.traces.gaps import best_of, gap_of
+from judgestack_core.domain.traces.message import Call, Message, final_answer, first_of, is_answer, last_said
+from judgestack_core.domain.traces.outline import Outline, asked_of
+from judgestack_core.domain.traces.span import Step
+
+_ANSWER_TOOLS = ("final_result", "final_answer", "finalanswer", "json_tool_call", "set_model_response")
+_RETRIEVAL_TOOLS = ("file_search",)
 
 
 @dataclass
@@ -23,17 +26,19 @@ class Transcript:
     agent_response: str | None = None
     input: Any = None
     output: Any = None
+    documents: list[str] | None = None
+    error: str | None = None
+    earlier_calls: Counter[object] = field(default_factory=Counter)
+    """The calls that were made before `user_message`, by their signatures."""
 
     @property
     def has_content(self) -> bool:
-        return any(not is_blank(turn.content) for turn in self.turns)
+        return any(_says_something(turn) for turn in self.turns)
 
     @property
     def system_prompt(self) -> str | None:
-        return (
-            "\n\n".join(dict.fromkeys(turn.content for turn in self.turns if turn.role == "system" and turn.content))
-            or None
-        )
+        texts = dict.fromkeys(turn.content for turn in self.turns if turn.role == "system" and turn.content)
+        return next(filter(gap_of, texts), None) or "\n\n".join(texts) or None
 
     @cached_property
     def conversation(self) -> list[dict[str, Any]] | None:
@@ -41,18 +46,34 @@ class Transcript:
 
     @cached_property
     def tool_calls(self) -> list[dict[str, Any]] | None:
-        """Each call with its result, matched by id or, where the format has no ids, by name and order."""
+        """Each call with its outcome, matched by id or, where the format has no ids, by name and order."""
         if not self.has_content:
             return None
-        results: dict[str | None, deque[Any]] = defaultdict(deque)
+        results: dict[str | None, deque[Message]] = defaultdict(deque)
         for turn in self.turns:
             if turn.answers:
-                results[turn.answers.id or turn.answers.name].append(turn.content)
-        listed = []
+                results[turn.answers.id or turn.answers.name].append(turn)
+        listed, earlier = [], self.earlier_calls.copy()
         for call in (call for turn in self.turns for call in turn.calls):
             waiting = results[call.id or call.name] or results[call.name]
-            listed.append(_call_as_json(call) | {"result": waiting.popleft() if waiting else None})
+            outcome = _outcome(call, waiting.popleft() if waiting else None)
+            signature = history.signature_of(call)
+            earlier[signature] -= 1
+            if earlier[signature] < 0:
+                listed.append(_call_as_json(call) | outcome)
         return listed
+
+
+def _says_something(turn: Message) -> bool:
+    """With content switched off, instrumentations still record the names of tools, and their errors."""
+    is_error = turn.answers is not None and turn.answers.error is not None
+    return any(call.arguments for call in turn.calls) or not (is_blank(turn.content) or is_error)
+
+
+def _outcome(call: Call, result: Message | None) -> dict[str, Any]:
+    if error := call.error or (result and result.answers and result.answers.error):
+        return {"result": None, "error": error}
+    return {"result": result.content if result else None}
 
 
 def _call_as_json(call: Call) -> dict[str, Any]:
@@ -65,48 +86,136 @@ def _as_json(turn: Message) -> dict[str, Any]:
         written["tool_calls"] = [_call_as_json(call) for call in turn.calls]
     if turn.answers and turn.answers.id:
         written["tool_call_id"] = turn.answers.id
+    if turn.answers and turn.answers.error:
+        written["is_error"] = True
     return written
 
 
-def of_trace(fields: Mapping[str, Any], spans: Sequence[Span]) -> Transcript:
-    steps = {span.id: step for span in spans if (step := read_step(span))}
-    parents = {span.parent_id for span in spans}
-    for span_id in parents.intersection(steps):
-        if span_id and steps[span_id].may_be_wrapper:
-            steps[span_id].kind = "other"
-    outer = _outer_step(fields, spans, steps)
-    asked, answered = _asked(outer), messages.read(outer.output, "assistant")
-    exchanges = without_side_calls(_model_calls(spans, steps), final_answer(answered))
+def of_trace(fields: Mapping[str, Any], outline: Outline) -> Transcript:
+    outer = _outer_step(fields, outline)
+    asked, answered = asked_of(outer), messages.read(outer.output, "assistant")
+    error = as_text(fields["error"]) if fields.get("error") else outline.error
+    exchanges = without_side_calls(outline.model_calls(), final_answer(answered))
     if not exchanges:
         # With no model call to go by, structured content is still better judged than ignored.
-        asked, answered = asked or _verbatim(outer.input, "user"), answered or _verbatim(outer.output)
+        asked = asked or messages.verbatim(outer.input, "user")
+        answered = answered or messages.verbatim(outer.output, "assistant")
         exchanges = [Exchange(asked, _after(asked, answered))]
-    history.align_ids([turn for question, answer in exchanges for turn in (*question, *answer)])
-    turns = history.merge([*question, *answer] for question, answer in exchanges)
-    history.add_tool_steps(turns, [step for step in steps.values() if step.kind == "tool"])
+    history.align_ids([turn for each in exchanges for turn in (*each.asked, *each.answered)])
+    turns = history.merge([*each.asked, *each.answered] for each in exchanges)
+    history.add_tool_steps(turns, outline.tools())
     last = exchanges[-1]
-    user_message = last_said(asked, "user") or last_said(last.asked, "user") or last_said(turns, "user")
-    response = final_answer(answered) or final_answer(last.answered) or _answer_by_tool(last.answered, outer.output)
-    if not response and not last.answered and all(step.kind != "model" for step in steps.values()):
-        # A request that ends with the assistant's turn is a whole conversation only if there was no model call.
-        response = final_answer(asked)
-    if response and response != last_said(turns, "assistant"):
+    # With no root to say how the run ended, a step that failed last is how it ended.
+    error = error or (None if outline.has_root or answered else outline.last_error())
+    response = _response(outer, answered, [] if error else last.answered)
+    if response and response.strip() != (last_said(turns, "assistant") or "").strip():
         turns.append(Message("assistant", response))
-    return Transcript(
+    if not response and not answered and not outline.has_model_calls:
+        is_chat_log = not error and "output" not in fields and first_of(fields, *columns.CHAT) is not None
+        asked = _up_to_last_answer(asked) if is_chat_log else asked
+        response = final_answer(asked)
+    question = best_of(last_said(asked, "user"), last_said(last.asked, "user") or last_said(turns, "user"))
+    told = Transcript(
         turns,
-        user_message,
+        question,
         response,
-        input=user_message if outer.input is None else unwrap(outer.input),
-        output=response if outer.output is None else unwrap(outer.output),
+        input=_as_given(outer.input, question),
+        output=_as_given(outer.output, response),
+        error=error or (None if response else last.error or outline.last_error()),
+        earlier_calls=_calls_before(question, asked, exchanges),
+    )
+    listed = first_of(fields, *columns.DOCUMENTS)
+    told.documents = _documents(outline, told) if listed is None else documents.read(listed)
+    return told
+
+
+def _outer_step(fields: Mapping[str, Any], outline: Outline) -> Step:
+    """What the application as a whole was asked and answered, if the trace says so."""
+    root = outline.outer_step()
+    asked, answered = columns.asked_in(fields), columns.answered_in(fields)
+    return Step(
+        "other",
+        root.input if asked is None else asked,
+        root.output if answered is None else answered,
+        first_of(fields, *columns.SYSTEM) or root.system,
     )
 
 
-def of_session(transcripts: Sequence[Transcript]) -> Transcript:
-    """Each trace may repeat the conversation so far, or hold only its own turn."""
-    merged = history.Merged()
-    turns = merged.turns
-    said = [each for each in transcripts if each.turns] or transcripts
-    for each in said:
+def _after(asked: list[Message], answered: list[Message]) -> list[Message]:
+    """A graph's final state starts with the messages that it was given."""
+    given, whole = ([turn for turn in side if turn.role != "system"] for side in (asked, answered))
+    return whole[len(given) :] if given and whole[: len(given)] == given else answered
+
+
+def _up_to_last_answer(log: list[Message]) -> list[Message]:
+    """A chat often ends on the user's goodbye."""
+    answers = [position for position, turn in enumerate(log) if is_answer(turn)]
+    exchange = log[: answers[-1] + 1] if answers and log[-1].role == "user" else log
+    return exchange if last_said(exchange, "user") else log
+
+
+def _response(outer: Step, answered: list[Message], by_model: list[Message]) -> str | None:
+    """The run's own answer comes first, and then the last model call's."""
+    output = unwrap(outer.output)
+    if isinstance(output, dict) and output.get("structured_response"):
+        return as_text(output["structured_response"])
+    calls = [call for turn in (*answered[-2:], *by_model) for call in turn.calls]
+    # Frameworks get a structured answer by offering a tool, and return its arguments as the run's output.
+    if output and any(call.arguments == output for call in calls):
+        return as_text(output)
+    if said := best_of(final_answer(answered), final_answer(by_model)):
+        return str(said)
+    for call in reversed(calls):
+        if str(call.name).lower().startswith(_ANSWER_TOOLS) and call.arguments:
+            values = list(call.arguments.values()) if isinstance(call.arguments, dict) else []
+            return values[0] if len(values) == 1 and isinstance(values[0], str) else as_text(call.arguments)
+    return None
+
+
+def _as_given(given: Any, said: str | None) -> Any:
+    """The run's own input or output, or else what was said."""
+    return said if given is None or (gap_of(given) and said) else unwrap(given)
+
+
+def _calls_before(question: str | None, asked: list[Message], exchanges: Sequence[Exchange]) -> Counter[object]:
+    """The calls that a request holds as history. The first request's last question may be in a template's words."""
+    earlier: Counter[object] = Counter()
+    for number, request in enumerate([asked, *(each.asked for each in exchanges)]):
+        users = [position for position, turn in enumerate(request) if turn.role == "user"]
+        exact = [position for position in users if request[position].content == question]
+        if starts := exact or (users if number < 2 else []):
+            earlier |= Counter(history.signature_of(call) for turn in request[: starts[-1]] for call in turn.calls)
+    return earlier
+
+
+def _documents(outline: Outline, told: Transcript) -> list[str] | None:
+    """What retrievers found, and what the search that a provider runs did."""
+    found = outline.documents()
+    if any(call.name in _RETRIEVAL_TOOLS for turn in told.turns for call in turn.calls):
+        results = [call["result"] for call in told.tool_calls or () if call["name"] in _RETRIEVAL_TOOLS]
+        return [*(found or ()), *documents.read(results)]
+    return found
+
+
+class SessionTranscript:
+    """Joins a session's traces one by one. Each may repeat the conversation so far, or hold only its own turn."""
+
+    def __init__(self) -> None:
+        self._merged = history.Merged()
+        self._documents: dict[str, None] | None = None
+        self._last = Transcript()
+
+    @property
+    def turns(self) -> list[Message]:
+        return self._merged.turns
+
+    def add(self, each: Transcript) -> None:
+        merged, turns = self._merged, self._merged.turns
+        if each.turns or not turns:
+            self._last = each
+        if each.documents is not None:
+            self._documents = self._documents or {}
+            self._documents.update(dict.fromkeys(each.documents))
         starts = [position for position, turn in enumerate(each.turns) if turn.role == "user"]
         own = starts[-1] if starts else sum(turn.role == "system" for turn in each.turns)
         question = last_said(each.turns, "user")
@@ -117,94 +226,9 @@ def of_session(transcripts: Sequence[Transcript]) -> Transcript:
         else:
             merged.merge(each.turns[:own])
             merged.replace_from(len(turns), each.turns[own:])
-    last = said[-1]
-    return Transcript(turns, last.user_message, last.agent_response, last.input, last.output)
 
-
-def describe(span: Span) -> dict[str, Any]:
-    step = read_step(span) or Step("other")
-    times = {"start": iso(span.start), "end": span.end and iso(span.end)}
-    content = {"kind": step.kind, "input": unwrap(step.input), "output": unwrap(step.output), "error": span.error}
-    attributes = {key: value for key, value in span.attributes.items() if not key.startswith(CONTENT_PREFIXES)}
-    return {"id": span.id, "parent_id": span.parent_id, "name": span.name, **times, **content, "attributes": attributes}
-
-
-def metadata_of(root: Span) -> dict[str, Any]:
-    """A root span's attributes, with the user's own metadata also under its plain names."""
-    metadata = {key: value for key, value in root.attributes.items() if not key.startswith(CONTENT_PREFIXES)}
-    for key, value in root.attributes.items():
-        for prefix in METADATA_PREFIXES:
-            if key == prefix and isinstance(whole := unwrap(value), dict):
-                metadata |= whole
-            elif key.startswith(prefix + "."):
-                metadata[key[len(prefix) + 1 :]] = value
-    return metadata
-
-
-def _model_calls(spans: Sequence[Span], steps: Mapping[str, Step]) -> list[Exchange]:
-    inner = inner_spans(spans, steps)
-    exchanges = (
-        Exchange(_asked(step), messages.read(step.output, "assistant") or _verbatim(step.output))
-        for span_id, step in steps.items()
-        if step.kind == "model" and span_id not in inner
-    )
-    # Anthropic's SDK adds a span of its own, without content, below the instrumentation's.
-    return [each for each in exchanges if each.asked or each.answered]
-
-
-def _asked(step: Step) -> list[Message]:
-    asked = messages.read(step.input, "user")
-    system = messages.as_instructions(messages.read(step.system, "system"))
-    return [turn for turn in system if turn not in asked] + asked
-
-
-def _after(asked: list[Message], answered: list[Message]) -> list[Message]:
-    """A graph's final state starts with the messages that it was given."""
-    given, whole = ([turn for turn in side if turn.role != "system"] for side in (asked, answered))
-    return whole[len(given) :] if given and whole[: len(given)] == given else answered
-
-
-def _answer_by_tool(answered: list[Message], output: Any) -> str | None:
-    """Frameworks get a structured answer by offering a tool, and return its arguments as the run's output."""
-    output = unwrap(output)
-    if isinstance(output, dict):
-        output = output.get("structured_response", output)
-    is_answer = output and any(call.arguments == output for turn in answered for call in turn.calls)
-    return as_text(output) if is_answer else None
-
-
-def _verbatim(value: Any, role: str = "assistant") -> list[Message]:
-    structure = unwrap(value)
-    is_empty_message = any(
-        isinstance(item, dict) and not item.keys().isdisjoint({"role", "choices", "messages", "message", "args"})
-        for item in (structure if isinstance(structure, list) else [structure])
-    )
-    return [] if is_blank(value) or structure in ([], {}) or is_empty_message else [Message(role, as_text(value))]
-
-
-def _outer_step(fields: Mapping[str, Any], spans: Sequence[Span], steps: Mapping[str, Step]) -> Step:
-    """What the application as a whole was asked and answered, if the trace says so."""
-    root = _root_step(spans, steps)
-    given = dict(fields)
-    asked = messages.first_of(given, "messages", "input", "conversation", "user_message")
-    answered = messages.first_of(given, "output", "agent_response")
-    return Step(
-        "other",
-        root.input if asked is None else asked,
-        root.output if answered is None else answered,
-        given.get("system_prompt") or root.system,
-    )
-
-
-def _root_step(spans: Sequence[Span], steps: Mapping[str, Step]) -> Step:
-    ids = {span.id for span in spans}
-    children = defaultdict(list)
-    for span in spans:
-        children[span.parent_id if span.parent_id in ids else None].append(span.id)
-    candidates = list(children[None])
-    if len(candidates) == 1 and any(step.kind == "model" for step in steps.values()):
-        # A root such as an HTTP request's says nothing itself, and the run is its only child.
-        while len(below := children.pop(candidates[-1], [])) == 1:
-            candidates += below
-    others = [step for span_id in candidates if (step := steps.get(span_id)) and step.kind == "other"]
-    return next((step for step in others if step.input or step.output), others[0] if others else Step("other"))
+    def whole(self) -> Transcript:
+        last, found = self._last, None if self._documents is None else list(self._documents)
+        return Transcript(
+            self._merged.turns, last.user_message, last.agent_response, last.input, last.output, found, last.error
+        )

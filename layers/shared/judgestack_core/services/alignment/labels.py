@@ -13,7 +13,7 @@ from judgestack_core.errors import Invalid, NotFound
 from judgestack_core.services.alignment import report, review_queue
 from judgestack_core.services.context import Context
 from judgestack_core.services.evaluation import experiments
-from judgestack_core.services.judges.lookup import require_judge
+from judgestack_core.services.judges.lookup import alignment_basis, require_judge
 from judgestack_core.services.traces.lookup import trace_not_found
 
 MAX_LABELLERS = 50
@@ -30,7 +30,7 @@ def save(context: Context, judge_id: str, given: Sequence[NewLabel]) -> LabelsSa
     for label, value in zip(given, values, strict=True):
         if label.trace_id in stored:
             by_trace[label.trace_id].append((label, value))
-    existing = experiments.known(context, judge, list(stored))
+    existing, basis = experiments.known(context, judge, list(stored)), _basis_of(context, judge)
 
     def decide(trace_id: str, old: Case | None) -> Case:
         case = old or Case(trace_id=trace_id)
@@ -41,13 +41,13 @@ def save(context: Context, judge_id: str, given: Sequence[NewLabel]) -> LabelsSa
             case.labels[label.labelled_by or context.actor] = made
         if len(case.labels) > MAX_LABELLERS:
             raise Invalid(f"labelled_by: a trace can have labels from {MAX_LABELLERS} people at most")
-        return case.with_result(judge.spec.basis, existing[trace_id]) if trace_id in existing else case
+        return case.with_result(basis, existing[trace_id]) if trace_id in existing else case
 
     context.store.alignments.note_labels(judge_id, stored)
     cases = context.store.alignments.change_cases(judge_id, by_trace, decide)
     report.refresh_soon(context, judge_id)
     saved = [
-        _view(judge.spec, cases[trace_id], labeller)
+        _view(judge.spec, basis, cases[trace_id], labeller)
         for trace_id, labelled in by_trace.items()
         for labeller in dict.fromkeys(label.labelled_by or context.actor for label, _ in labelled)
     ]
@@ -68,30 +68,37 @@ def _value(spec: JudgeSpec, position: int, label: NewLabel) -> Value:
         raise Invalid(f"labels.{position}.value, for trace {label.trace_id!r}: {problem}", "invalid_label") from None
 
 
-def _view(spec: JudgeSpec, case: Case, labeller: str) -> LabelView:
+def _basis_of(context: Context, judge: Judge) -> str:
+    return alignment_basis(context, judge.spec, context.store.alignments.summary(judge.id))
+
+
+def _view(spec: JudgeSpec, basis: str, case: Case, labeller: str) -> LabelView:
     label = case.labels[labeller]
     return LabelView(
         trace_id=case.trace_id,
-        value=label.value,
+        value=spec.verdict_type.current(label.value),
         labelled_by=labeller,
         labelled_at=label.at,
         note=label.note,
         drawn=label.drawn,
-        verdict=case.verdict if case.basis == spec.basis else None,
+        verdict=case.verdict if case.basis == basis else None,
     )
 
 
 def page(context: Context, judge_id: str, query: PageQuery) -> Paged[LabelView]:
-    spec = require_judge(context, judge_id).spec
+    judge = require_judge(context, judge_id)
+    basis = _basis_of(context, judge)
     cases = context.store.alignments.cases(judge_id, query.limit, query.cursor)
-    items = [_view(spec, case, labeller) for case in cases for labeller in case.labels]
+    items = [_view(judge.spec, basis, case, labeller) for case in cases for labeller in case.labels]
     cursor = context.store.alignments.cursor_after(cases[-1].trace_id) if len(cases) == query.limit else None
     return Paged(items=items, next_cursor=cursor)
 
 
 def own_label(context: Context, judge: Judge, trace_id: str) -> LabelView | None:
     case = context.store.alignments.cases_of(judge.id, [trace_id]).get(trace_id)
-    return _view(judge.spec, case, context.actor) if case and context.actor in case.labels else None
+    if case is None or context.actor not in case.labels:
+        return None
+    return _view(judge.spec, _basis_of(context, judge), case, context.actor)
 
 
 def remove(context: Context, judge_id: str, trace_id: str, labeller: str | None) -> None:

@@ -1,23 +1,26 @@
 """Keeps a judge's alignment up to date with its labels and its edits."""
 
 from judgestack_core.api.labels import Alignment
-from judgestack_core.domain.alignment import agreement, labels
+from judgestack_core.domain.alignment import labels, trust
 from judgestack_core.domain.alignment.report import AlignmentReport, measure
 from judgestack_core.domain.alignment.summary import AlignmentSummary
 from judgestack_core.domain.base import Record
 from judgestack_core.domain.evaluation.evaluation import Evaluation
 from judgestack_core.domain.job import Job
+from judgestack_core.domain.paging import chunks
+from judgestack_core.domain.queue_messages import CheckAlignment
 from judgestack_core.services import jobs
 from judgestack_core.services.context import Context
 from judgestack_core.services.evaluation import experiments
 from judgestack_core.services.evaluation.budget import OVER_BUDGET
 from judgestack_core.services.jobs import FINISHED, GO_ON, Next
-from judgestack_core.services.judges.lookup import require_judge
+from judgestack_core.services.judges.lookup import alignment_basis, asker_of, require_judge
 from judgestack_core.services.results import stats
 
 MAX_CASES_IN_A_REQUEST = 2_000
+JUDGES_AT_A_TIME = 100
 BUDGET_WAIT_SECONDS = 900
-_REJUDGING = "the judge has changed, and its labelled traces are being judged again"
+_REJUDGING = "the judge, its model or the way it is asked has changed, and its labelled traces are being judged again"
 _STILL_NOISY = "it was noisy, and too few labelled traces have been judged again to say otherwise"
 
 
@@ -31,13 +34,23 @@ def for_judge(context: Context, judge_id: str) -> Alignment:
     stored, report = context.store.alignments.summary(judge_id), context.store.alignments.report(judge_id)
     if stored is None or report is None:
         return Alignment(judge_id=judge_id, **AlignmentReport().model_dump())
-    summary = stored.for_judge(spec)
-    if stored.basis != spec.basis:
-        return Alignment(judge_id=judge_id, status=summary.status, reason=_REJUDGING, updating=True)
+    basis = alignment_basis(context, spec, stored)
+    summary = stored.for_judge(spec, basis)
+    corrected = stats.corrected(spec.verdict_type, summary.correction) if summary.correction else None
+    if stored.basis != basis:
+        left_out = {labels.AWAITING: report.labels + sum(report.left_out.values())}
+        return Alignment(
+            judge_id=judge_id,
+            status=summary.status,
+            reason=_REJUDGING,
+            left_out=left_out,
+            corrected=corrected,
+            updating=True,
+        )
     return Alignment(
         judge_id=judge_id,
         **report.model_dump(),
-        corrected=stats.corrected(spec.verdict_type, summary.correction) if summary.correction else None,
+        corrected=corrected,
         updating=report.awaits_verdicts or jobs.is_aligning(context, judge_id),
     )
 
@@ -49,6 +62,17 @@ def refresh_soon(context: Context, judge_id: str) -> None:
         jobs.start_alignment(context, judge_id)
 
 
+def check_all(context: Context, _: CheckAlignment) -> None:
+    """Measures again each judge whose model or frame has changed, which happens with no edit to the judge."""
+    for ids in chunks(context.store.judges.ids(), JUDGES_AT_A_TIME):
+        summaries = context.store.alignments.summaries(ids)
+        for judge in context.store.judges.get_many(summaries):
+            summary = summaries[judge.id]
+            is_void = summary.basis != alignment_basis(context, judge.spec, summary)
+            if is_void and asker_of(context, judge.spec):
+                jobs.start_alignment(context, judge.id)
+
+
 def _refresh(context: Context, judge_id: str, max_cases: int | None = None) -> AlignmentReport | None:
     alignments = context.store.alignments
 
@@ -56,14 +80,24 @@ def _refresh(context: Context, judge_id: str, max_cases: int | None = None) -> A
         judge, cases = context.store.judges.get(judge_id), alignments.cases(judge_id, max_cases and max_cases + 1)
         if judge is None or (max_cases and len(cases) > max_cases):
             return None
-        report = measure(judge.spec, cases)
+        basis = alignment_basis(context, judge.spec, previous)
+        report = measure(judge.spec, basis, cases)
         labelled = sum(bool(case.labels) for case in cases)
-        is_unproven = report.awaits_verdicts or report.labels < agreement.MIN_LABELS <= labelled
+        is_unproven = report.awaits_verdicts or report.labels < trust.MIN_LABELS <= labelled
         if previous and previous.status == "noisy" and report.status != "noisy" and is_unproven:
             report.status, report.reason = "noisy", _STILL_NOISY
+        elif report.awaits_verdicts and report.status == "uncalibrated":
+            report.reason = (
+                f"{report.left_out[labels.AWAITING]:,} labelled traces are being judged; so far, {report.reason}"
+            )
         correction = labels.correct(judge.spec, alignments.frames(judge_id), cases)
         summary = AlignmentSummary(
-            basis=judge.spec.basis, alignment=report.alignment, status=report.status, correction=correction
+            basis=basis,
+            alignment=report.alignment,
+            status=report.status,
+            correction=correction,
+            answered_by=sorted({case.answered_by for case in cases if case.answered_by and case.basis == basis})[:50],
+            stale_before=previous.stale_before if previous else 0,
         )
         return summary, report
 
@@ -73,7 +107,8 @@ def _refresh(context: Context, judge_id: str, max_cases: int | None = None) -> A
 def step(context: Context, job: Job, deadline: float) -> Next:
     """Finds or makes the verdicts that the next labelled traces lack."""
     plan, judge = Plan.model_validate(job.plan), require_judge(context, job.judge_id or "")
-    alignments, basis = context.store.alignments, judge.spec.basis
+    alignments = context.store.alignments
+    basis = alignment_basis(context, judge.spec, alignments.summary(judge.id))
     cases = alignments.cases(judge.id, MAX_CASES_IN_A_REQUEST, plan.after)
     lacking = [
         case.trace_id for case in cases if case.usable(judge.spec) and (case.basis != basis or case.verdict is None)

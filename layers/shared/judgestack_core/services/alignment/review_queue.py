@@ -8,7 +8,6 @@ from judgestack_core.api.labels import ReviewItem, ReviewQueue, ReviewRequest
 from judgestack_core.domain.alignment import labels
 from judgestack_core.domain.alignment.labels import Case, Draw, Frame
 from judgestack_core.domain.alignment.review_queue import QueueState
-from judgestack_core.domain.evaluation import matching
 from judgestack_core.domain.evaluation.evaluation import Evaluation
 from judgestack_core.domain.identifiers import new_id
 from judgestack_core.domain.judges.judge import Judge
@@ -16,7 +15,9 @@ from judgestack_core.domain.judges.template import Rendered
 from judgestack_core.domain.paging import Window
 from judgestack_core.domain.times import DAY
 from judgestack_core.services.context import Context
+from judgestack_core.services.evaluation import runner
 from judgestack_core.services.evaluation.previews import PROMPT_CHARACTERS
+from judgestack_core.services.evaluation.runner import Subject
 from judgestack_core.services.judges.lookup import require_judge
 
 FRAME_SIZE = 10_000
@@ -45,7 +46,7 @@ def draw(context: Context, judge_id: str, request: ReviewRequest) -> ReviewQueue
     items = {}
     for part in context.store.traces.load_in_parts(trace_ids):
         for trace_id, trace in part.items():
-            prompt = matching.prepare(judge.spec, trace)
+            prompt = runner.render(judge.spec, Subject(trace))
             text = prompt.text[:PROMPT_CHARACTERS] if isinstance(prompt, Rendered) else None
             conversation = trace.transcript.conversation if trace.head.size < 10 * PROMPT_CHARACTERS else None
             items[trace_id] = ReviewItem(trace_id=trace_id, conversation=conversation, prompt=text)
@@ -67,7 +68,7 @@ def _new_queue(context: Context, judge: Judge, runs: int) -> QueueState | None:
     strata: dict[str, list[str]] = defaultdict(list)
     for row in rows:
         if row.answer and row.trace_id:
-            strata[row.scale.class_of(row.answer.value)].append(row.trace_id)
+            strata[row.scale.class_of(judge.spec.verdict_type.current(row.answer.value))].append(row.trace_id)
     if not strata:
         return None
     times = [row.trace_time or 0 for row in rows]

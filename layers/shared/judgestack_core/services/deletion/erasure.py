@@ -14,7 +14,7 @@ from judgestack_core.domain.traces.trace import SESSION_PREFIX, Head, session_ke
 from judgestack_core.errors import Invalid
 from judgestack_core.services import jobs
 from judgestack_core.services.context import LEASE_SECONDS, Context
-from judgestack_core.services.deletion import quotations, speakers, traces
+from judgestack_core.services.deletion import quotations, relinking, speakers, traces
 from judgestack_core.services.jobs import FINISHED, GO_ON, Next
 from judgestack_core.services.traces import ingest
 from judgestack_core.services.traces.lookup import trace_not_found
@@ -46,7 +46,7 @@ def erase_user(context: Context, user_id: str) -> Erased:
 def finish(context: Context, work: FinishErasure) -> None:
     """Starts a job if the request that was erasing a user died before it had removed everything."""
     plan = ErasurePlan(user_key=work.user_key)
-    if _next_of_user(context, plan):
+    if not relinking.is_done(context) or _next_of_user(context, plan):
         jobs.start(context, "erasure", plan)
 
 
@@ -76,6 +76,8 @@ def _erase(context: Context, plan: ErasurePlan) -> Erased:
 def _advance(context: Context, plan: ErasurePlan, erased: Erased) -> bool:
     """Works for a while, changing `plan` and adding to `erased`. Says whether all is done."""
     until = time.monotonic() + SECONDS_AT_A_TIME
+    if plan.user_key and not relinking.advance(context, until):
+        return False
     while plan.chosen_ids or _next_of_user(context, plan):
         if not plan.is_searched:
             found = quotations.search(context, plan.chosen_ids, plan.search_from, until)

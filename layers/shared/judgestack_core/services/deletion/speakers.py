@@ -26,4 +26,4 @@ def write_down(context: Context, leaving: Sequence[Head]) -> None:
         for head, key in of_session(context, session_id):
             if key and (session_id, key) in named and not head.owner_key and head.id not in leaving_ids:
                 store.end_users.link([(key, head.id)])
-                store.traces.assign_owner(head.id, key)
+                store.traces.assign_owner(head.id, user_key=key)

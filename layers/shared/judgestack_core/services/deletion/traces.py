@@ -72,7 +72,5 @@ def _leave_session(context: Context, session_id: str) -> None:
     store.evaluations.redact(session_id, REDACTED)
     store.traces.delete_session_download(session_id)
     store.trace_uses.redact(session_id)
-    pending = [row.judge_id for row in store.evaluations.of_trace(session_id) if row.state == "pending"]
-    context.outbox.send(
-        [Score(workspace_id=context.workspace_id, judge_id=each, trace_ids=[session_id]) for each in pending]
-    )
+    pending = [row for row in store.evaluations.of_trace(session_id) if row.state == "pending"]
+    context.outbox.send(Score.for_rows(context.workspace_id, pending))

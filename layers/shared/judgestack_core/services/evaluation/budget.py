@@ -42,22 +42,19 @@ class Budget(Generic[K]):
     The worst case is far above the usual cost, so each call that ends frees room for several more.
     """
 
-    def __init__(
-        self,
-        context: Context,
-        judge_id: str,
-        limit_usd: float,
-        requests: dict[K, ModelRequest[Answer]],
-        deadline: float,
-    ) -> None:
+    def __init__(self, context: Context, judge_id: str, limit_usd: float, deadline: float) -> None:
         self._context, self._judge_id, self._limit = context, judge_id, math.floor(limit_usd * NANOS)
-        self._waiting, self._deadline = requests, deadline
+        self._deadline = deadline
+        self._waiting: dict[K, ModelRequest[Answer]] = {}
         self._holds: dict[K, _Hold] = {}
         self._last_busy = time.monotonic()
 
     @property
     def has_waiting(self) -> bool:
         return bool(self._waiting)
+
+    def add(self, key: K, request: ModelRequest[Answer]) -> None:
+        self._waiting[key] = request
 
     def admit(self) -> tuple[dict[K, ModelRequest[Answer]], dict[K, Skip | Failure]]:
         """Reserves room for as many waiting requests as fit. Returns those, and the ones that cannot be made now."""

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Sequence
 
 from judgestack_core.api.common import CostEstimate
-from judgestack_core.domain.evaluation import matching
 from judgestack_core.domain.evaluation.verdict import Usage
 from judgestack_core.domain.judges.judge import JudgeSpec
 from judgestack_core.domain.judges.template import Rendered
 from judgestack_core.services.context import Context
 from judgestack_core.services.evaluation import runner
+from judgestack_core.services.evaluation.runner import Subject
 from judgestack_core.services.judges.lookup import require_judge
 from judgestack_core.services.traces.lookup import trace_not_found
 
@@ -38,6 +38,6 @@ def for_traces(context: Context, judge_id: str, trace_ids: Sequence[str]) -> Cos
     if missing := [each for each in sample if each not in stored]:
         raise trace_not_found(missing[0])
     traces = (trace for part in context.store.traces.load_in_parts(sample) for trace in part.values())
-    found = (matching.prepare_with_inputs(spec, trace, {}) for trace in traces)
+    found = (runner.render(spec, Subject(trace, {})) for trace in traces)
     prompts = (prompt for prompt in found if isinstance(prompt, Rendered))
     return from_sample(context, spec, prompts, len(trace_ids) / len(stored))

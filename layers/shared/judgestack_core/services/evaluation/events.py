@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 
+from judgestack_core.domain.alignment.summary import AlignmentSummary
 from judgestack_core.domain.evaluation.evaluation import Evaluation
 from judgestack_core.domain.queue_messages import Judged
+from judgestack_core.domain.times import DAY
 from judgestack_core.services import jobs
 from judgestack_core.services.context import Context
 
@@ -19,9 +21,25 @@ def announce(context: Context, judge_id: str, rows: Iterable[Evaluation]) -> Non
 
 
 def tell_labels(context: Context, judge_id: str, rows: Sequence[Evaluation]) -> None:
-    """Starts alignment if any of the traces was labelled before it was judged."""
+    """Starts alignment if any of the traces was labelled before it was judged, or if the model has changed."""
     alignments = context.store.alignments
-    if alignments.summary(judge_id):
-        cases = alignments.cases_of(judge_id, (row.trace_id or "" for row in rows))
-        if any(case.labels and case.verdict is None for case in cases.values()):
-            jobs.start_alignment(context, judge_id)
+    summary = alignments.summary(judge_id)
+    if summary is None:
+        return
+    if any(_shows_another_model(summary, row) for row in rows):
+        alignments.mark_stale(judge_id, context.now)
+        jobs.start_alignment(context, judge_id)
+        return
+    cases = alignments.cases_of(judge_id, (row.trace_id or "" for row in rows))
+    if any(case.labels and case.verdict is None for case in cases.values()):
+        jobs.start_alignment(context, judge_id)
+
+
+def _shows_another_model(summary: AlignmentSummary, row: Evaluation) -> bool:
+    """Once a day at most, since a router answers under many names."""
+    is_new = bool(row.answered_by and summary.answered_by) and row.answered_by not in summary.answered_by
+    return (
+        is_new
+        and row.changed_at > summary.stale_before + DAY
+        and summary.basis_for(row.basis, row.asker) == summary.basis
+    )

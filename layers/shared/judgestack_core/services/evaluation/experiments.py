@@ -12,6 +12,7 @@ from judgestack_core.services.context import Context
 from judgestack_core.services.evaluation import job_calls, runner
 from judgestack_core.services.evaluation.runner import Subject
 from judgestack_core.services.jobs import Next
+from judgestack_core.services.judges.lookup import asker_of
 
 STEP = 200
 
@@ -26,12 +27,18 @@ class Results:
 
 
 def known(context: Context, judge: Judge, trace_ids: Sequence[str]) -> dict[str, Evaluation]:
-    """What the judge has said, or is about to say, on its current basis. A live verdict comes first."""
-    evaluations = context.store.evaluations
-    rows = evaluations.live(judge.id, trace_ids)
-    live = {trace_id: row for trace_id, row in rows.items() if row.basis == judge.spec.basis and row.state != "skipped"}
+    """What the judge has said, or is about to say, as it is asked today. A live verdict comes first."""
+    evaluations, asker = context.store.evaluations, asker_of(context, judge.spec)
+    summary = context.store.alignments.summary(judge.id)
+
+    def holds(row: Evaluation) -> bool:
+        is_fresh = row.asker == asker and row.changed_at >= (summary.stale_before if summary else 0)
+        return row.basis == judge.spec.basis and (row.state == "pending" or (row.id is not None and is_fresh))
+
+    live = {trace_id: row for trace_id, row in evaluations.live(judge.id, trace_ids).items() if holds(row)}
     others = [trace_id for trace_id in trace_ids if trace_id not in live or not live[trace_id].answer]
-    return live | evaluations.experiments(judge.id, judge.spec.basis, others)
+    tried = evaluations.experiments(judge.id, judge.spec.basis, others)
+    return live | {trace_id: row for trace_id, row in tried.items() if holds(row)}
 
 
 def run(

@@ -80,7 +80,9 @@ def run(context: Context, assignment: Assignment, deadline: float) -> Evaluation
 
 def record(context: Context, evaluation: Evaluation, trace: Trace | None) -> None:
     context.store.evaluations.add_on_demand(evaluation)
-    if trace:
+    if trace and (evaluation.what_if or evaluation.unresolved):
+        experiments.take_back_deleted(context, [trace])
+    elif trace:
         # Alignment can use it, should the trace be labelled.
         experiments.keep(context, [evaluation], {trace.head.id: trace})
         events.tell_labels(context, evaluation.judge_id, [evaluation])

@@ -1,14 +1,14 @@
 """The one way from a judge and a subject to a finished evaluation.
 
 It renders the prompt, digests it, reserves budget and calls the model. Its callers choose the work and store the
-results. They may hand it many judges at once, and each evaluation is yielded as soon as it is finished.
+results. They may hand it many judges at once, and each evaluation is yielded as soon as it is finished. An assignment
+may need no request, one, or several in turn.
 """
 
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 from judgestack_core import telemetry
@@ -16,7 +16,8 @@ from judgestack_core.domain.evaluation import matching
 from judgestack_core.domain.evaluation.evaluation import Evaluation, Origin, Skip
 from judgestack_core.domain.evaluation.prompts import ResponseFormat, verdict_format
 from judgestack_core.domain.evaluation.replies import read_answer
-from judgestack_core.domain.evaluation.verdict import Answer, Failure
+from judgestack_core.domain.evaluation.verdict import Answer, Failure, Receipt
+from judgestack_core.domain.judges import shortening
 from judgestack_core.domain.judges.judge import Judge, JudgeSpec
 from judgestack_core.domain.judges.template import Rendered
 from judgestack_core.domain.traces.trace import Trace
@@ -46,6 +47,10 @@ class Assignment:
     evaluation: Evaluation
     """Pending, or else skipped, and then there is no prompt."""
     prompt: Rendered | None
+    request: ModelRequest[Answer] | None = None
+    """The latest one made for it."""
+    spent: Receipt | None = None
+    """What the requests before the latest took."""
 
     @property
     def trace_id(self) -> str:
@@ -59,13 +64,14 @@ def assign(
     judge: Judge, subject: Subject, origin: Origin, now: float, sampling_rate: float | None = None
 ) -> Assignment:
     """Renders what the judge would see. With a sampling rate, its filter and the sample decide whether it does."""
-    found, head = _render(judge, subject, sampling_rate), subject.trace.head if subject.trace else None
+    found, head = render(judge.spec, subject, sampling_rate), subject.trace.head if subject.trace else None
     evaluation = Evaluation(
         judge_id=judge.id,
         judge_version=judge.version,
         scale=judge.spec.scale,
         basis=judge.spec.basis,
         origin=origin,
+        what_if=bool(subject.trace and subject.inputs) or None,
         state="pending",
         trace_id=head.id if head else None,
         trace_time=head.timestamp if head else None,
@@ -81,17 +87,18 @@ def assign(
     return Assignment(judge, evaluation, found)
 
 
-def _render(judge: Judge, subject: Subject, sampling_rate: float | None) -> Rendered | Skip:
+def render(spec: JudgeSpec, subject: Subject, sampling_rate: float | None = None) -> Rendered | Skip:
+    """What the judge would be sent, or why it would be sent nothing."""
     trace, inputs = subject
     try:
         if trace is None or inputs is not None:
-            return matching.prepare_with_inputs(judge.spec, trace, inputs or {})
+            return matching.prepare_with_inputs(spec, trace, inputs or {})
         if sampling_rate is None:
-            return matching.prepare(judge.spec, trace)
-        return matching.match(judge.spec, trace, sampling_rate)
+            return matching.prepare(spec, trace)
+        return matching.match(spec, trace, sampling_rate)
     except Exception as error:
         # A trace can have any shape. One that breaks a reader is accounted for, and must not hold up its batch.
-        telemetry.log_crash(error, judge_id=judge.id)
+        telemetry.log_crash(error)
         return Skip("unreadable", f"the trace could not be read ({type(error).__name__})")
 
 
@@ -106,7 +113,9 @@ def requests_for(
 def _request(
     model: Model, response_format: ResponseFormat, spec: JudgeSpec, prompt: Rendered, lane: str
 ) -> ModelRequest[Answer]:
-    read = partial(read_answer, spec.verdict_type, judged_text=prompt.judged_text, field=response_format.answer_field)
+    def read(reply: str) -> Answer:
+        return read_answer(spec.verdict_type, reply, prompt.judged_text, response_format.answer_field)
+
     return ModelRequest(model, response_format, prompt.text, read, lane, spec.temperature)
 
 
@@ -125,19 +134,12 @@ def run(
     daily limits in dollars by judge id. A judge's calls are stopped once `is_wanted` says no to its id.
     """
     batch: Batch[Assignment, Answer] = context.stack.proxy.batch(deadline, context.call_mark)
-    waiting, results = _requests_by_judge(context, assignments, lane)
-    accounts = {
-        judge_id: Budget[Assignment](context, judge_id, limit, waiting.pop(judge_id), deadline)
-        for judge_id, limit in (budgets or {}).items()
-        if limit is not None and judge_id in waiting
-    }
+    limits = {judge_id: limit for judge_id, limit in (budgets or {}).items() if limit is not None}
+    accounts = {judge_id: Budget[Assignment](context, judge_id, limit, deadline) for judge_id, limit in limits.items()}
+    requests, results = _first_requests(context, assignments, lane)
     try:
-        batch.start({assignment: request for requests in waiting.values() for assignment, request in requests.items()})
         while True:
-            for budget in accounts.values():
-                admitted, turned_away = budget.admit()
-                batch.start(admitted)
-                results |= turned_away
+            results |= _start(batch, accounts, requests)
             if results:
                 yield {assignment: _finish(context, assignment, result) for assignment, result in results.items()}
             queued = {judge_id for judge_id, budget in accounts.items() if budget.has_waiting}
@@ -146,7 +148,8 @@ def run(
             outcomes = batch.collect()
             for budget in accounts.values():
                 budget.settle(outcomes)
-            results = dict(outcomes)
+            requests = {each: request for each, outcome in outcomes.items() if (request := _follow_up(each, outcome))}
+            results = {each: outcome for each, outcome in outcomes.items() if each not in requests}
             for judge_id in queued | {assignment.judge.id for assignment in batch.unfinished}:
                 if not is_wanted(judge_id):
                     batch.cancel([assignment for assignment in batch.unfinished if assignment.judge.id == judge_id])
@@ -157,41 +160,68 @@ def run(
             budget.close()
 
 
+Requests = dict[Assignment, ModelRequest[Answer]]
 Result = Outcome[Answer] | Skip | Failure
+Results = dict[Assignment, Result]
 
 
-def _requests_by_judge(
-    context: Context, assignments: Sequence[Assignment], lane: str | None
-) -> tuple[dict[str, dict[Assignment, ModelRequest[Answer]]], dict[Assignment, Result]]:
+def _first_requests(context: Context, assignments: Sequence[Assignment], lane: str | None) -> tuple[Requests, Results]:
     """The requests to make, and the results of the assignments that need no model or have none."""
     prompts: dict[tuple[str, str], dict[Assignment, Rendered]] = defaultdict(dict)
-    results: dict[Assignment, Result] = {}
+    results: Results = {}
     for assignment in assignments:
         if assignment.prompt:
             prompts[assignment.judge.id, assignment.judge.spec.basis][assignment] = assignment.prompt
         elif assignment.evaluation.skip:
             results[assignment] = assignment.evaluation.skip
-    requests: dict[str, dict[Assignment, ModelRequest[Answer]]] = defaultdict(dict)
+    requests: Requests = {}
     for (judge_id, _), group in prompts.items():
         try:
-            made = requests_for(
-                context, next(iter(group)).judge.spec, list(group.values()), lane or context.lane(judge_id)
-            )
+            made = requests_for(context, next(iter(group)).judge.spec, group.values(), lane or context.lane(judge_id))
         except Invalid as error:
             results |= dict.fromkeys(group, Failure(code=error.code, message=error.message, remedy="park"))
             continue
         for assignment, request in zip(group, made, strict=True):
             request.paid_calls = assignment.evaluation.paid_calls or 0
             request.is_queued = assignment.evaluation.origin != "on_demand"
-            requests[judge_id][assignment] = request
+            assignment.request = requests[assignment] = request
     return requests, results
 
 
+def _start(batch: Batch[Assignment, Answer], accounts: Mapping[str, Budget[Assignment]], requests: Requests) -> Results:
+    """Starts what the budgets have room for, of these requests and of those that wait. Returns what they turn away."""
+    batch.start({each: request for each, request in requests.items() if each.judge.id not in accounts})
+    for assignment, request in requests.items():
+        if assignment.judge.id in accounts:
+            accounts[assignment.judge.id].add(assignment, request)
+    results: Results = {}
+    for budget in accounts.values():
+        admitted, turned_away = budget.admit()
+        batch.start(admitted)
+        results |= turned_away
+    return results
+
+
+def _follow_up(assignment: Assignment, outcome: Outcome[Answer]) -> ModelRequest[Answer] | None:
+    """The next request that an outcome calls for, if any: a shorter prompt, where the model refused a long one."""
+    spec, last, prompt = assignment.judge.spec, assignment.request, assignment.prompt
+    is_too_long = outcome.failure is not None and outcome.failure.code == "input_too_large"
+    if not (is_too_long and spec.evaluation_settings.shorten and last and prompt):
+        return None
+    shorter = shortening.fit(spec, prompt.values, prompt.essentials, last.shorter_size)
+    if shorter is None:
+        return None
+    request = _request(last.model, last.response_format, spec, shorter, last.lane)
+    request.paid_calls, request.is_queued = outcome.paid_calls, last.is_queued
+    assignment.prompt, assignment.request, assignment.spent = shorter, request, outcome.receipt.after(assignment.spent)
+    return request
+
+
 def _finish(context: Context, assignment: Assignment, result: Result) -> Evaluation:
-    begun, prompt = assignment.evaluation, assignment.prompt
     if isinstance(result, Skip):
-        return begun.as_skipped(result, context.now)
+        return assignment.evaluation.as_skipped(result, context.now)
     outcome = Outcome[Answer].without_a_call(result) if isinstance(result, Failure) else result
+    begun, prompt = assignment.evaluation, assignment.prompt
     may_be_repeated = outcome.failure is not None and outcome.failure.remedy != "fail"
     return begun.model_copy(
         update={
@@ -199,10 +229,12 @@ def _finish(context: Context, assignment: Assignment, result: Result) -> Evaluat
             "state": "scored" if outcome.result else "failed",
             "changed_at": context.now,
             "size": None,
+            "asker": assignment.request and assignment.request.model.asker,
             "answer": outcome.result,
             "failure": outcome.failure,
-            "receipt": outcome.receipt,
+            "receipt": outcome.receipt.after(assignment.spent),
             "paid_calls": (outcome.paid_calls or begun.paid_calls) if may_be_repeated else None,
             "unresolved": prompt.unresolved[:MAX_UNRESOLVED] if prompt and prompt.unresolved else None,
+            "shortened": (prompt and prompt.is_shortened) or None,
         }
     )

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from judgestack_core.domain.alignment.summary import AlignmentSummary
-from judgestack_core.domain.judges.judge import Judge
-from judgestack_core.errors import NotFound, TooLarge
+from judgestack_core.domain.judges.judge import Judge, JudgeSpec
+from judgestack_core.errors import Invalid, NotFound, TooLarge
 from judgestack_core.services.context import Context
 
 DEFAULT_PAGE_SIZE = 100
@@ -49,5 +49,22 @@ def page_of_judges(context: Context, number: int | None, size: int | None) -> tu
     return context.store.judges.get_many(ids), total
 
 
+def asker_of(context: Context, spec: JudgeSpec) -> str | None:
+    """None if the operator no longer has the judge's model."""
+    try:
+        return context.stack.catalog.resolve(spec.model).asker
+    except Invalid:
+        return None
+
+
+def alignment_basis(context: Context, spec: JudgeSpec, summary: AlignmentSummary | None) -> str:
+    """What alignment has to have been measured on, to hold for the judge as it is asked today."""
+    return (summary or AlignmentSummary()).basis_for(spec.basis, asker_of(context, spec))
+
+
+def current_summary(context: Context, judge: Judge, stored: AlignmentSummary | None) -> AlignmentSummary:
+    return stored.for_judge(judge.spec, alignment_basis(context, judge.spec, stored)) if stored else AlignmentSummary()
+
+
 def alignment_summary(context: Context, judge: Judge) -> AlignmentSummary:
-    return (context.store.alignments.summary(judge.id) or AlignmentSummary()).for_judge(judge.spec)
+    return current_summary(context, judge, context.store.alignments.summary(judge.id))

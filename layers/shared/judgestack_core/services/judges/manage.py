@@ -12,7 +12,7 @@ from judgestack_core.domain.monitoring.conditions import fitting_condition
 from judgestack_core.errors import Invalid
 from judgestack_core.services import idempotency, jobs
 from judgestack_core.services.context import Context
-from judgestack_core.services.judges.lookup import judge_not_found, require_judge
+from judgestack_core.services.judges.lookup import alignment_basis, judge_not_found, require_judge
 
 
 def checked_spec(context: Context, current: JudgeSpec | None, changes: Mapping[str, Any]) -> JudgeSpec:
@@ -59,7 +59,7 @@ def update(context: Context, judge_id: str, changes: Mapping[str, Any]) -> Revis
     context.store.alerts.reset_states(alert.id for alert in turned_alerts(context, revision) if not alert.window)
     summary = context.store.alignments.summary(judge_id)
     # Also when nothing changed: this may be the retry of a request that died just before this line.
-    if summary and (summary.basis != after.basis or before.tolerance != after.tolerance):
+    if summary and (summary.basis != alignment_basis(context, after, summary) or before.tolerance != after.tolerance):
         jobs.start_alignment(context, judge_id)
     return revision
 
@@ -67,7 +67,9 @@ def update(context: Context, judge_id: str, changes: Mapping[str, Any]) -> Revis
 def restore(context: Context, judge_id: str, version: int) -> Revision:
     """Makes a new version that asks what an old one asked. When it runs stays as it is now."""
     old = require_judge(context, judge_id, version).spec
-    fields = old.model_dump() | {"evaluation_settings": {"scope": old.evaluation_settings.scope}}
+    fields = old.model_dump(exclude={"former_names"}) | {
+        "evaluation_settings": {"scope": old.evaluation_settings.scope}
+    }
     return update(context, judge_id, fields)
 
 
@@ -88,10 +90,6 @@ def turned_alerts(context: Context, revision: Revision) -> list[Alert]:
 def _next_version(context: Context, judge_id: str, previous: Judge | None, spec: JudgeSpec) -> Judge:
     now = context.now
     is_continuous = spec.evaluation_settings.mode == "continuous"
-    is_alike = previous and (previous.spec.basis, previous.spec.evaluation_settings) == (
-        spec.basis,
-        spec.evaluation_settings,
-    )
     return Judge(
         id=judge_id,
         version=previous.version + 1 if previous else 1,
@@ -100,5 +98,4 @@ def _next_version(context: Context, judge_id: str, previous: Judge | None, spec:
         updated_at=now,
         updated_by=context.actor,
         continuous_since=((previous and previous.continuous_since) or now) if is_continuous else None,
-        alike_since=previous.alike_versions.start if previous and is_alike else None,
     )

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from judgestack_core.api.common import Paged
 from judgestack_core.api.judges import JudgeVersionView, JudgeView
 from judgestack_core.domain import jsontext, limits
-from judgestack_core.domain.alignment.summary import AlignmentSummary
 from judgestack_core.domain.judges.judge import Judge
 from judgestack_core.domain.stats.tally import cost_in
 from judgestack_core.errors import Invalid
 from judgestack_core.services.context import Context
-from judgestack_core.services.judges.lookup import require_judge
+from judgestack_core.services.judges.lookup import current_summary, require_judge
 
 INLINE_VERSIONS = 100
 INLINE_VERSION_BYTES = limits.MB
@@ -22,7 +21,7 @@ def judge_views(context: Context, listed: Sequence[Judge]) -> list[JudgeView]:
     summaries = context.store.alignments.summaries(ids)
     views = []
     for judge in listed:
-        summary = summaries.get(judge.id, AlignmentSummary()).for_judge(judge.spec)
+        summary = current_summary(context, judge, summaries.get(judge.id))
         views.append(
             JudgeView(
                 **dict(version_view(context, judge)),
@@ -74,7 +73,9 @@ def version_view(context: Context, judge: Judge) -> JudgeVersionView:
     except Invalid:
         model_name = company = None
     is_binary, is_score = spec.type == "binary", spec.type == "score"
-    nested = spec.model_dump(include={"variable_mapping", "outcomes", "categories", "evaluation_settings"})
+    nested = spec.model_dump(
+        include={"variable_mapping", "outcomes", "categories", "former_names", "evaluation_settings"}
+    )
     return JudgeVersionView(
         **nested,
         version=judge.version,

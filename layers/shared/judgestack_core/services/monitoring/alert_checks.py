@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from judgestack_core.domain.evaluation.evaluation import Evaluation
 from judgestack_core.domain.judges.judge import Judge
+from judgestack_core.domain.judges.verdict_types import COVERAGE
 from judgestack_core.domain.monitoring.alert import MAX_EXAMPLES, Alert, AlertEvent, AlertState, Delivery, Notice
 from judgestack_core.domain.monitoring.conditions import (
     Condition,
@@ -12,6 +13,7 @@ from judgestack_core.domain.monitoring.conditions import (
     ValueCondition,
     WindowCondition,
     fitting_condition,
+    why_unfit,
 )
 from judgestack_core.domain.paging import Window, chunks
 from judgestack_core.domain.times import parse_duration
@@ -20,19 +22,28 @@ from judgestack_core.services.context import Context
 from judgestack_core.services.judges.lookup import alignment_summary, judges_by_id
 from judgestack_core.services.monitoring import datasets, delivery
 from judgestack_core.services.results import stats
+from judgestack_core.services.results.health import health_of
+from judgestack_core.services.results.lineage import Lineage
 from judgestack_core.store.alerts import MAX_MATCHES
 
 MIN_TO_RECOVER = 5
+JUDGE_STOPPED = "the judge is no longer continuous, so no live trace reaches it"
 
 
 def check_all(context: Context) -> None:
     listed = context.store.alerts.all()
+    continuous = context.store.judges.continuous()
     watched = judges_by_id(context, (alert.judge_id for alert in listed))
+    has_own_watch = set()
     for alert in listed:
-        if (judge := watched.get(alert.judge_id)) and (
-            condition := fitting_condition(judge.spec.verdict_type, alert.condition)
-        ):
+        if judge := watched.get(alert.judge_id):
+            condition = fitting_condition(judge.spec.verdict_type, alert.condition)
             Watch(context, alert, judge, condition).check()
+            if isinstance(condition, HealthCondition) and alert.channels != ["dataset"]:
+                has_own_watch.add(judge.id)
+    for judge in continuous:
+        if judge.id not in has_own_watch and (carriers := delivery.carriers_for(judge, listed)):
+            Watch(context, Alert.health_watch(judge), judge, HealthCondition(), carriers).check()
 
 
 def on_verdicts(context: Context, judge_id: str, trace_ids: Sequence[str]) -> None:
@@ -46,22 +57,51 @@ def on_verdicts(context: Context, judge_id: str, trace_ids: Sequence[str]) -> No
 
 
 class Watch:
-    def __init__(self, context: Context, alert: Alert, judge: Judge, condition: Condition) -> None:
+    """One alert on one judge. Its condition is None if that no longer fits the judge."""
+
+    def __init__(
+        self,
+        context: Context,
+        alert: Alert,
+        judge: Judge,
+        condition: Condition | None,
+        carriers: delivery.Carriers = (),
+    ) -> None:
         self._context, self._alert, self._judge, self._condition = context, alert, judge, condition
+        self._carriers = carriers
         self._alignment_status = alignment_summary(context, judge).status
-        # Failures and health are facts, whatever the judge's opinions are worth.
-        is_opinion = isinstance(condition, ValueCondition | WindowCondition)
+        # Failures, coverage and health are facts, whatever the judge's opinions are worth.
+        is_rate = isinstance(condition, WindowCondition) and condition.metric != COVERAGE
+        is_opinion = is_rate or isinstance(condition, ValueCondition)
         self._is_held = is_opinion and self._alignment_status == "noisy" and not alert.allow_noisy
 
     def check(self) -> None:
         self._commit(lambda state, _: self._decide(state))
 
     def _decide(self, state: AlertState) -> Notice | None:
+        state.detail = None
+        state.was_continuous |= self._judge.continuous_since is not None
+        if fault := self._fault(state):
+            return self._stop(state, fault)
+        state.told_of_fault = False
         if self._is_held:
             return self._hold(state)
         if isinstance(self._condition, WindowCondition):
-            return self._check_window(state, self._condition)
-        return self._check_health(state) if isinstance(self._condition, HealthCondition) else self._digest(state)
+            return self._restart(state) or self._check_window(state, self._condition) or self._release(state)
+        if isinstance(self._condition, HealthCondition):
+            return self._check_health(state) or self._release(state)
+        return self._digest(state)
+
+    def _fault(self, state: AlertState) -> str | None:
+        """Why the alert can no longer fire."""
+        if self._condition is None:
+            return why_unfit(self._judge.spec.verdict_type, self._alert.condition)
+        return JUDGE_STOPPED if state.was_continuous and self._judge.continuous_since is None else None
+
+    def _stop(self, state: AlertState, fault: str) -> Notice | None:
+        state.status, state.detail = "invalid", fault
+        was_told, state.told_of_fault = state.told_of_fault, True
+        return None if was_told else self._notice("invalid", detail=fault)
 
     def take(self, matching: Sequence[Evaluation]) -> None:
         if self._is_held or not matching:
@@ -82,7 +122,9 @@ class Watch:
         def deliveries(state: AlertState, new_trace_ids: list[str]) -> list[Delivery]:
             state.told_of_hold &= self._is_held
             notice = decide(state, new_trace_ids)
-            return delivery.prepare(self._alert, notice) if notice else []
+            if notice and self._carriers:
+                notice.watched_id = self._judge.id
+            return delivery.prepare(self._alert, notice, self._carriers) if notice else []
 
         self._context.store.alerts.change_state(self._alert.id, deliveries, self._context.now, matches)
 
@@ -102,6 +144,7 @@ class Watch:
 
     def _hold(self, state: AlertState) -> Notice | None:
         state.status, state.matches, state.examples = "held", 0, []
+        state.detail = "the judge is noisy, so the alert waits until it is not, or allow_noisy is set"
         if state.told_of_hold:
             return None
         state.told_of_hold = True
@@ -115,48 +158,77 @@ class Watch:
         state.status, state.notified_at, state.matches, state.examples = "firing", notice.at, 0, []
         return notice
 
-    def _transition(self, state: AlertState, *, is_broken: bool, is_mended: bool) -> AlertEvent | None:
-        event: AlertEvent | None = None
-        if not state.is_open and is_broken and self._has_cooled(state):
-            event, state.is_open, state.notified_at = "fired", True, self._context.now
-        elif state.is_open and is_mended:
-            event, state.is_open = "recovered", False
+    def _transition(self, state: AlertState, notice: Notice, *, is_broken: bool, is_mended: bool) -> Notice | None:
+        """The status changes at once. The message that it has fired is owed, and `_release` sends that."""
+        recovery = None
+        if is_broken and not state.is_open:
+            state.is_open, state.owed = True, notice
+        elif is_mended and state.is_open:
+            notice.event, notice.trace_ids = "recovered", []
+            recovery = None if state.owed else notice
+            state.is_open, state.owed = False, None
+        elif state.owed and is_broken and self._has_cooled(state):
+            state.owed = notice
         state.status = "firing" if state.is_open else "ok"
-        return event
+        return recovery
+
+    def _release(self, state: AlertState) -> Notice | None:
+        if state.owed is None or not self._has_cooled(state):
+            return None
+        notice, state.owed, state.notified_at = state.owed, None, self._context.now
+        return notice
 
     def _check_health(self, state: AlertState) -> Notice | None:
-        health = stats.health(self._context, self._judge)
+        health = health_of(self._context, self._judge)
         if health.status == "idle":
             state.status = "no_data"
             return None
-        event = self._transition(state, is_broken=health.status != "ok", is_mended=health.status == "ok")
-        return event and self._notice(event, detail=f"its health is {health.status}: {health.detail}")
+        notice = self._notice("fired", detail=f"its health is {health.status}: {health.detail}")
+        return self._transition(state, notice, is_broken=health.status != "ok", is_mended=health.status == "ok")
+
+    def _restart(self, state: AlertState) -> Notice | None:
+        """Notes an edit after which the judge asks something else. Whoever heard the alert fire is told."""
+        judge, before = self._judge, state.version
+        state.version = judge.version
+        if before is None or Lineage(self._context, judge).is_alike(before):
+            return None
+        state.restarted, state.status = (judge.version, self._context.now), "no_data"
+        state.detail = _restarted(judge.version)
+        return self._notice("restarted", detail=state.detail) if state.is_open and not state.owed else None
 
     def _check_window(self, state: AlertState, condition: WindowCondition) -> Notice | None:
         context, judge = self._context, self._judge
         seconds = parse_duration(self._alert.window or "")
+        if state.restarted and context.now < state.restarted[1] + seconds:
+            state.detail = _restarted(state.restarted[0])
         resolution = stats.resolution_for(2 * seconds)
-        _, longer = stats.totals_since(context, judge, 2 * seconds, judge.alike_versions)
+        _, longer = stats.totals_since(context, judge, 2 * seconds)
         since = (context.now - seconds) // resolution * resolution
-        window = {start: totals for start, totals in longer.items() if start >= since}
-        samples = [stats.overall(judge, each).sample(condition.metric) for each in (window, longer)]
+        window = stats.overall(judge, {start: totals for start, totals in longer.items() if start >= since})
+        samples = [each.sample(condition.metric) for each in (window, stats.overall(judge, longer))]
         if not samples[0].verdicts:
             state.status = "no_data"
             return None
         figure = samples[0].estimate(condition.metric)
-        is_mended = samples[0].verdicts >= MIN_TO_RECOVER and not condition.holds(figure.value)
-        event = self._transition(state, is_broken=condition.surely_holds(samples), is_mended=is_mended)
-        examples = self._examples(condition, since) if event == "fired" else []
-        return event and self._notice(event, figure=figure, verdicts=samples[0].verdicts, trace_ids=examples)
+        is_met, is_broken = condition.holds(figure.value), condition.surely_holds(samples)
+        if is_met and not is_broken and not state.is_open:
+            state.detail = "the condition is met, but by too few verdicts or too little to be sure"
+        notice = self._notice("fired", figure=figure, verdicts=samples[0].verdicts, coverage=window.coverage)
+        if is_broken and (not state.is_open or (state.owed and self._has_cooled(state))):
+            notice.trace_ids = self._examples(condition, since)
+        is_mended = samples[0].verdicts >= MIN_TO_RECOVER and not is_met
+        return self._transition(state, notice, is_broken=is_broken, is_mended=is_mended)
 
     def _examples(self, condition: WindowCondition, since: float) -> list[str]:
+        lineage, current = Lineage(self._context, self._judge), self._judge.spec.verdict_type.current
+
         def shows_it(row: Evaluation) -> bool:
             answer = row.current_answer
-            return (
-                answer is not None
-                and row.judge_version in self._judge.alike_versions
-                and condition.is_example(answer.value)
-            )
+            return bool(answer and lineage.is_alike(row.judge_version) and condition.is_example(current(answer.value)))
 
         rows = self._context.store.evaluations.page(self._judge.id, Window(MAX_EXAMPLES, since=since), shows_it).items
         return [row.trace_id or "" for row in rows]
+
+
+def _restarted(version: int) -> str:
+    return f"version {version} of the judge asks something else, so the window started afresh"

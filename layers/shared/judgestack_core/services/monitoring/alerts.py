@@ -11,7 +11,7 @@ from judgestack_core.domain.judges.judge import Judge
 from judgestack_core.domain.judges.scale import BINARY, Value
 from judgestack_core.domain.judges.verdict_types import fold, yes_or_no
 from judgestack_core.domain.monitoring.alert import Alert, AlertState, Channel
-from judgestack_core.domain.monitoring.conditions import fitting_condition, parse_condition
+from judgestack_core.domain.monitoring.conditions import fitting_condition, parse_condition, why_unfit
 from judgestack_core.domain.times import DAY, MINUTE, parse_duration
 from judgestack_core.errors import Conflict, Invalid, NotFound
 from judgestack_core.notify import webhook
@@ -194,6 +194,10 @@ def _views(context: Context, listed: list[Alert]) -> list[AlertView]:
 def _view(alert: Alert, state: AlertState | None, judge: Judge | None) -> AlertView:
     condition = fitting_condition(judge.spec.verdict_type, alert.condition) if judge else None
     state = state or AlertState(status="no_data" if alert.window else "ok")
+    if judge and condition is None:
+        state.detail = why_unfit(judge.spec.verdict_type, alert.condition)
+    elif judge and judge.continuous_since is None and state.status in ("ok", "no_data"):
+        state.status, state.detail = "no_data", "the judge is not continuous, so no live trace reaches it"
     return AlertView(
         id=alert.id,
         name=alert.name,
@@ -210,6 +214,7 @@ def _view(alert: Alert, state: AlertState | None, judge: Judge | None) -> AlertV
         dataset_id=alert.dataset_id,
         allow_noisy=alert.allow_noisy,
         status=state.status if condition else "invalid",
+        detail=state.detail,
         last_notified_at=state.notified_at,
         created_at=alert.created_at,
     )

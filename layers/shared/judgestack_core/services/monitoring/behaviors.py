@@ -1,5 +1,6 @@
 """Behaviors: named views of one judge's verdicts. Everything about when it runs belongs to the judge."""
 
+from collections.abc import Callable
 from typing import Any, Literal
 
 from judgestack_core.api.behaviors import (
@@ -11,7 +12,9 @@ from judgestack_core.api.behaviors import (
     OptionStats,
 )
 from judgestack_core.api.common import Paged
+from judgestack_core.api.stats import RangeQuery
 from judgestack_core.api.traces import TraceQuery, TraceSummary
+from judgestack_core.domain.evaluation.evaluation import Evaluation
 from judgestack_core.domain.identifiers import new_id
 from judgestack_core.domain.judges.judge import Judge, JudgeSpec
 from judgestack_core.domain.judges.scale import Value
@@ -26,6 +29,7 @@ from judgestack_core.services.context import Context
 from judgestack_core.services.judges import manage
 from judgestack_core.services.judges.lookup import alignment_summary, judges_by_id, require_judge
 from judgestack_core.services.results import stats
+from judgestack_core.services.results.lineage import Lineage
 from judgestack_core.services.traces.lookup import page_of_traces, summaries
 
 EXAMPLES = 5
@@ -62,7 +66,7 @@ def update(context: Context, behavior_id: str, fields: BehaviorFields) -> Behavi
 
 def _save(context: Context, behavior: Behavior, fields: BehaviorFields) -> BehaviorView:
     spec = require_judge(context, behavior.judge_id).spec
-    if spec.type == "score":
+    if not spec.verdict_type.values:
         raise Invalid("judge_id: a behavior wraps a binary or classification judge, and this one gives a score")
     if fields.flavor not in (None, _flavor(spec)):
         raise Invalid(f"flavor: the judge is {spec.type}, so the flavor must be '{_flavor(spec)}'")
@@ -71,7 +75,7 @@ def _save(context: Context, behavior: Behavior, fields: BehaviorFields) -> Behav
     )
     if fields.options is not None:
         behavior.options = _options(spec, fields)
-    if fields.categories and spec.type == "classification":
+    if fields.categories and spec.categories:
         behavior.categories = [str(_value(spec, name, "categories")) for name in fields.categories]
     scope = fields.session_scoring and {"enabled": "session", "disabled": "trace"}[fields.session_scoring]
     settings = {"mode": fields.evaluation_mode, "sampling_rate": fields.sampling_rate, "scope": scope}
@@ -82,7 +86,7 @@ def _save(context: Context, behavior: Behavior, fields: BehaviorFields) -> Behav
 
 
 def _flavor(spec: JudgeSpec) -> Literal["binary", "classifier"]:
-    return "binary" if spec.type == "binary" else "classifier"
+    return "classifier" if spec.categories else "binary"
 
 
 def _value(spec: JudgeSpec, written: Any, field: str) -> bool | str:
@@ -123,7 +127,7 @@ def view(behavior: Behavior, judge: Judge) -> BehaviorView:
         judge_id=behavior.judge_id,
         name=behavior.name,
         description=behavior.description,
-        categories=behavior.categories,
+        categories=[str(judge.spec.verdict_type.current(name)) for name in behavior.categories],
         options=[option.model_dump() for option in behavior.options_for(judge.spec)],
         created_at=behavior.created_at,
         flavor=_flavor(judge.spec),
@@ -145,13 +149,30 @@ def delete(context: Context, behavior_id: str) -> None:
     context.store.behaviors.delete(behavior_id)
 
 
-def statistics(context: Context, behavior_id: str, written_range: str) -> BehaviorStats:
+def _counted_value(
+    context: Context, judge: Judge, *, all_versions: bool = False
+) -> Callable[[Evaluation], Value | None]:
+    """Gives a row's answer under today's names, if it counts in the judge's rate."""
+    lineage = Lineage(context, judge)
+
+    def value_of(row: Evaluation) -> Value | None:
+        answer = row.current_answer
+        is_counted = all_versions or lineage.is_alike(row.judge_version)
+        return judge.spec.verdict_type.current(answer.value) if answer and is_counted else None
+
+    return value_of
+
+
+def statistics(context: Context, behavior_id: str, query: RangeQuery) -> BehaviorStats:
     behavior, judge = require(context, behavior_id)
     options = behavior.options_for(judge.spec)
-    since, buckets = stats.totals_since(context, judge, stats.range_seconds(context, written_range), None)
-    recent = context.store.evaluations.page(
-        judge.id, Window(EXAMPLES_FROM, since=since), lambda row: row.current_answer is not None
-    ).items
+    since, buckets = stats.totals_since(
+        context, judge, stats.range_seconds(context, query.range), all_versions=query.all_versions
+    )
+    value_of = _counted_value(context, judge, all_versions=query.all_versions)
+    window = Window(EXAMPLES_FROM, since=since)
+    recent = context.store.evaluations.page(judge.id, window, lambda row: value_of(row) is not None).items
+    totals = stats.overall(judge, buckets)
 
     def activity(start: float, totals: Totals) -> Activity:
         counts = {each.name: totals.count_of(each.value) for each in options}
@@ -162,14 +183,14 @@ def statistics(context: Context, behavior_id: str, written_range: str) -> Behavi
             options=counts,
         )
 
-    whole = activity(since, stats.overall(judge, buckets))
+    whole = activity(since, totals)
 
     def option_stats(option: Option) -> OptionStats:
         share = intervals.proportion(whole.options[option.name], whole.scored) if whole.scored else None
         examples = [
             ExampleTrace(trace_id=row.trace_id or "", reason=row.answer.reason)
             for row in recent
-            if row.answer and row.answer.value == option.value and (row.trace_time or 0) >= since
+            if row.answer and value_of(row) == option.value and (row.trace_time or 0) >= since
         ]
         return OptionStats(
             name=option.name,
@@ -192,9 +213,11 @@ def statistics(context: Context, behavior_id: str, written_range: str) -> Behavi
         detected=whole.detected,
         detection_rate=rate and rate.value,
         interval=rate and (rate.low, rate.high),
+        coverage=totals.coverage,
+        missing=totals.missing,
         alignment_status=alignment_summary(context, judge).status,
         options=list(map(option_stats, options)),
-        activity=[activity(start, totals) for start, totals in buckets.items() if totals.rated],
+        activity=[activity(start, each) for start, each in buckets.items() if each.rated],
     )
 
 
@@ -208,10 +231,9 @@ def find_traces(context: Context, query: TraceQuery) -> Paged[TraceSummary]:
     options = behavior.options_for(judge.spec)
     detected = [option.value for option in options if option.detected] or [option.value for option in options]
     wanted = [option_value(behavior, judge.spec, query.option)] if query.option else detected
+    value_of = _counted_value(context, judge)
     rows = context.store.evaluations.page(
-        judge.id,
-        Window(query.limit, query.cursor),
-        lambda row: row.current_answer is not None and row.current_answer.value in wanted,
+        judge.id, Window(query.limit, query.cursor), lambda row: value_of(row) in wanted
     )
     return Paged(
         items=summaries(context, [row.trace_id or "" for row in rows.items], query), next_cursor=rows.next_cursor

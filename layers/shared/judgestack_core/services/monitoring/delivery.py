@@ -1,10 +1,13 @@
 """Delivers alerts' messages: queued, retried under one id, and logged."""
 
+from collections.abc import Sequence
+
 from judgestack_core.api.alerts import DeliveryView
 from judgestack_core.api.common import Paged, PageQuery
 from judgestack_core.domain import jsontext
 from judgestack_core.domain.identifiers import new_id
-from judgestack_core.domain.monitoring.alert import Alert, Delivery, Notice
+from judgestack_core.domain.judges.judge import Judge
+from judgestack_core.domain.monitoring.alert import Alert, Channel, Delivery, Notice
 from judgestack_core.domain.queue_messages import Deliver
 from judgestack_core.domain.times import HOUR, MINUTE
 from judgestack_core.errors import Invalid, JudgestackError, Unavailable
@@ -16,14 +19,27 @@ from judgestack_core.services.monitoring import alerts, datasets
 from judgestack_core.services.results.verdicts import VerdictReader
 
 RETRY_AFTER = (2, 10, 30, 2 * MINUTE, 10 * MINUTE, HOUR, 5 * HOUR, 18 * HOUR)
+MAX_CARRIERS = 20
+
+Carriers = Sequence[tuple[str, Channel]]
+"""Alerts' ids, each with one of its channels."""
 
 
-def prepare(alert: Alert, notice: Notice) -> list[Delivery]:
+def carriers_for(judge: Judge, listed: Sequence[Alert]) -> Carriers:
+    """The channels that hear of a judge's health: those of its own alerts, or else the workspace's. Each only once."""
+    speaking = [(alert, channel) for alert in listed for channel in alert.channels if channel != "dataset"]
+    chosen = [(alert, channel) for alert, channel in speaking if alert.judge_id == judge.id] or speaking
+    by_destination = {alert.destination(channel): (alert.id, channel) for alert, channel in reversed(chosen)}
+    return list(by_destination.values())[-MAX_CARRIERS:]
+
+
+def prepare(alert: Alert, notice: Notice, carriers: Carriers = ()) -> list[Delivery]:
     # A per-verdict alert adds each trace to its dataset as it matches, so only a window's examples are left to add.
-    channels = [
-        channel for channel in alert.channels if channel != "dataset" or (notice.event == "fired" and notice.trace_ids)
+    has_examples = notice.event == "fired" and notice.trace_ids
+    own = [(alert.id, channel) for channel in alert.channels if channel != "dataset" or has_examples]
+    return [
+        Delivery(id=new_id("msg"), alert_id=each, channel=channel, notice=notice) for each, channel in carriers or own
     ]
-    return [Delivery(id=new_id("msg"), alert_id=alert.id, channel=channel, notice=notice) for channel in channels]
 
 
 def send_test(context: Context, alert_id: str) -> list[DeliveryView]:
@@ -57,6 +73,8 @@ def _view(delivery: Delivery) -> DeliveryView:
         value=notice.figure.value if notice.figure else None,
         interval=(notice.figure.low, notice.figure.high) if notice.figure else None,
         verdicts=notice.verdicts,
+        detail=notice.detail,
+        watched_judge_id=notice.watched_id,
         created_at=notice.at,
         delivered_at=delivery.delivered_at,
     )
@@ -106,17 +124,17 @@ def _send(context: Context, alert: Alert, delivery: Delivery) -> None:
         datasets.add_traces(context, alert.dataset_id or "", notice.trace_ids)
         return
     rows = context.store.evaluations.live(alert.judge_id, notice.trace_ids)
-    judge = require_judge(context, alert.judge_id)
+    judge = require_judge(context, notice.watched_id or alert.judge_id)
     reader = VerdictReader(context, [judge])
     content = Content(
-        alert,
+        Alert.health_watch(judge) if notice.watched_id else alert,
         judge.spec.name,
         notice,
         [reader.view(rows[each]) for each in notice.trace_ids if each in rows and rows[each].id],
-        f"{settings.public_url.rstrip('/')}/app/judges/{alert.judge_id}?workspace={context.workspace_id}",
+        f"{settings.public_url.rstrip('/')}/app/judges/{judge.id}?workspace={context.workspace_id}",
     )
     if delivery.channel == "email":
-        context.stack.mailer.send(content.email(settings.mail_from, delivery.id))
+        context.stack.mailer.send(content.email(settings.mail_from, alert.emails, delivery.id))
     elif delivery.channel == "slack":
         webhook.post(
             alert.slack_webhook_url or "",

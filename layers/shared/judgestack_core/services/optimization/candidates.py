@@ -7,7 +7,7 @@ from typing import Any
 
 from judgestack_core.api.judge_input import apply_changes
 from judgestack_core.api.tuning import CandidateResult, Comparison, Flip
-from judgestack_core.domain.alignment import agreement, labels
+from judgestack_core.domain.alignment import agreement, labels, trust
 from judgestack_core.domain.alignment.agreement import Pair
 from judgestack_core.domain.base import Record
 from judgestack_core.domain.job import Job
@@ -54,7 +54,7 @@ def examples_of(context: Context, judge: Judge, limit: int) -> list[Example]:
     usable = [(case, label) for case, label in found if label is not None][:limit]
     sizes = accumulate(len(case.trace_id.encode()) for case, _ in usable)
     usable = [each for each, size in zip(usable, sizes, strict=True) if size < EXAMPLE_BYTES]
-    weights = labels.weights([case for case, _ in usable])
+    weights = labels.weights(judge.spec, [case for case, _ in usable])
     return [
         Example(trace_id=case.trace_id, label=label, weight=weight)
         for (case, label), weight in zip(usable, weights, strict=True)
@@ -107,7 +107,7 @@ def result_of(
         p_value=p_value,
         cost_per_1000_usd=round(1000 * fmean(costs), 6) if costs and len(costs) == len(entry.costs) else None,
         good_enough=share is not None
-        and agreement.status(verdict_type, pairs, share.value, kappa, upper=1)[0] == "trusted"
+        and trust.status(verdict_type, pairs, agreement.kappa_interval(verdict_type, pairs))[0] == "trusted"
         and len(pairs) >= (1 - MAX_WITHOUT_VERDICT) * answerable
         and not (broken > fixed and p_value < SIGNIFICANT),
         flipped=[

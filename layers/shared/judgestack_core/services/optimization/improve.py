@@ -22,7 +22,8 @@ from judgestack_core.domain.judges.template import Rendered
 from judgestack_core.errors import Invalid
 from judgestack_core.services import jobs
 from judgestack_core.services.context import Context
-from judgestack_core.services.evaluation import estimates, experiments, generate
+from judgestack_core.services.evaluation import estimates, experiments, generate, runner
+from judgestack_core.services.evaluation.runner import Subject
 from judgestack_core.services.jobs import FINISHED, GO_ON, Next
 from judgestack_core.services.judges.lookup import require_judge
 from judgestack_core.services.optimization import candidates
@@ -90,7 +91,7 @@ def estimate(context: Context, judge_id: str, request: ImproveRequest) -> Improv
     judge = require_judge(context, judge_id)
     plan = _plan(context, judge, request)
     parts = context.store.traces.load_in_parts(example.trace_id for example in plan.search[:50])
-    found = (matching.prepare(judge.spec, trace) for part in parts for trace in part.values())
+    found = (runner.render(judge.spec, Subject(trace)) for part in parts for trace in part.values())
     prompts = [prompt for prompt in found if isinstance(prompt, Rendered)]
     total = estimates.from_sample(context, judge.spec, prompts, _calls(plan) / max(len(prompts), 1))
     proposals = BUDGETS[request.budget].proposals if prompts else 0

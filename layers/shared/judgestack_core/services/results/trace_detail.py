@@ -6,6 +6,7 @@ from judgestack_core.domain.evaluation import matching
 from judgestack_core.domain.evaluation.evaluation import Evaluation
 from judgestack_core.domain.judges.judge import Judge
 from judgestack_core.domain.times import iso
+from judgestack_core.domain.traces.gaps import gap_of
 from judgestack_core.domain.traces.trace import BUILT_IN_VARIABLES, Head
 from judgestack_core.services.context import Context
 from judgestack_core.services.results import verdicts
@@ -21,10 +22,11 @@ def detail(context: Context, trace_id: str) -> TraceView:
     rows = context.store.evaluations.of_trace(trace_id)
     ids = dict.fromkeys([*(row.judge_id for row in rows), *context.store.judges.ids(MAX_JUDGES_EXPLAINED)])
     known = {judge.id: judge for judge in [*context.store.judges.continuous(), *context.store.judges.get_many(ids)]}
-    given = sorted((row for row in rows if row.answer and row.judge_id in known), key=lambda row: -row.changed_at)
+    own = (row for row in rows if row.answer and not row.what_if and row.judge_id in known)
+    given = sorted(own, key=lambda row: -row.changed_at)
     current = {row.judge_id: row for row in rows if row.is_current}
     answered = {row.judge_id for row in given if not row.replaced_by}
-    document = dict(trace.document)
+    document, variables = dict(trace.document), {name: trace.variable(name) for name in BUILT_IN_VARIABLES}
     return TraceView(
         **dict(summary(trace)),
         input=document.pop("input", None),
@@ -33,7 +35,7 @@ def detail(context: Context, trace_id: str) -> TraceView:
         spans=document.pop("spans") if trace.spans else [],
         fields={name: value for name, value in document.items() if name in trace.fields},
         trace_ids=[member.head.id for member in trace.members],
-        variables={name: value for name in BUILT_IN_VARIABLES if (value := trace.variable(name)) is not None},
+        variables={name: value for name, value in variables.items() if value is not None and not gap_of(value)},
         verdicts=list(map(verdicts.VerdictReader(context, known.values()).view, given)),
         other_judges=[
             _explain(context, judge, current.get(judge.id), trace.head)
@@ -85,5 +87,5 @@ def _why_no_verdict(context: Context, judge: Judge, row: Evaluation | None, head
         )
     if not head.ended:
         due = iso(ready_at(head, context.stack.settings))
-        return "pending", "not_ended", f"it has not ended; if nothing more arrives, it is judged at {due}"
+        return "pending", "not_ended", f"it has not ended; if nothing more arrives, it is judged by {due}"
     return "pending", "queued", "the trace has just arrived"

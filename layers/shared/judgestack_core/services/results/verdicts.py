@@ -28,6 +28,8 @@ def view(row: Evaluation, verdict_type: VerdictType) -> Verdict:
         origin=row.origin,
         unresolved=row.unresolved or [],
         incomplete=bool(row.incomplete),
+        shortened=bool(row.shortened),
+        what_if=bool(row.what_if),
         superseded=row.replaced_by is not None,
         created_at=row.changed_at,
         trace_timestamp=row.trace_time,
@@ -107,6 +109,10 @@ def page(context: Context, judge_id: str, query: VerdictQuery) -> Paged[Verdict]
     return Paged(items=[reader.view(row) for row in found.items], next_cursor=found.next_cursor)
 
 
+def _is_category(verdict_type: VerdictType, value: str, wanted: str) -> bool:
+    return fold(str(verdict_type.current(value))) == fold(str(verdict_type.current(wanted)))
+
+
 def _matches(row: Evaluation, verdict_type: VerdictType, query: VerdictQuery) -> bool:
     value = row.answer.value if row.answer else None
     return (
@@ -117,7 +123,7 @@ def _matches(row: Evaluation, verdict_type: VerdictType, query: VerdictQuery) ->
         and (query.since is None or row.changed_at >= query.since)
         and (query.until is None or row.changed_at < query.until)
         and (query.passed is None or (value is not None and verdict_type.passed(value) is query.passed))
-        and (query.category is None or (isinstance(value, str) and fold(value) == fold(query.category)))
+        and (query.category is None or (isinstance(value, str) and _is_category(verdict_type, value, query.category)))
         and (query.min_score is None or (isinstance(value, float) and value >= query.min_score))
         and (query.max_score is None or (isinstance(value, float) and value <= query.max_score))
     )

@@ -180,7 +180,7 @@ def _record(
 
     def decide(trace_id: str, old: Evaluation | None) -> Evaluation | None:
         new, seen = settled[trace_id], before.get(trace_id)
-        if trace_id in gone or (old and (seen is None or old.content != seen.content)):
+        if trace_id in gone or (old and (seen is None or not old.shows_the_same(seen))):
             return None
         if old and (_outranks(old, new) or (new.skip and old.skip == new.skip)):
             return None

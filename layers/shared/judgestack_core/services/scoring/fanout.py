@@ -1,11 +1,12 @@
 """From traces that have arrived to work for each continuous judge."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from judgestack_core.domain.evaluation import matching
 from judgestack_core.domain.evaluation.evaluation import Evaluation
 from judgestack_core.domain.job import ErasurePlan
-from judgestack_core.domain.judges.judge import Judge
+from judgestack_core.domain.judges.judge import Judge, canonical_model
 from judgestack_core.domain.paging import chunks
 from judgestack_core.domain.queue_messages import Arrived, Score
 from judgestack_core.domain.traces.trace import SESSION_PREFIX, Arrival, Head, Piece, Trace, session_key
@@ -13,33 +14,59 @@ from judgestack_core.services import jobs
 from judgestack_core.services.context import Context
 from judgestack_core.services.evaluation import runner
 from judgestack_core.services.evaluation.runner import Subject
-from judgestack_core.services.traces.ingest import IDS_PER_MESSAGE, may_be_the_start, ready_at
+from judgestack_core.services.traces.ingest import (
+    IDS_PER_MESSAGE,
+    QUIET_SECONDS,
+    may_be_ready_at,
+    may_be_the_start,
+    ready_at,
+)
 
 TIMER_SLACK = 5
 
 
 def fan_out(context: Context, trace_ids: Sequence[str]) -> None:
-    continuous, now = context.store.judges.continuous(), context.now
+    continuous, now, settings = context.store.judges.continuous(), context.now, context.stack.settings
     ready: list[Head] = []
     later: dict[str, float] = {}
 
     def is_wanted(head: Head) -> bool:
         """Sorts each trace by its head, so that no text is read for a trace that no judge is to see yet."""
-        due = ready_at(head, context.stack.settings)
-        if due <= now:
+        if ready_at(head, settings) <= now:
             ready.append(head)
-        elif not head.is_session or due < now + TIMER_SLACK:  # A session's latest turn has set a timer of its own.
+            return any(matching.is_offered(judge, head) for judge in continuous)
+        due = may_be_ready_at(head, settings)
+        if due > now and (not head.is_session or due < now + TIMER_SLACK):  # A session's latest turn has set a timer.
             later[head.id] = due
-        return due <= now and any(matching.is_offered(judge, head) for judge in continuous)
+        return due <= now
 
     for traces in context.store.traces.load_in_parts(trace_ids, is_wanted):
-        for judge in continuous:
-            offered = {trace_id: trace for trace_id, trace in traces.items() if matching.is_offered(judge, trace.head)}
-            pending = _enlist(context, judge, offered)
-            # Sent again whenever a row is found pending, in case the last attempt died just before this line.
-            context.outbox.send(Score.for_rows(context.workspace_id, pending))
+        for trace in [trace for trace in traces.values() if ready_at(trace.head, settings) > now]:
+            if _seems_finished(trace):
+                ready.append(trace.head)
+            else:
+                later[trace.head.id] = ready_at(trace.head, settings)
+                del traces[trace.head.id]
+        _offer(context, continuous, traces)
     _look_again(context, later)
     _join_sessions(context, _without_erased(context, ready))
+
+
+def _seems_finished(trace: Trace) -> bool:
+    try:
+        return trace.seems_finished
+    except Exception:  # The runner will record that it cannot be read, once its time is up.
+        return False
+
+
+def _offer(context: Context, judges: Sequence[Judge], traces: Mapping[str, Trace]) -> None:
+    """A trace's judges travel together, unless their models differ, so that a slow model holds up no quick one."""
+    pending: dict[str, list[Evaluation]] = defaultdict(list)
+    for judge in judges:
+        offered = {trace_id: trace for trace_id, trace in traces.items() if matching.is_offered(judge, trace.head)}
+        pending[canonical_model(judge.spec.model)] += _enlist(context, judge, offered)
+    # Sent again whenever a row is found pending, in case the last attempt died just before this line.
+    context.outbox.send([work for rows in pending.values() for work in Score.for_rows(context.workspace_id, rows)])
 
 
 def _enlist(context: Context, judge: Judge, traces: Mapping[str, Trace]) -> list[Evaluation]:
@@ -47,14 +74,14 @@ def _enlist(context: Context, judge: Judge, traces: Mapping[str, Trace]) -> list
 
     def decide(trace_id: str, old: Evaluation | None) -> Evaluation | None:
         trace = traces[trace_id]
-        if old and (old.trace_revision or 0) >= trace.head.revision:
+        if old and old.is_as_new_as(trace.head.revision):
             return None
         was_chosen = old is not None and old.state != "skipped"
         rate = 1 if was_chosen else judge.spec.evaluation_settings.sampling_rate
         new = runner.assign(judge, Subject(trace), "live", context.now, rate).evaluation
         if new.skip:
             return None if old and old.skip == new.skip else new
-        if old is None or old.content != new.content:
+        if old is None or not old.shows_the_same(new):
             return new
         return old.model_copy(update={"incomplete": None}) if old.incomplete and not new.incomplete else None
 
@@ -73,7 +100,12 @@ def _look_again(context: Context, due: Mapping[str, float]) -> None:
         works = [
             Arrived(workspace_id=context.workspace_id, trace_ids=list(part)) for part in chunks(ids, IDS_PER_MESSAGE)
         ]
-        context.outbox.send_at(works, max(due[trace_id] for trace_id in ids))
+        moment = max(due[trace_id] for trace_id in ids)
+        # On AWS the tick comes only once a minute, so a short wait is spent on the queue.
+        if TIMER_SLACK < moment - context.now <= QUIET_SECONDS:
+            context.outbox.send(works, moment - context.now)
+        else:
+            context.outbox.send_at(works, moment)
 
 
 def _without_erased(context: Context, heads: Sequence[Head]) -> list[Head]:
@@ -112,5 +144,5 @@ def _join_sessions(context: Context, heads: Sequence[Head]) -> None:
         for session_id, members in sessions.items()
     ]
     now = context.now
-    context.store.traces.add(arrivals, now, context.call_mark)
+    context.store.traces.add(arrivals, now, context.call_mark, context.stack.intake.trace_as_sent)
     _look_again(context, dict.fromkeys(sessions, now + context.stack.settings.session_idle_seconds))

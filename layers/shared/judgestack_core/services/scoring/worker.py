@@ -122,10 +122,8 @@ class _Claim:
         planned = {trace_id: self._next_row(self.rows[trace_id].value, row) for trace_id, row in finished.items()}
 
         def decide(trace_id: str, old: Evaluation | None) -> Evaluation | None:
-            claimed, new = self.rows[trace_id].value, planned[trace_id]
-            is_ours = old and old.state == "pending" and old.judge_version == claimed.judge_version
-            # A late piece may have asked for a verdict on other content while the model was answering.
-            return new if old and is_ours and old.content in (claimed.content, new.content) else None
+            new = planned[trace_id]
+            return new if old and old.awaits(self.rows[trace_id].value, new) else None
 
         ended = context.until_stored(
             lambda: context.store.evaluations.change(self._judge_id, planned, decide, known=self.rows), self._deadline

@@ -10,7 +10,7 @@ from judgestack_core.domain.job import ErasurePlan
 from judgestack_core.domain.paging import chunks
 from judgestack_core.domain.queue_messages import Arrived
 from judgestack_core.domain.traces.json_format import read_trace
-from judgestack_core.domain.traces.trace import SESSION_PREFIX, Arrival, Head, Source, session_key, user_key
+from judgestack_core.domain.traces.trace import SESSION_PREFIX, Arrival, Head, Piece, Source, session_key, user_key
 from judgestack_core.errors import Conflict, Invalid, JudgestackError, TooLarge
 from judgestack_core.services import jobs
 from judgestack_core.services.context import Context
@@ -18,6 +18,8 @@ from judgestack_core.settings import Settings
 
 IDS_PER_MESSAGE = 100
 STRAGGLER_SECONDS = 60
+QUIET_SECONDS = 30
+"""After this long, a trace that has an answer is judged without its root, which some set-ups never export."""
 STREAMED: tuple[Source, ...] = ("otlp", "polarity")
 """The sources whose traces come in pieces, with stragglers after the root."""
 
@@ -34,6 +36,12 @@ def ready_at(head: Head, settings: Settings) -> float:
     return head.updated_at + settings.settle_seconds if head.source in STREAMED or head.revision > 1 else 0
 
 
+def may_be_ready_at(head: Head, settings: Settings) -> float:
+    """When a trace is to be judged if it seems finished."""
+    due = ready_at(head, settings)
+    return min(due, head.updated_at + QUIET_SECONDS) if head.source == "otlp" and not head.ended else due
+
+
 def listed_in(document: Any) -> list[Any]:
     """The traces of a request or a queue message."""
     if not isinstance(document, dict) or not isinstance(document.get("traces"), list):
@@ -42,9 +50,9 @@ def listed_in(document: Any) -> list[Any]:
     return list(document["traces"])
 
 
-def check_count(count: int) -> None:
-    if count > limits.TRACES_PER_REQUEST:
-        raise TooLarge(f"{count:,} traces are more than the limit of 5,000 to a request", "too_many_traces")
+def check_count(count: int, limit: int = limits.TRACES_PER_REQUEST) -> None:
+    if count > limit:
+        raise TooLarge(f"{count:,} traces are more than the limit of {limit:,} to a request", "too_many_traces")
 
 
 def take_json(
@@ -99,13 +107,29 @@ def take(context: Context, arrivals: Sequence[Arrival], sent_at: float | None = 
     kept = [position for position in range(len(arrivals)) if position not in refused]
     # The link goes first, so that no stored trace is ever beyond the reach of an erasure.
     context.store.end_users.link((users[n], arrivals[n].trace_id) for n in kept if n in users)
-    turned_away = context.store.traces.add([arrivals[position] for position in kept], now, context.call_mark)
+    turned_away = context.store.traces.add(
+        [arrivals[position] for position in kept], now, context.call_mark, context.stack.intake.trace_as_sent
+    )
     refused |= {kept[index]: error for index, error in turned_away.items()}
-    ids = list(dict.fromkeys(arrival.trace_id for position, arrival in enumerate(arrivals) if position not in refused))
+    partial = _mark_partial(context, [arrivals[n] for n, error in refused.items() if isinstance(error, TooLarge)])
+    taken = (arrival.trace_id for position, arrival in enumerate(arrivals) if position not in refused)
+    ids = list(dict.fromkeys([*taken, *partial]))
     delay = context.stack.settings.settle_seconds if arrivals and arrivals[0].source in STREAMED else 0
     works = [Arrived(workspace_id=context.workspace_id, trace_ids=list(part)) for part in chunks(ids, IDS_PER_MESSAGE)]
     context.outbox.send(works, delay)
     return refused
+
+
+def _mark_partial(context: Context, too_large: Sequence[Arrival]) -> list[str]:
+    """Notes on each trace that a piece is missing, so that the rest is not judged as if it were whole."""
+    stored = context.store.traces.still_stored(arrival.trace_id for arrival in too_large)
+    marks = [
+        Arrival(each.trace_id, each.source, Piece(refused=True, timestamp=each.piece.timestamp, ends=each.piece.ends))
+        for each in too_large
+        if each.trace_id in stored or each.source in STREAMED or not each.piece.ends
+    ]
+    context.store.traces.add(marks, context.now, context.call_mark, context.stack.intake.trace_as_sent)
+    return [mark.trace_id for mark in marks]
 
 
 def _from_before_erasure(

@@ -3,16 +3,18 @@
 from typing import Any
 
 from judgestack_core.domain.jsontext import unwrap
-from judgestack_core.domain.traces.messages import first_of
-from judgestack_core.domain.traces.span import Event, Span, Step
+from judgestack_core.domain.traces.message import first_of
+from judgestack_core.domain.traces.span import Event, Kind, Span, Step, listed
 
 CONTENT = (
     *("gen_ai.input.messages", "gen_ai.output.messages", "gen_ai.system_instructions"),
     *("gen_ai.tool.call.arguments", "gen_ai.tool.call.result"),
     *("pydantic_ai.all_messages", "final_result"),
+    *("gen_ai.retrieval.documents", "gen_ai.retrieval.query.text"),
 )
 _MESSAGE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
-_NOT_MODEL_CALLS = ("invoke_agent", "invoke_workflow")
+_NOT_MODEL_CALLS: dict[str, Kind] = {"invoke_agent": "agent", "invoke_workflow": "agent"}
+_NOT_MODEL_CALLS |= {"execute_event_loop_cycle": "other", "execute_task": "other"}
 
 
 def read(span: Span) -> Step | None:
@@ -22,24 +24,36 @@ def read(span: Span) -> Step | None:
         attributes |= event.attributes
     operation = attributes.get("gen_ai.operation.name")
     if operation == "execute_tool":
-        call_id = attributes.get("gen_ai.tool.call.id")
-        return Step(
-            "tool",
-            attributes.get("gen_ai.tool.call.arguments"),
-            attributes.get("gen_ai.tool.call.result"),
-            tool_name=str(attributes.get("gen_ai.tool.name", span.name)),
-            call_id=None if call_id is None else str(call_id),
-        )
-    asked = first_of(attributes, "gen_ai.input.messages", "gen_ai.prompt") or [
+        return _tool(span, attributes, events)
+    if operation == "retrieval" or "gen_ai.retrieval.documents" in attributes:
+        found = attributes.get("gen_ai.retrieval.documents")
+        return Step("retrieval", attributes.get("gen_ai.retrieval.query.text"), found)
+    said = [
         {"role": _MESSAGE_EVENTS[event.name]} | _payload(event) for event in events if event.name in _MESSAGE_EVENTS
     ]
+    asked = first_of(attributes, "gen_ai.input.messages", "gen_ai.prompt") or listed(span, said)
     answered = first_of(attributes, "gen_ai.output.messages", "gen_ai.completion") or _first_choice(events)
-    if operation in ("embeddings", "retrieval", "create_agent") or not (operation or asked or answered):
+    if operation in ("embeddings", "create_agent") or not (operation or asked or answered):
         return None
-    if operation in _NOT_MODEL_CALLS and answered is None:
+    if str(operation) in _NOT_MODEL_CALLS and answered is None:
         answered = attributes.get("final_result")  # Pydantic AI's name for it.
     system = attributes.get("gen_ai.system_instructions")
-    return Step("other" if operation in _NOT_MODEL_CALLS else "model", asked or None, answered, system)
+    return Step(_NOT_MODEL_CALLS.get(str(operation), "llm"), asked or None, answered, system)
+
+
+def _tool(span: Span, attributes: dict[str, Any], events: list[Event]) -> Step:
+    name, call_id = str(attributes.get("gen_ai.tool.name", span.name)), attributes.get("gen_ai.tool.call.id")
+    if name.startswith("(merged"):  # Google's ADK repeats there the results of calls that ran side by side.
+        return Step("other")
+    # Strands writes a tool's arguments and result as it does a model call's.
+    written = {event.name: _payload(event) for event in events}
+    return Step(
+        "tool",
+        attributes.get("gen_ai.tool.call.arguments", written.get("gen_ai.tool.message", {}).get("content")),
+        attributes.get("gen_ai.tool.call.result", written.get("gen_ai.choice", {}).get("message")),
+        tool_name=name,
+        call_id=None if call_id is None else str(call_id),
+    )
 
 
 def _payload(event: Event) -> dict[str, Any]:

@@ -1,12 +1,14 @@
 """Joins the overlapping, and not quite agreeing, records of a run into one list of messages."""
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
 from itertools import compress
 
 from judgestack_core.domain.jsontext import as_text
-from judgestack_core.domain.traces.messages import Call, Message, final_answer, tool_arguments, tool_result
+from judgestack_core.domain.traces.calls import tool_arguments, tool_result
+from judgestack_core.domain.traces.message import Call, Message, final_answer
 from judgestack_core.domain.traces.span import Step
 
 
@@ -42,8 +44,12 @@ class Merged:
 def _signatures(turn: Message) -> list[object]:
     """Calls made together may be repeated one by one, so each is counted alone."""
     if turn.calls:
-        return [call.id or (call.name, as_text(call.arguments)) for call in turn.calls]
+        return list(map(signature_of, turn.calls))
     return [(turn.role, turn.answers and turn.answers.id, as_text(turn.content))]
+
+
+def signature_of(call: Call) -> object:
+    return call.id or (call.name, as_text(call.arguments))
 
 
 def merge(histories: Iterable[Sequence[Message]]) -> list[Message]:
@@ -88,15 +94,23 @@ def add_tool_steps(turns: list[Message], tools: Sequence[Step]) -> None:
     added: list[Message] = []
     # Latest first, because the earliest calls may be history from before this trace.
     for step in reversed(tools):
-        ran = Call(step.call_id, step.tool_name, tool_arguments(step.input))
-        known = _take(requested[step.tool_name], ran)
+        ran = Call(step.call_id, _tool_name(step, requested), tool_arguments(step.input))
+        known = _take(requested[ran.name], ran)
         call = known or ran
-        if step.output is not None and not (known and answered & {call.id or call.name, call.name}):
-            added.append(Message("tool", tool_result(step.output), answers=call))
+        call.error = step.error or call.error
+        outcome = step.error if step.output is None else tool_result(step.output)
+        if outcome is not None and not (known and answered & {call.id or call.name, call.name}):
+            added.append(Message("tool", outcome, answers=call))
         if not known:
             added.append(Message("assistant", calls=[call]))
     position = len(turns) - bool(final_answer(turns))
     turns[position:position] = reversed(added)
+
+
+def _tool_name(step: Step, requested: Container[str | None]) -> str | None:
+    """A span's name may have words before the tool's, as `running tool: search` does."""
+    last_word = re.split(r"[ :.]", step.tool_name or "")[-1]
+    return last_word if step.tool_name not in requested and last_word in requested else step.tool_name
 
 
 def _take(requested: list[Call], ran: Call) -> Call | None:

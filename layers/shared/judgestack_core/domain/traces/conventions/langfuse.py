@@ -1,7 +1,7 @@
 """Langfuse's SDKs."""
 
-from judgestack_core.domain.traces.messages import first_of
-from judgestack_core.domain.traces.span import Span, Step
+from judgestack_core.domain.traces.message import first_of
+from judgestack_core.domain.traces.span import Span, Step, kind_named
 
 CONTENT = tuple(f"langfuse.{owner}.{side}" for owner in ("observation", "trace") for side in ("input", "output"))
 
@@ -13,8 +13,5 @@ def read(span: Span) -> Step | None:
     answered = first_of(attributes, "langfuse.observation.output", "langfuse.trace.output")
     if kind == "embedding" or (kind is None and asked is None and answered is None):
         return None
-    if kind == "tool":
-        return Step("tool", asked, answered, tool_name=span.name)
-    return Step(
-        "model" if kind == "generation" else "other", asked, answered, is_check=kind in ("guardrail", "evaluator")
-    )
+    is_check = kind in ("guardrail", "evaluator")
+    return Step(kind_named(kind), asked, answered, tool_name=span.name, is_check=is_check)

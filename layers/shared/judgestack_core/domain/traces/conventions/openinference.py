@@ -2,9 +2,14 @@
 
 from typing import Any
 
-from judgestack_core.domain.traces.span import Span, Step, nested
+from judgestack_core.domain.traces.gaps import best_of
+from judgestack_core.domain.traces.message import first_of
+from judgestack_core.domain.traces.span import Span, Step, listed, nested
 
-CONTENT = ("llm.input_messages.", "llm.output_messages.", "input.value", "output.value")
+CONTENT = (
+    *("llm.input_messages.", "llm.output_messages.", "input.value", "output.value"),
+    *("retrieval.documents.", "reranker.input_documents.", "reranker.output_documents."),
+)
 
 
 def read(span: Span) -> Step | None:
@@ -12,15 +17,23 @@ def read(span: Span) -> Step | None:
     kind = str(attributes.get("openinference.span.kind", "")).upper()
     asked, answered = attributes.get("input.value"), attributes.get("output.value")
     if kind == "LLM":
-        asked = _messages(span, "llm.input_messages") or asked
-        return Step("model", asked, _messages(span, "llm.output_messages") or answered)
+        asked = best_of(listed(span, _messages(span, "llm.input_messages")), asked)
+        return Step("llm", asked, best_of(listed(span, _messages(span, "llm.output_messages")), answered))
     # A handoff between agents is marked as a tool, but the model's own call to transfer already records it.
     if kind == "TOOL" and not span.name.startswith("handoff to "):
-        name, call_id = str(attributes.get("tool.name", span.name)), attributes.get("tool.id")
+        name, call_id = str(attributes.get("tool.name", span.name)), first_of(attributes, "tool.id", "tool_call.id")
         return Step("tool", asked, answered, tool_name=name, call_id=None if call_id is None else str(call_id))
     if kind == "EMBEDDING" or not (kind or asked or answered):
         return None
-    return Step("other", asked, answered, is_check=kind in ("GUARDRAIL", "EVALUATOR"))
+    documents = listed(
+        span, nested(attributes, "retrieval.documents") or nested(attributes, "reranker.output_documents")
+    )
+    if kind in ("RETRIEVER", "RERANKER"):
+        return Step("retrieval", asked, answered, documents=documents or None)
+    is_check = kind in ("GUARDRAIL", "EVALUATOR")
+    return Step(
+        "agent" if kind == "AGENT" else "other", asked, answered, documents=documents or None, is_check=is_check
+    )
 
 
 def _messages(span: Span, prefix: str) -> list[dict[str, Any]]:

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from judgestack_core.domain.traces.messages import first_of
-from judgestack_core.domain.traces.span import Span, Step
+from judgestack_core.domain.traces.message import first_of
+from judgestack_core.domain.traces.span import Span, Step, kind_named
 
 CONTENT = ("judgestack.",)
 
@@ -20,4 +20,6 @@ def read(span: Span) -> Step | None:
     if kind == "tool_unless_parent":
         return Step("tool", asked, answered, tool_name=span.name, may_be_wrapper=True)
     is_check = str(first_of(span.attributes, "kind", "type")).lower() in ("guardrail", "evaluator")
-    return Step(kind if kind in ("model", "tool") else "other", asked, answered, tool_name=span.name, is_check=is_check)
+    # Format 1 kept the word that the span came with, and knew neither retrievals nor agents.
+    named = kind_named(kind or first_of(span.attributes, "kind", "type"))
+    return Step(named, asked, answered, tool_name=span.name, is_check=is_check)

@@ -1,7 +1,7 @@
 """The Vercel AI SDK, in its own `ai.*` attributes. From version 7 it can also follow OpenTelemetry."""
 
 from judgestack_core.domain.jsontext import unwrap
-from judgestack_core.domain.traces.messages import first_of
+from judgestack_core.domain.traces.message import first_of
 from judgestack_core.domain.traces.span import Span, Step
 
 CONTENT = ("ai.prompt", "ai.response.text", "ai.response.object", "ai.response.toolCalls", "ai.toolCall.", "ai.result.")
@@ -24,7 +24,7 @@ def read(span: Span) -> Step | None:
     calls = unwrap(first_of(attributes, "ai.response.toolCalls", "ai.result.toolCalls"))
     answered = {"role": "assistant", "content": text, "tool_calls": calls} if text or calls else None
     if operation.endswith((".doGenerate", ".doStream")):
-        return Step("model", attributes.get("ai.prompt.messages"), answered)
+        return Step("llm", attributes.get("ai.prompt.messages"), answered)
     # Plain text is the run's `output` as it is. An object stays in its message, to be read whole as the answer.
     is_plain = not calls and isinstance(unwrap(text), str)
-    return Step("other", attributes.get("ai.prompt"), text if is_plain else answered)
+    return Step("agent", attributes.get("ai.prompt"), text if is_plain else answered)

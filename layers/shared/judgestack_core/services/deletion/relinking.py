@@ -1,0 +1,29 @@
+"""Finds the users of traces in format 1, which missed them under some instrumentations. Erasure needs that first."""
+
+import time
+
+from judgestack_core.domain.paging import Window
+from judgestack_core.domain.traces.trace import user_key
+from judgestack_core.services.context import Context
+from judgestack_core.store.end_users import Relinking
+
+STEP = 200
+
+
+def is_done(context: Context) -> bool:
+    return context.stack.organization.first_format > 1 or context.store.end_users.relinking().is_done
+
+
+def advance(context: Context, until: float) -> bool:
+    """Works until `until`, on the monotonic clock, and says whether every trace has been looked at."""
+    store = context.store
+    while not is_done(context):
+        page = store.traces.page_of_heads(Window(STEP, store.end_users.relinking().cursor))
+        users = store.traces.find_users(head.id for head in page.items if not head.user_id)
+        store.end_users.link((user_key(user_id), trace_id) for trace_id, user_id in users.items())
+        for trace_id, user_id in users.items():
+            store.traces.assign_owner(trace_id, user_id=user_id)
+        store.end_users.save_relinking(Relinking(cursor=page.next_cursor, is_done=page.next_cursor is None))
+        if page.next_cursor and time.monotonic() > until:
+            return False
+    return True

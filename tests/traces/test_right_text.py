@@ -1,0 +1,312 @@
+"""A judge is shown what was really said, or the trace is skipped with the cause."""
+
+import base64
+import json
+import random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from judgestack.errors import InvalidRequestError
+from judgestack_core.domain.traces import gaps, messages
+from tests.support.data import DATA, needs_data
+from tests.support.scoring import post, why
+from tests.support.spans import ANSWER, QUESTION, REPLY, SYSTEM, TRACE_ID, USER, chat, observed, send
+
+CALL = {"name": "weather", "arguments": {"city": "Rome"}}
+CALLING = {"role": "assistant", "tool_calls": [{"id": "1", "function": CALL}]}
+IMAGE = base64.b64encode(random.Random(0).randbytes(225_000)).decode()
+
+
+def variables_of(local, **fields):
+    local.client.traces.send([{"id": "t", "input": QUESTION} | fields])
+    return local.client.traces.get("t").variables
+
+
+def test_a_routers_word_is_not_the_answer_of_a_run_that_crashed(service, model):
+    judge, on_errors = service.judge(continuous=True), service.judge(continuous=True, prompt="Our fault? {{error}}")
+    tool = observed("tool", {"city": "Rome"}) | {"error": "the database is down"}
+    variables = send(service, {"error": "the request failed"}, chat([USER], "billing"), tool)
+    service.drain()
+    assert "agent_response" not in variables
+    assert variables["tool_calls"] == [{"id": None, **CALL, "result": None, "error": "the database is down"}]
+    assert service.stats(judge).skipped == {"agent_error": 1}
+    assert service.stats(on_errors).scored == 1
+    assert [call.prompt.partition("\n")[0] for call in model.calls] == ["Our fault? the request failed"]
+    with pytest.raises(InvalidRequestError, match="ended in an error"):
+        service.client.judges.evaluate(judge.id, trace_id=TRACE_ID)
+
+
+def test_a_run_that_answers_in_spite_of_an_error_is_judged(local):
+    judge = local.judge(continuous=True)
+    post(local, {"input": "q", "output": "Sorry", "error": "timeout"}, {"input": "q", "output": "a", "error": False})
+    assert local.stats(judge).scored == 2
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        ["Both", " are", " warm", "."],
+        [{"choices": [{"delta": {"content": text}}]} for text in ("Both are", " warm.", None)],
+        [{"type": "content_block_delta", "delta": {"text": text}} for text in ("Both are", " warm.")],
+        [{"contentBlockDelta": {"delta": {"text": text}}} for text in ("Both are", " warm.")],
+        [
+            {"candidates": [{"content": {"role": "model", "parts": [{"text": text}]}}]}
+            for text in ("Both are", " warm.")
+        ],
+        [{"type": "AIMessageChunk", "content": text} for text in ("Both are", " warm.")],
+        f"<think>Is it <b>so</b>?</think>\n\n{ANSWER}",
+        f"Let me see.\n</think>\n\n{ANSWER}",
+        {"raw": ANSWER, "tasks_output": [{"raw": "Thought: so"}]},
+        f"AIMessage(content={ANSWER!r}, additional_kwargs={{}}, id=UUID('1'))",
+        f"content={ANSWER!r} additional_kwargs={{'refusal': None}} usage=<Usage at 0x1>",
+        f"ChatMessage(role=<MessageRole.ASSISTANT: 'assistant'>, blocks=[TextBlock(text={ANSWER!r})])",
+        str({"role": "assistant", "text": ANSWER}),
+        {"role": "assistant", "content": None, "audio": {"transcript": ANSWER, "data": "AAAA"}},
+        {"role": "assistant", "tool_calls": [{"name": "final_answer", "args": {"answer": ANSWER}}]},
+        [
+            {"type": "text", "text": "Both are "},
+            {"type": "text", "text": "warm", "citations": []},
+            {"type": "text", "text": "."},
+        ],
+    ],
+    ids=range(16),
+)
+def test_the_answer_is_found_however_it_was_recorded(local, output):
+    assert variables_of(local, output=output)["agent_response"] == ANSWER
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        '["Paris", "Rome"]',
+        "Use <think> tags, then </think>.",
+        "print('hi')",
+        '{"name": "Ada", "age": 36}',
+        "[1] says so",
+    ],
+)
+def test_an_answer_that_only_looks_special_is_kept_whole(local, output):
+    assert variables_of(local, output=output)["agent_response"] == output
+
+
+def test_what_is_not_understood_is_shown_as_it_is(local):
+    parts = [{"type": "text", "text": "See this."}, {"type": "table", "rows": ["Rome is warm"]}]
+    variables = variables_of(
+        local, input=[{"role": "user", "utterance": "hello"}], output=[{"role": "ai", "content": parts}]
+    )
+    assert "hello" in variables["user_message"]
+    assert "Rome is warm" in variables["agent_response"]
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        [{"toolCallId": "1", "toolName": "weather", "input": '{"city": "Rome"}'}],
+        {"role": "assistant", "content": json.dumps(CALL)},
+        {"role": "assistant", "content": json.dumps([{"type": "function", "function": CALL}])},
+        f"<tool_call>{json.dumps(CALL)}</tool_call>",
+        {
+            "role": "assistant",
+            "tool_calls": [{"type": "custom", "custom": {"name": "weather", "input": CALL["arguments"]}}],
+        },
+        [
+            {"choices": [{"delta": {"tool_calls": [{"function": each}]}}]}
+            for each in ({"name": "weather"}, {"arguments": '{"city": "Rome"}'})
+        ],
+    ],
+    ids=range(6),
+)
+def test_a_run_that_ends_on_a_call_has_no_answer(local, output):
+    variables = variables_of(local, output=output)
+    assert "agent_response" not in variables
+    assert [{key: each[key] for key in CALL} for each in variables["tool_calls"]] == [CALL]
+
+
+@pytest.mark.parametrize(
+    ("items", "name", "outcome"),
+    [
+        ([CALLING, {"role": "weather", "content": "sunny"}], "weather", {"result": "sunny"}),
+        ([{"type": "mcp_call", "id": "1", **CALL, "output": "sunny"}], "weather", {"result": "sunny"}),
+        ([{"type": "mcp_call", "id": "1", **CALL, "error": "down"}], "weather", {"error": "down"}),
+        ([{"type": "web_search_call", "id": "1", "action": {"query": "Rome"}}], "web_search", {"result": None}),
+        (
+            [{"type": "code_interpreter_call", "id": "1", "code": "1", "outputs": [1]}],
+            "code_interpreter",
+            {"result": [1]},
+        ),
+        (
+            [
+                {"type": "shell_call", "call_id": "1", "action": {}},
+                {"type": "shell_call_output", "call_id": "1", "output": "ok"},
+            ],
+            "shell",
+            {"result": "ok"},
+        ),
+        (
+            [
+                {
+                    "role": "model",
+                    "parts": [{"executableCode": {"code": "1"}}, {"codeExecutionResult": {"output": "one"}}],
+                }
+            ],
+            "code_execution",
+            {"result": "one"},
+        ),
+        (
+            [
+                CALLING,
+                {
+                    "role": "user",
+                    "content": [{"type": "tool_result", "tool_use_id": "1", "content": "down", "is_error": True}],
+                },
+            ],
+            "weather",
+            {"error": "down"},
+        ),
+        (
+            [
+                CALLING,
+                {
+                    "role": "user",
+                    "content": [{"toolResult": {"toolUseId": "1", "content": [{"text": "down"}], "status": "error"}}],
+                },
+            ],
+            "weather",
+            {"error": "down"},
+        ),
+    ],
+    ids=range(9),
+)
+def test_every_kind_of_call_is_listed_with_its_outcome(local, items, name, outcome):
+    variables = variables_of(local, messages=[USER, *items, REPLY])
+    (call,) = variables["tool_calls"]
+    assert call.items() >= ({"name": name} | outcome).items()
+    assert (variables["user_message"], variables["agent_response"]) == (QUESTION, ANSWER)
+
+
+def test_a_chat_that_ends_on_a_goodbye_gives_its_last_exchange_and_only_that_turns_calls(local):
+    earlier = [
+        {"role": "user", "content": "Hi"},
+        CALLING,
+        {"role": "tool", "tool_call_id": "1", "content": "old"},
+        REPLY,
+    ]
+    turn = [USER, CALLING, {"role": "tool", "tool_call_id": "1", "content": "new"}, REPLY]
+    variables = variables_of(local, messages=[*earlier, *turn, {"role": "user", "content": "Bye"}])
+    assert (variables["user_message"], variables["agent_response"]) == (QUESTION, ANSWER)
+    assert [each["result"] for each in variables["tool_calls"]] == ["new"]
+    assert variables["conversation"][-1]["content"] == "Bye"
+
+
+@pytest.mark.parametrize(
+    "asked",
+    [
+        [{"role": "user", "content": f"Write a short title for: {QUESTION}"}],
+        [{"role": "system", "content": "Summarize the conversation."}, USER, REPLY],
+        [SYSTEM, USER, REPLY, {"role": "user", "content": "Give this chat a title."}],
+        [{"role": "user", "content": f"Summarize in a line.\nQ: {QUESTION}\nA: {ANSWER}"}],
+    ],
+)
+def test_a_title_or_a_summary_after_the_answer_is_not_the_answer(local, asked):
+    variables = send(local, {}, chat([SYSTEM, USER], [REPLY]), chat(asked, "Warm cities"))
+    assert (variables["user_message"], variables["agent_response"]) == (QUESTION, ANSWER)
+
+
+def test_a_summary_that_the_user_asked_for_is_the_answer(local):
+    first, last = "Summarize this report: long text", "Summarize these notes: Some notes"
+    assert send(local, {}, chat(first, "Some notes"), chat(last, "In short"))["agent_response"] == "In short"
+
+
+CUT_JSON = json.dumps([SYSTEM, USER])[:60]
+LLM = {"openinference.span.kind": "LLM", "llm.output_messages.0.message.content": ANSWER}
+FIRST_MESSAGE = {"llm.input_messages.0.message.role": "user", "llm.input_messages.0.message.content": "An old question"}
+
+
+@pytest.mark.parametrize(
+    ("attributes", "code"),
+    [
+        (chat(CUT_JSON, ANSWER), "text_cut"),
+        (chat(CUT_JSON, "x" * 60) | {"gen_ai.input.messages": "q", "tools": CUT_JSON}, "text_cut"),
+        (LLM | FIRST_MESSAGE | {"dropped": 7}, "text_cut"),
+        (LLM | {"input.value": "__REDACTED__"}, "text_redacted"),
+        (chat([USER], "[Scrubbed due to 'password']"), "text_redacted"),
+        (chat([{"role": "user", "content": "[REDACTED]"}], ANSWER), "text_redacted"),
+        (chat([{"role": "user", "parts": [{"type": "text"}]}], ANSWER), "text_not_recorded"),
+    ],
+    ids=range(7),
+)
+def test_text_that_is_not_all_there_is_skipped_even_by_a_lenient_judge(local, model, attributes, code):
+    local.judge(continuous=True, settings={"requires_vars": False})
+    send(local, attributes)
+    local.drain()
+    assert why(local, TRACE_ID) == [("skipped", code)]
+    assert model.calls == []
+
+
+def test_another_source_in_the_span_stands_in_for_one_that_was_cut(local):
+    whole = {"input.value": {"messages": [USER]}, "output.value": REPLY, "dropped": 7}
+    variables = send(local, observed("span", CUT_JSON, "__REDACTED__"), LLM | FIRST_MESSAGE | whole)
+    assert (variables["user_message"], variables["agent_response"]) == (QUESTION, ANSWER)
+
+
+def test_a_gap_stops_only_the_judges_that_would_read_it(local):
+    judges = [local.judge(continuous=True), local.judge(continuous=True, prompt="Good? {{conversation}}")]
+    result = {"role": "tool", "tool_call_id": "1", "content": "__REDACTED__"}
+    post(local, {"messages": [{"role": "user", "content": "My card is [REDACTED]."}, CALLING, result, REPLY]})
+    assert [local.stats(judge).skipped for judge in judges] == [{}, {"text_redacted": 1}]
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        f"data:image/png;base64,{IMAGE}",
+        {"source": {"data": IMAGE}},
+        base64.encodebytes(base64.b64decode(IMAGE)).decode(),
+    ],
+    ids=range(3),
+)
+def test_an_image_is_a_placeholder_wherever_it_is(local, model, value):
+    local.judge(continuous=True, prompt="{{input}} {{tool_calls}} {{conversation}} {{trace_json}} Good?")
+    result = {"role": "tool", "tool_call_id": "1", "content": value}
+    post(local, {"input": value, "messages": [USER, CALLING, result, REPLY]})
+    (call,) = model.calls
+    assert len(call.prompt) < 3_000
+    assert "KB, not shown]" in call.prompt
+
+
+@pytest.mark.parametrize(
+    "retrieval",
+    [
+        {"openinference.span.kind": "RETRIEVER", "retrieval.documents.0.document.content": "Rome is warm."},
+        {"gen_ai.operation.name": "retrieval", "gen_ai.retrieval.documents": [{"id": "1", "content": "Rome is warm."}]},
+        observed("retriever", "Rome", [{"page_content": "Rome is warm."}]),
+        {"mlflow.spanType": '"RETRIEVER"', "mlflow.spanOutputs": [{"page_content": "Rome is warm."}]},
+    ],
+    ids=range(4),
+)
+def test_the_gallery_sees_what_was_retrieved(local, model, retrieval):
+    local.client.gallery.install("unsupported-claims", continuous=True)
+    assert send(local, {}, retrieval, chat([USER], [REPLY]))["documents"] == ["Rome is warm."]
+    post(local, {"input": "q", "output": "a"})
+    assert sorted(call.prompt.splitlines()[1] for call in model.calls) == [
+        'Retrieved documents: ["Rome is warm."]',
+        "Retrieved documents: none",
+    ]
+    assert [each["kind"] for each in local.client.traces.get(TRACE_ID).spans] == ["other", "retrieval", "llm"]
+
+
+@needs_data
+def test_the_gallery_judges_every_airline_conversation_that_has_an_answer_at_its_end(local):
+    judges = [local.client.gallery.install(name, continuous=True) for name in ("refusal", "unsupported-claims")]
+    post(local, *map(json.loads, (DATA / "tau_airline/conversations.jsonl").read_text().splitlines()))
+    # The other 24 end on a tool's result.
+    assert [local.stats(judge).scored for judge in judges] == [76, 76]
+
+
+@given(st.text(min_size=1).filter(str.strip), st.data())
+def test_messages_cut_anywhere_are_never_taken_for_speech(text, data):
+    whole = json.dumps([{"role": "user", "content": text}], ensure_ascii=False)
+    cut = whole[: data.draw(st.integers(8, len(whole) - 1))]
+    assert [turn.content for turn in messages.read(cut, "user")] == [gaps.CUT]
