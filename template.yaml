@@ -160,7 +160,6 @@ Resources:
     Type: AWS::Serverless::Function
     Properties:
       Handler: evaluate.app.handler
-      MemorySize: 512
       Policies:
         - !Ref BedrockPolicy
         - Statement:
@@ -301,7 +300,6 @@ Resources:
     Properties:
       Handler: score.app.handler
       RecursiveLoop: Allow
-      MemorySize: 512
       Timeout: 150
       Environment:
         Variables: {JUDGESTACK_MANY_CALLS: 'true'}

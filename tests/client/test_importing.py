@@ -29,7 +29,8 @@ def test_a_tracing_tools_export_gives_whole_traces(cli, local, export):
     count = 1 if "tempo" in export.name else 3
     for _ in range(2):
         report = cli(f"traces import {export} --json")
-    assert (report["imported"], report["answered"]) == (count, min(count, 2))
+    assert report["imported"] == count
+    assert report["answered"] == min(count, 2)
     listed = local.client.traces.list(user_id="user-42").items
     assert len(listed) == count
     trace = local.client.traces.get(next(each.id for each in listed if "B200" in each.user_message))
@@ -39,7 +40,8 @@ def test_a_tracing_tools_export_gives_whole_traces(cli, local, export):
         "get_order": False,
         "refund_order": True,
     }
-    assert (trace.metadata["customer"], trace.session_id) == ("acme", "session-7")
+    assert trace.metadata["customer"] == "acme"
+    assert trace.session_id == "session-7"
 
 
 @pytest.mark.parametrize(
@@ -115,7 +117,9 @@ def test_a_datasets_rows_keep_their_questions_and_answers(cli, local, row, given
     dataset = local.client.datasets.create("d")
     cli("datasets add d rows", rows=lines(row))
     (record,) = local.client.datasets.records(dataset.id).items
-    assert (record.input, record.expected, record.metadata) == (given, expected, {})
+    assert record.input == given
+    assert record.expected == expected
+    assert record.metadata == {}
 
 
 def annotation(person, choice, **more):
@@ -173,7 +177,9 @@ def test_the_gate_judges_only_the_rows_that_meet_the_filter(cli, local):
         for text, plan in [("fine", "free"), ("BAD", "enterprise")]
     )
     (result,) = cli("gate rows --check 'Good: pass_rate >= 0.9' --json", 1, rows=lines(failing, *[free] * 9))
-    assert (result["value"], result["verdicts"], result["filtered"]) == (0, 1, 9)
+    assert result["value"] == 0
+    assert result["verdicts"] == 1
+    assert result["filtered"] == 9
     assert "no row meets" in cli("gate rows --check 'Good: pass_rate >= 0.9'", 1, rows=lines(free))
 
 
@@ -192,5 +198,6 @@ def test_a_row_with_no_answer_is_the_candidates_failure(cli, local, fields, cond
         *[{"input": "q", "output": "fine"}] * 38, {"input": "q", "output": " "}, {"input": "q", "error": "boom"}
     )
     (result,) = cli(f"gate rows --check 'Good: {condition}' --json", 1, rows=rows)
-    assert (result["no_answer"], result["failed"]) == (2, 0)
+    assert result["no_answer"] == 2
+    assert result["failed"] == 0
     assert result["value"] in (0.95, 0.05)

@@ -27,16 +27,19 @@ def test_a_rate_covers_the_versions_that_ask_the_same_thing(service):
     service.send(good=2, prefix="a")
     update(judge.id, name="Renamed", outcomes={"yes": "fine", "no": "poor"})
     service.send(good=2, prefix="b")
-    assert (stats(judge.id).scored, stats(judge.id).changes) == (4, [])
+    assert stats(judge.id).scored == 4
+    assert stats(judge.id).changes == []
     update(judge.id, prompt=f"Another question. {PROMPT}")
     service.send(bad=4, prefix="c")
     found = stats(judge.id)
-    assert (found.seen, found.pass_rate) == (4, 0)
+    assert found.seen == 4
+    assert found.pass_rate == 0
     assert [each.version for each in found.changes] == [3]
     assert sum(each.scored for each in found.other_versions) == 4
     assert stats(judge.id, all_versions=True).pass_rate == 0.5
     service.client.judges.restore(judge.id, 1)
-    assert (stats(judge.id).scored, stats(judge.id).pass_rate) == (4, 1)
+    assert stats(judge.id).scored == 4
+    assert stats(judge.id).pass_rate == 1
 
 
 def test_only_a_new_question_starts_a_new_window_and_the_alert_says_so(service, inbox):
@@ -53,7 +56,8 @@ def test_only_a_new_question_starts_a_new_window_and_the_alert_says_so(service, 
     service.client.judges.update(judge.id, prompt=f"Another question. {PROMPT}")
     service.advance(60, steps=2)
     found = service.client.alerts.get(alert.id)
-    assert (found.status, "started afresh" in found.detail) == ("no_data", True)
+    assert found.status == "no_data"
+    assert "started afresh" in found.detail
     assert events(inbox) == ["fired", "restarted"]
 
 
@@ -102,7 +106,8 @@ def test_a_renamed_category_takes_its_labels_and_history_along(service, model, i
     stats, alignment = service.stats(judge), client.judges.alignment(judge.id)
     assert stats.categories == {"positive": 22, name: 11}
     assert stats.corrected.categories[name].value == pytest.approx(1 / 3)
-    assert (alignment.status, alignment.labels) == ("trusted", 30)
+    assert alignment.status == "trusted"
+    assert alignment.labels == 30
     assert {each.value for each in client.labels.list(judge.id).items} == {"positive", name}
     assert [each.category for each in service.verdicts(judge, category=name)] == [name] * 11
     assert client.behaviors.stats(behavior.id).detected == 11
@@ -127,7 +132,8 @@ def test_trust_does_not_pass_to_another_model(service, model):
     model.says(ALWAYS_PASS)
     service.stack.catalog = Catalog(ModelsConfig(), dict.fromkeys(TIERS, "openai/lenient"), model.environment)
     meanwhile = service.client.judges.alignment(judge.id)
-    assert (meanwhile.status, meanwhile.updating) == ("uncalibrated", True)
+    assert meanwhile.status == "uncalibrated"
+    assert meanwhile.updating
     service.advance()
     assert service.client.judges.get(judge.id).alignment_status == "noisy"
     assert len(model.calls) == 2 * 24

@@ -26,8 +26,11 @@ def test_a_crashing_agent_is_not_healthy_and_its_rate_says_what_it_covers(servic
     post(service, *[GOOD] * 4, *[CRASHED] * 16, GOOD | {"metadata": {"internal": True}})
     service.advance()
     stats = service.stats(judge)
-    assert (stats.pass_rate, stats.coverage, stats.missing) == (1, 0.2, {"agent_error": 16})
-    assert (stats.health.status, stats.health.cause) == ("failing", "agent_errors")
+    assert stats.pass_rate == 1
+    assert stats.coverage == 0.2
+    assert stats.missing == {"agent_error": 16}
+    assert stats.health.status == "failing"
+    assert stats.health.cause == "agent_errors"
     assert service.client.behaviors.stats(behavior.id).coverage == 0.2
     assert service.client.alerts.get(alert.id).status == "firing"
     assert {each["data"]["condition"] for each in inbox.bodies()} == {"coverage < 0.9", "health != ok"}
@@ -75,5 +78,6 @@ def test_any_channel_hears_of_a_judge_that_stops_scoring_once(service, model, in
     service.send(good=3)
     service.advance(120, steps=2)
     (message,) = inbox.bodies()
-    assert (message["type"], message["data"]["judge_id"]) == ("alert.fired", judge.id)
+    assert message["type"] == "alert.fired"
+    assert message["data"]["judge_id"] == judge.id
     assert "request_rejected" in message["data"]["summary"]

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn import metrics
 
-from judgestack_core.domain.alignment import agreement, labels, trust
+from judgestack_core.domain.alignment import agreement, labels, status
 from judgestack_core.domain.alignment.agreement import Pair
 from judgestack_core.domain.judges.verdict_types import Binary, Classification, Score
 from judgestack_core.domain.monitoring.conditions import parse_condition
@@ -49,7 +49,7 @@ def test_agreement_kappa_and_recall_match_scikit_learn(pairs):
     assert agreement.kappa(CLASSES, pairs) == pytest.approx(
         metrics.cohen_kappa_score(people, judge, sample_weight=weights), abs=1e-9
     )
-    assert [each.share.value for each in trust.recalls(CLASSES, pairs).values()] == pytest.approx(
+    assert [each.share.value for each in status.recalls(CLASSES, pairs).values()] == pytest.approx(
         metrics.recall_score(people, judge, average=None, sample_weight=weights)
     )
     matrix = agreement.confusion(CLASSES, pairs)
@@ -73,8 +73,8 @@ def test_score_statistics_match_scipy_and_scikit_learn(given_pairs):
     )
 
 
-def status(pairs, verdict_type=BINARY):
-    return trust.status(verdict_type, pairs, agreement.kappa_interval(verdict_type, pairs))[0]
+def status_of(pairs, verdict_type=BINARY):
+    return status.decide(verdict_type, pairs, agreement.kappa_interval(verdict_type, pairs))[0]
 
 
 @pytest.mark.parametrize(
@@ -93,7 +93,7 @@ def status(pairs, verdict_type=BINARY):
 )
 def test_status_follows_its_rules(hits, misses, false_alarms, quiet, expected):
     counts = {(True, True): hits, (True, False): misses, (False, True): false_alarms, (False, False): quiet}
-    assert status([Pair(*cell) for cell, n in counts.items() for _ in range(n)]) == expected
+    assert status_of([Pair(*cell) for cell, n in counts.items() for _ in range(n)]) == expected
 
 
 @pytest.mark.parametrize("count", [20, 100, 300])
@@ -104,7 +104,7 @@ def test_a_good_judge_of_a_rare_behavior_is_not_noisy_by_bad_luck(count):
         truth = generator.random() < 0.02
         return Pair(truth, generator.random() < (0.9 if truth else 0.01))
 
-    assert sum(status([pair() for _ in range(count)]) == "noisy" for _ in range(100)) <= 1
+    assert sum(status_of([pair() for _ in range(count)]) == "noisy" for _ in range(100)) <= 1
 
 
 def drawn_pairs(generator, failures, caught, cleared, count):
@@ -133,34 +133,34 @@ def test_a_judge_just_under_a_bar_is_seldom_trusted(failures, caught, cleared, m
     generator = random.Random(0)
     for count in (20, 60, 150, 600):
         runs = (drawn_pairs(generator, failures, caught, cleared, count) for _ in range(100))
-        assert sum(status(pairs) == "trusted" for pairs in runs) <= 5
+        assert sum(status_of(pairs) == "trusted" for pairs in runs) <= 5
 
 
 def test_a_good_judge_is_trusted_by_150_labels():
     generator = random.Random(0)
-    assert sum(status(drawn_pairs(generator, 0.2, 0.9, 0.9, 150)) == "trusted" for _ in range(100)) >= 80
+    assert sum(status_of(drawn_pairs(generator, 0.2, 0.9, 0.9, 150)) == "trusted" for _ in range(100)) >= 80
 
 
 def test_each_answer_that_people_gave_often_enough_must_be_caught():
     right = [Pair(name, name) for name in "ab" for _ in range(100)]
-    assert status([*right, *[Pair("c", "a")] * 2], CLASSES) == "trusted"
-    assert status([*right, *[Pair("c", "a")] * 8], CLASSES) == "noisy"
-    assert status([*right, *[Pair("c", "a"), Pair("c", "c")] * 6], CLASSES) == "uncalibrated"
+    assert status_of([*right, *[Pair("c", "a")] * 2], CLASSES) == "trusted"
+    assert status_of([*right, *[Pair("c", "a")] * 8], CLASSES) == "noisy"
+    assert status_of([*right, *[Pair("c", "a"), Pair("c", "c")] * 6], CLASSES) == "uncalibrated"
     scores = [Pair(value, value) for value in (4.0, 5.0) for _ in range(100)]
-    assert status([*scores, *[Pair(1.0, 2.0)] * 12], SCORE) == "noisy"
+    assert status_of([*scores, *[Pair(1.0, 2.0)] * 12], SCORE) == "noisy"
 
 
 @given(
     st.lists(st.tuples(st.sampled_from("abc"), st.sampled_from("abc"), st.floats(0.01, 50)), min_size=1, max_size=30)
 )
 def test_recalls_interval_holds_its_value(rows):
-    for each in trust.recalls(CLASSES, [Pair(*row) for row in rows]).values():
+    for each in status.recalls(CLASSES, [Pair(*row) for row in rows]).values():
         assert 0 <= each.share.low <= each.share.value + 1e-9 <= each.share.high + 2e-9 <= 1 + 1e-8
 
 
 def test_recalls_interval_is_clopper_and_pearsons_where_weights_are_equal():
     pairs = [Pair(False, n < 3) for n in range(17)] + [Pair(True, True)] * 9
-    assert trust.recalls(BINARY, pairs)["false"].share[1:] == pytest.approx(stats.binomtest(14, 17).proportion_ci())
+    assert status.recalls(BINARY, pairs)["false"].share[1:] == pytest.approx(stats.binomtest(14, 17).proportion_ci())
 
 
 def simulate(generator, rates, count, repeats):

@@ -43,6 +43,15 @@ def test_a_damaged_judge_stops_only_itself(service, damage, logged):
     assert any("unreadable item" in line for line in logged)
 
 
+def test_a_judge_that_is_damaged_while_its_work_waits_stops_only_itself(service):
+    broken, sound = service.judge(continuous=True), service.judge(continuous=True)
+    service.client.traces.send([{"id": "t", "input": "q", "output": "a"}])
+    service.deliver("traces")
+    overwrite(service, f"judge#{broken.id}", "head", lambda _: b"{")
+    service.drain()
+    assert service.stats(sound).scored == 1
+
+
 def test_a_damaged_trace_or_row_stops_only_itself(service):
     judge = service.judge(continuous=True)
     service.client.traces.send([{"id": name, "input": "q", "output": "a"} for name in ("trace", "row", "sound")])

@@ -76,7 +76,8 @@ def test_the_work_that_a_released_store_left_is_finished(backend, tmp_path, mode
         assert after.scored == len(verdicts) + 3  # Three traces were deleted after they were judged.
         assert Counter(each.status for each in client.jobs.list()) == {"succeeded": 17}
         alignment = client.judges.alignment(judge.id)
-        assert (alignment.labels, alignment.updating) == (33, False)
+        assert alignment.labels == 33
+        assert not alignment.updating
         assert client.traces.get("of Rating") is None
         deliveries = [each.status for alert in alerts for each in client.alerts.deliveries(alert.id).items]
         assert "pending" not in deliveries

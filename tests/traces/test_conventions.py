@@ -213,12 +213,14 @@ fields = st.dictionaries(st.sampled_from(["input", "output", "messages", "system
 
 @settings(max_examples=200)
 @given(fields, st.lists(spans, max_size=3, unique_by=lambda span: span.id))
+@example({"output": [{"candidates": []}]}, [])
 @example({"system_prompt": {"role": "tool", "content": {"a": 1}}}, [])
 @example({"input": {"system": {"type": "tool_result", "content": 1}, "messages": ["hi"]}}, [])
 def test_no_shape_of_json_makes_the_readers_raise(fields, spans):
     one, other, whole = (Trace(Head.blank("t"), fields, listed) for listed in (spans, [], []))
     session.join(whole, [one, other, one])
     for each in (one.transcript, whole.transcript):
+        assert each.fault is None
         assert all(
             isinstance(text, str | None) for text in (each.system_prompt, each.user_message, each.agent_response)
         )

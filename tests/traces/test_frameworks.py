@@ -40,7 +40,8 @@ def test_a_frameworks_runs_give_what_happened(local, framework):
 
     turn = replay(local, framework, "tools")
     calls = {each["name"]: each for each in turn.variables["tool_calls"]}
-    assert (turn.variables["user_message"], turn.variables["agent_response"].strip()) == (QUESTION, ANSWER)
+    assert turn.variables["user_message"] == QUESTION
+    assert turn.variables["agent_response"].strip() == ANSWER
     assert sorted(calls) == ["get_order", "refund_order"]
     assert [each["arguments"] for each in turn.variables["tool_calls"]] == [{"order_id": "B200"}] * 2
     assert "shipped" in str(calls["get_order"]["result"])

@@ -50,7 +50,7 @@ def test_a_long_run_is_kept_whole_and_its_history_stored_once(service):
     export(service, [span(1, {}, 0)])
     variables = service.stack.store.workspace("ws_0000000000000000").traces.load([TRACE_ID])[TRACE_ID].transcript
     assert [each["result"] for each in variables.tool_calls] == [each["content"] for each in history[2::2]]
-    stored = (zlib.decompress(body) for body in service.stored_bodies() if body.startswith(b"x"))
+    stored = (zlib.decompress(body) for body in service.stored_bodies() if body.startswith((b"x\x01", b"x\x9c")))
     assert sum(map(len, stored)) < 1.1 * 30 * 40_000
 
 
@@ -65,9 +65,10 @@ def test_a_long_run_is_kept_whole_and_its_history_stored_once(service):
     )
 )
 def test_packed_pieces_come_back_as_they_were(values):
-    known = {}
+    known, index = {}, b""
     for data in map(jsontext.dump, values):
-        assert unpack_piece(pack_piece(data, known).data, known) == data
+        packed, _, index = pack_piece(data, index)
+        assert unpack_piece(packed, known) == data
 
 
 def test_a_chat_whose_turns_carry_their_history_is_judged_to_its_end(local, model):
@@ -108,7 +109,8 @@ def test_our_exporter_splits_a_batch_and_marks_what_cannot_be_sent(local, monkey
     provider.shutdown()
     local.drain()
     stats = local.client.judges.stats(judge.id)
-    assert (stats.scored, stats.skipped) == (20, {"text_cut": 1})
+    assert stats.scored == 20
+    assert stats.skipped == {"text_cut": 1}
     assert local.client.traces.refused().total == 0
 
 
@@ -123,7 +125,8 @@ def test_every_refusal_is_counted_and_shown(service):
     causes = {"request_too_large": 1, "malformed_json": 1, "unauthorized": 1, "invalid_request": 1}
     assert service.client.traces.refused().causes == causes
     health = service.client.judges.stats(judge.id).health
-    assert (health.status, health.cause) == ("failing", "traces_refused")
+    assert health.status == "failing"
+    assert health.cause == "traces_refused"
     assert "request_too_large" in health.detail
 
 
@@ -173,3 +176,11 @@ def test_a_judge_can_refuse_to_shorten_and_a_budget_covers_it(service, model):
     assert service.stats(strict).failures == {"input_too_large": 1}
     assert service.stats(budgeted).shortened == 1
     assert service.client.judges.update(strict.id, evaluation_settings={"shorten": True}).evaluation_settings.shorten
+
+
+def test_a_structured_answer_is_not_cut_while_anything_else_can_be(local, model):
+    model.script, summary = within(22_000), prose(10_000)
+    local.judge(continuous=True, prompt="{{documents}} {{output}} Good?")
+    post(local, {"input": "q", "documents": [prose(20_000)] * 2, "output": {"summary": summary}})
+    assert summary in model.calls[-1].prompt
+    assert len(model.calls[-1].prompt) <= 22_000

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from judgestack.errors import InvalidRequestError
+from judgestack_core.domain.judges.binary_data import without_binary
 from judgestack_core.domain.traces import gaps, messages
 from tests.support.data import DATA, needs_data
 from tests.support.scoring import post, why
@@ -85,10 +86,24 @@ def test_the_answer_is_found_however_it_was_recorded(local, output):
         "print('hi')",
         '{"name": "Ada", "age": 36}',
         "[1] says so",
+        "HttpResponse(status=404) is the simplest way.",
+        "{'role': 'user'} gives an error (400). Why?",
     ],
 )
 def test_an_answer_that_only_looks_special_is_kept_whole(local, output):
     assert variables_of(local, output=output)["agent_response"] == output
+
+
+def test_a_word_after_a_files_last_line_stays():
+    assert without_binary(f"{IMAGE[:64]}\n" * 25 + "Never share this.").endswith("not shown]Never share this.")
+
+
+def test_a_trace_that_breaks_a_reader_breaks_no_list(local, monkeypatch):
+    monkeypatch.setattr(messages, "read", lambda *_: 1 / 0)
+    local.judge(continuous=True)
+    post(local, {"id": "t", "input": "q"})
+    assert [each.id for each in local.client.traces.list().items] == ["t"]
+    assert why(local, "t") == [("skipped", "unreadable")]
 
 
 def test_what_is_not_understood_is_shown_as_it_is(local):
@@ -183,7 +198,8 @@ def test_every_kind_of_call_is_listed_with_its_outcome(local, items, name, outco
     variables = variables_of(local, messages=[USER, *items, REPLY])
     (call,) = variables["tool_calls"]
     assert call.items() >= ({"name": name} | outcome).items()
-    assert (variables["user_message"], variables["agent_response"]) == (QUESTION, ANSWER)
+    assert variables["user_message"] == QUESTION
+    assert variables["agent_response"] == ANSWER
 
 
 def test_a_chat_that_ends_on_a_goodbye_gives_its_last_exchange_and_only_that_turns_calls(local):
@@ -195,7 +211,8 @@ def test_a_chat_that_ends_on_a_goodbye_gives_its_last_exchange_and_only_that_tur
     ]
     turn = [USER, CALLING, {"role": "tool", "tool_call_id": "1", "content": "new"}, REPLY]
     variables = variables_of(local, messages=[*earlier, *turn, {"role": "user", "content": "Bye"}])
-    assert (variables["user_message"], variables["agent_response"]) == (QUESTION, ANSWER)
+    assert variables["user_message"] == QUESTION
+    assert variables["agent_response"] == ANSWER
     assert [each["result"] for each in variables["tool_calls"]] == ["new"]
     assert variables["conversation"][-1]["content"] == "Bye"
 
@@ -211,7 +228,8 @@ def test_a_chat_that_ends_on_a_goodbye_gives_its_last_exchange_and_only_that_tur
 )
 def test_a_title_or_a_summary_after_the_answer_is_not_the_answer(local, asked):
     variables = send(local, {}, chat([SYSTEM, USER], [REPLY]), chat(asked, "Warm cities"))
-    assert (variables["user_message"], variables["agent_response"]) == (QUESTION, ANSWER)
+    assert variables["user_message"] == QUESTION
+    assert variables["agent_response"] == ANSWER
 
 
 def test_a_summary_that_the_user_asked_for_is_the_answer(local):
@@ -248,7 +266,8 @@ def test_text_that_is_not_all_there_is_skipped_even_by_a_lenient_judge(local, mo
 def test_another_source_in_the_span_stands_in_for_one_that_was_cut(local):
     whole = {"input.value": {"messages": [USER]}, "output.value": REPLY, "dropped": 7}
     variables = send(local, observed("span", CUT_JSON, "__REDACTED__"), LLM | FIRST_MESSAGE | whole)
-    assert (variables["user_message"], variables["agent_response"]) == (QUESTION, ANSWER)
+    assert variables["user_message"] == QUESTION
+    assert variables["agent_response"] == ANSWER
 
 
 def test_a_gap_stops_only_the_judges_that_would_read_it(local):

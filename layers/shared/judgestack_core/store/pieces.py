@@ -6,9 +6,12 @@ wherever it stands. What is stored is the list of their digests, and those chunk
 
 import hashlib
 import zlib
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
+MAX_INDEXED = 38_000
+"""As many digests as fit in one item."""
 _PACKED = b"+"
 """Starts a packed piece. A plain one is JSON, and starts with a brace."""
 _DIGEST_BYTES = 10
@@ -23,36 +26,36 @@ Chunks = dict[bytes, bytes]
 class Packed(NamedTuple):
     data: bytes
     new_bytes: int
+    known: bytes
+    """The digests that later pieces may refer to, those used last first."""
 
 
-def pack_piece(data: bytes, known: Container[bytes]) -> Packed:
+def pack_piece(data: bytes, index: bytes) -> Packed:
+    known = dict.fromkeys(_digests_in(index))
     digests: dict[bytes, bytes] = {}
     order = bytearray()
     for chunk in _chunks(data):
         order += digests.get(chunk) or digests.setdefault(chunk, _digest(chunk))
     new = b"\0".join(chunk for chunk, digest in digests.items() if digest not in known)
-    return Packed(b"%s%d\0%s%s" % (_PACKED, len(order), order, new), len(new))
+    index = b"".join(islice(dict.fromkeys(digests.values()) | known, MAX_INDEXED))
+    return Packed(b"%s%d\0%s%s" % (_PACKED, len(order), order, new), len(new), index)
 
 
 def unpack_piece(stored: bytes, known: Chunks) -> bytes:
     """The piece's JSON. Pieces are read in their order, and each adds its chunks to `known`."""
     if not stored.startswith(_PACKED):
         return stored
-    order = learn_chunks(stored, known)
+    header, _, rest = stored.partition(b"\0")
+    length = int(header[len(_PACKED) :])
+    known.update((_digest(chunk), chunk) for chunk in rest[length:].split(b"\0"))
     try:
-        return b"".join([known[order[start : start + _DIGEST_BYTES]] for start in range(0, len(order), _DIGEST_BYTES)])
+        return b"".join([known[digest] for digest in _digests_in(rest[:length])])
     except KeyError:
         raise ValueError("a chunk is missing") from None
 
 
-def learn_chunks(stored: bytes, known: Chunks) -> bytes:
-    """Adds a piece's own chunks to `known`, and returns the digests of all that make it up."""
-    if not stored.startswith(_PACKED):
-        return b""
-    header, _, rest = stored.partition(b"\0")
-    length = int(header[len(_PACKED) :])
-    known.update((_digest(chunk), chunk) for chunk in rest[length:].split(b"\0"))
-    return rest[:length]
+def _digests_in(data: bytes) -> Iterator[bytes]:
+    return (data[start : start + _DIGEST_BYTES] for start in range(0, len(data), _DIGEST_BYTES))
 
 
 def _digest(chunk: bytes) -> bytes:

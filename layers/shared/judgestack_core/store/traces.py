@@ -20,12 +20,13 @@ from judgestack_core.errors import Conflict, JudgestackError, TooLarge
 from judgestack_core.ports.blobs import Blobs
 from judgestack_core.ports.table import ABSENT, Delete, Item, Key, Put, Table, starting_with
 from judgestack_core.store.documents import pack, parse, readable, to_json, transact_groups, unpack, until_written
-from judgestack_core.store.pieces import Chunks, learn_chunks, pack_piece, unpack_piece
+from judgestack_core.store.pieces import Chunks, pack_piece, unpack_piece
 from judgestack_core.store.timeline import Timeline
 
 BLOB_ABOVE = 64 * 1024
 PACK_ALL_ABOVE = 1_000_000
 """The size of a trace from which its small pieces are packed too."""
+NEVER_PACK_BELOW = 4 * 1024
 PART_BYTES = 16_000_000
 PIECE_PREFIX = "piece#"
 
@@ -89,6 +90,7 @@ class Traces:
 
         def attempt() -> None:
             keys = [key for each in incoming for key in (self._head_key(each.head.id), self._piece_key(each))]
+            keys += [self._index_key(each.head.id) for each in incoming if len(each.data) > NEVER_PACK_BELOW]
             items = self._table.get_many(keys)
             groups = []
             for each in incoming:
@@ -111,30 +113,31 @@ class Traces:
         if first.startswith(new.digest.encode()) or self._piece_key(new) in items:
             return []
         head = _extended(old, new) if old else new.head.model_copy()
-        data = new.data
-        # A session's size is that of its traces, which are counted when it is read.
-        if not head.is_session and not new.is_refusal:
-            if head.size > max_size:
-                message = f"the trace is larger than the limit of {max_size // limits.MB} MB with its history repeated"
-                raise TooLarge(message, "trace_too_large")
-            if new.is_large or (head.size > PACK_ALL_ABOVE and len(data) > BLOB_ABOVE // 16):
-                data, new_bytes = pack_piece(data, self._chunks_of(old, first) if old else ())
-                head.distinct_size = (old.own_size if old else 0) + new_bytes
-            if head.own_size > limits.TRACE_BYTES:
-                raise TooLarge("the trace has more than the limit of 16 MB of distinct text", "trace_too_large")
+        data, writes = self._pack(head, new, items.get(self._index_key(head.id)), max_size)
         if len(data) > BLOB_ABOVE:
             self._blobs.put(f"{self._folder(head.id)}/{new.digest}", zlib.compress(data, 1))
             data = b""
         if not item:
-            return [self._put_head(head, _lines(new.digest, data), ABSENT)]
-        piece = Put(self._piece_key(new), pack(b"%d\n%s" % (head.revision, _lines(new.digest, data))))
-        return [self._put_head(head, first, item.revision), piece]
+            return [self._put_head(head, _lines(new.digest, data), ABSENT), *writes]
+        piece = Put(self._piece_key(new), pack(b"%d\n%s" % (head.revision, _lines(new.digest, data))), ABSENT)
+        return [self._put_head(head, first, item.revision), piece, *writes]
 
-    def _chunks_of(self, head: Head, first: bytes) -> Chunks:
-        known: Chunks = {}
-        for stored in self._stored_pieces(head, first) if head.distinct_size else ():
-            learn_chunks(stored, known)
-        return known
+    def _pack(self, head: Head, new: _Incoming, index: Item | None, max_size: int) -> tuple[bytes, list[Put]]:
+        """What to store for the piece, and the write of the index. Notes in `head` how much of it was a repeat."""
+        # A session's size is that of its traces, which are counted when it is read.
+        if head.is_session or new.is_refusal:
+            return new.data, []
+        if head.size > max_size:
+            message = f"the trace is larger than the limit of {max_size // limits.MB} MB with its history repeated"
+            raise TooLarge(message, "trace_too_large")
+        data, writes = new.data, []
+        if new.is_large or (head.size > PACK_ALL_ABOVE and len(data) > NEVER_PACK_BELOW):
+            packed = pack_piece(data, index.body if index else b"")
+            head.repeated = max((head.repeated or 0) + len(data) - packed.new_bytes, 0)
+            data, writes = packed.data, [Put(self._index_key(head.id), packed.known)]
+        if head.size - (head.repeated or 0) > limits.TRACE_BYTES:
+            raise TooLarge("the trace has more than the limit of 16 MB of distinct text", "trace_too_large")
+        return data, writes
 
     def heads(self, trace_ids: Iterable[str]) -> dict[str, Head]:
         """Includes the heads that removed traces leave behind."""
@@ -289,6 +292,9 @@ class Traces:
     def _head_key(self, trace_id: str) -> Key:
         return (self.partition(trace_id), "head")
 
+    def _index_key(self, trace_id: str) -> Key:
+        return (self.partition(trace_id), "chunks")
+
     def _piece_key(self, incoming: _Incoming) -> Key:
         return (self.partition(incoming.head.id), PIECE_PREFIX + incoming.digest)
 
@@ -342,7 +348,6 @@ def _extended(old: Head, incoming: _Incoming) -> Head:
             "updated_at": max(old.updated_at, new.updated_at),
             "revision": old.revision + 1,
             "size": old.size + new.size,
-            "distinct_size": old.distinct_size and old.distinct_size + new.size,
             "ended": old.ended or new.ended,
             "own_call": old.own_call or new.own_call,
             "user_id": old.user_id or new.user_id,

@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from judgestack_core.domain.alignment import agreement, labels, trust
+from judgestack_core.domain.alignment import agreement, labels
 from judgestack_core.domain.alignment.agreement import Pair
 from judgestack_core.domain.alignment.labels import AWAITING, Case
+from judgestack_core.domain.alignment.status import MIN_OF_EACH_ANSWER, decide, recalls
 from judgestack_core.domain.alignment.summary import AlignmentStatus
 from judgestack_core.domain.base import Record
 from judgestack_core.domain.judges.judge import JudgeSpec
@@ -22,7 +23,7 @@ class Disagreement(Record):
 
 class AlignmentReport(Record):
     status: AlignmentStatus = "uncalibrated"
-    reason: str = f"it needs {trust.MIN_OF_EACH_ANSWER} labels each of two different answers"
+    reason: str = f"it needs {MIN_OF_EACH_ANSWER} labels each of two different answers"
     alignment: float | None = None
     interval: tuple[float, float] | None = None
     kappa: float | None = None
@@ -65,9 +66,9 @@ def measure(spec: JudgeSpec, basis: str, cases: Sequence[Case]) -> AlignmentRepo
     report.alignment, report.interval = share.value, (share.low, share.high)
     report.kappa = agreement.kappa(verdict_type, pairs)
     report.kappa_interval = agreement.kappa_interval(verdict_type, pairs)
-    report.status, report.reason = trust.status(verdict_type, pairs, report.kappa_interval)
+    report.status, report.reason = decide(verdict_type, pairs, report.kappa_interval)
     report.confusion = agreement.confusion(verdict_type, pairs)
-    for name, recall in trust.recalls(verdict_type, pairs).items():
+    for name, recall in recalls(verdict_type, pairs).items():
         report.recall[name], report.recall_intervals[name] = recall.share.value, recall.share[1:]
     if verdict_type.tolerance is not None:
         report.pearson, report.spearman, report.rmse = agreement.score_fit(pairs)

@@ -88,6 +88,8 @@ def prepare_with_inputs(spec: JudgeSpec, trace: Trace | None, inputs: Mapping[st
 
 
 def _unfit(spec: JudgeSpec, trace: Trace) -> Skip | None:
+    if trace.transcript.fault:
+        raise trace.transcript.fault
     if trace.is_partial:
         return TOO_LARGE
     if "error" in spec.references and trace.transcript.error:

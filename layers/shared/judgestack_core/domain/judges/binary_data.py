@@ -7,9 +7,11 @@ MIN_LENGTH = 1_000
 _BASE64 = r"[A-Za-z0-9+/_-]"
 _BREAK = r"(?:(?:\\{1,8}r)?\\{1,8}n|\r?\n {0,2})"
 """Also as JSON escapes it, or as a transcript indents it."""
+_LAST_LINE = rf"(?:{_BASE64}{{1,76}}+(?==)|{_BASE64}{{30,76}}+)?"
+"""A short line without padding could be a word, and stays."""
 _DATA_URL = re.compile(rf"data:([\w.+-]{{1,40}}/[\w.+-]{{1,80}})(?:;[\w=.-]{{1,40}}){{0,3}};base64,{_BASE64}{{100,}}=*")
 _RUN = re.compile(
-    rf"(?<!{_BASE64})(?:{_BASE64}{{{MIN_LENGTH},}}|(?:{_BASE64}{{64,76}}+{_BREAK}){{15,}}+{_BASE64}{{0,76}})=*"
+    rf"(?<!{_BASE64})(?:{_BASE64}{{{MIN_LENGTH},}}|(?:{_BASE64}{{64,76}}+{_BREAK}){{15,}}+{_LAST_LINE})=*"
 )
 _DATA_FIELD = re.compile(r'(data|bytes|base64|b64_json|image|blob)\\*": ?\\*"\Z')
 _FILE_STARTS = ("iVBORw0KGg", "/9j/", "R0lGOD", "UklGR", "JVBERi")

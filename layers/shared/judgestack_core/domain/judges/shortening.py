@@ -8,6 +8,7 @@ are never cut.
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from judgestack_core.domain.jsontext import as_text, unwrap
@@ -25,18 +26,21 @@ def fit(spec: JudgeSpec, values: Mapping[str, Any], essentials: Collection[str],
     """The fullest prompt of at most `size` bytes. None if even the shortest is longer."""
     structured = {name: unwrap(value) if name == "trace_json" else value for name, value in values.items()}
 
-    def attempt(characters: int, items: int | None) -> Rendered | None:
+    def attempt(whole: Collection[str], characters: int, items: int | None) -> Rendered | None:
         cut = _Cut(characters, items, essentials)
-        short = {name: value if name in spec.constants else cut.apply(value) for name, value in structured.items()}
+        short = {name: value if name in whole else cut.apply(value) for name, value in structured.items()}
         try:
             prompt = render(spec.prompt, short)
         except TooLarge:
             return None
         return prompt if len(prompt.text.encode()) <= size else None
 
-    found = _largest(MIN_CHARACTERS, size, lambda characters: attempt(characters, None))
-    found = found or _largest(1, size, lambda items: attempt(MIN_CHARACTERS, items))
-    return found and found._replace(values=values, essentials=essentials, is_shortened=True)
+    # `output` may be a structured answer. It may also be a run's whole state, and then it has to give way.
+    for whole in dict.fromkeys([frozenset({*spec.constants, *values.keys() & {"output"}}), frozenset(spec.constants)]):
+        found = _largest(MIN_CHARACTERS, size, partial(attempt, whole, items=None))
+        if found := found or _largest(1, size, partial(attempt, whole, MIN_CHARACTERS)):
+            return found._replace(values=values, essentials=essentials, is_shortened=True)
+    return None
 
 
 def _largest(low: int, high: int, attempt: Callable[[int], Rendered | None]) -> Rendered | None:
@@ -51,7 +55,7 @@ def _largest(low: int, high: int, attempt: Callable[[int], Rendered | None]) -> 
     return best
 
 
-@dataclass
+@dataclass(frozen=True)
 class _Cut:
     characters: int
     items: int | None
@@ -60,7 +64,7 @@ class _Cut:
 
     def apply(self, value: Any) -> Any:
         if isinstance(value, list) and any(isinstance(item, dict | list | str) for item in value):
-            return [self.apply(item) for item in self._fewer(value)]
+            return self._fewer(value)
         if not isinstance(value, dict):
             return self._as_text(value)
         # What a step was given or returned is one text, however many parts it has.
@@ -81,17 +85,17 @@ class _Cut:
 
     def _fewer(self, items: list[Any]) -> list[Any]:
         if self.items is None or len(items) <= FIRST_ITEMS_KEPT + self.items + 1:
-            return items
+            return list(map(self.apply, items))
         middle = items[FIRST_ITEMS_KEPT : -self.items]
         # Only the last copy of the question and of the answer has to stay.
         kept = {text: n for n, item in enumerate(middle) if (text := _said(item)) in self.essentials}.values()
         names = Counter(name for n, item in enumerate(middle) if n not in kept for name in _step_names(item))
         steps = ", ".join(name if count == 1 else f"{name} ({count} times)" for name, count in names.items())
         note = f"[... {len(middle) - len(kept):,} items left out to fit the model{steps and ', with ' + steps} ...]"
-        self.essentials = {*self.essentials, note}
         is_conversation = isinstance(items[0], dict) and "role" in items[0]
         marker = {"role": "note", "content": note} if is_conversation else note
-        return [*items[:FIRST_ITEMS_KEPT], marker, *(middle[n] for n in sorted(kept)), *items[-self.items :]]
+        last = [*(middle[n] for n in sorted(kept)), *items[-self.items :]]
+        return [*map(self.apply, items[:FIRST_ITEMS_KEPT]), marker, *map(self.apply, last)]
 
 
 def _said(item: Any) -> str | None:

@@ -160,4 +160,5 @@ def _exchange(name: str, step: Step, texts: dict[str, str]) -> Exchange:
 def asked_of(step: Step) -> list[Message]:
     asked = messages.read(step.input, "user")
     system = messages.as_instructions(messages.read(step.system, "system"))
-    return [turn for turn in system if turn not in asked] + asked
+    said = {turn.content for turn in asked if turn.role == "system"} if system else ()
+    return [turn for turn in system if turn.content not in said] + asked

@@ -17,6 +17,7 @@ _TOKEN = re.compile(
     rf"""(?P<text>'(?:[^'\\\n]|{_ESCAPE})*+'|"(?:[^"\\\n]|{_ESCAPE})*+")"""
     r"|<\w++\.\w++: (?P<member>'\w*+'|\d++)>|(?P<opaque><[^<>]*+>)|(?P<space>(?<![,\s]) (?=\w++=))|(?P<stray>['\"\\])"
 )
+_BRACKET = re.compile(r"[()\[\]{}]")
 _TYPES = {"AIMessage": "ai", "AIMessageChunk": "AIMessageChunk", "HumanMessage": "human"}
 _TYPES |= {"SystemMessage": "system", "ToolMessage": "tool"}
 
@@ -27,8 +28,15 @@ def from_repr(text: str) -> Any:
 
 
 def is_cut_repr(text: str) -> bool:
-    """For text that `from_repr` cannot read: whether that is because its end is missing."""
-    return _START.match(text) is not None and "(" in text[:50] and not text.rstrip().endswith((")", "]", "}"))
+    """For text that `from_repr` cannot read: whether it is a repr that ends with its outermost bracket still open."""
+    if not _START.match(text) or "(" not in text[:50]:
+        return False
+    depth = 0
+    for mark in _BRACKET.findall(_TOKEN.sub(lambda token: "" if token["text"] else token[0], text)):
+        depth += 1 if mark in "([{" else -1
+        if depth == 0:
+            return False
+    return True
 
 
 def from_literal(text: str) -> Any:

@@ -22,6 +22,9 @@ def joined(chunks: list[Any]) -> dict[str, Any] | None:
     calls: list[dict[str, Any]] = []
     for event in events:
         _add_to_calls(calls, event)
+    for call in calls:
+        is_text = all(isinstance(piece, str) for piece in call["arguments"])
+        call["arguments"] = "".join(call["arguments"]) if is_text else call["arguments"][0]
     return {"role": "assistant", "content": "".join(map(_text, events)), "tool_calls": calls}
 
 
@@ -34,7 +37,7 @@ def _are_fragments(texts: list[str]) -> bool:
 def _event(chunk: dict[str, Any]) -> dict[str, Any]:
     """A chunk without the list of choices, or LangChain's wrapping, around it."""
     choices = chunk.get("choices") or chunk.get("candidates")
-    inner = choices[0] if isinstance(choices, list) else chunk.get("kwargs") or chunk.get("data")
+    inner = choices[0] if isinstance(choices, list) and choices else chunk.get("kwargs") or chunk.get("data")
     return chunk | inner if isinstance(inner, dict) else chunk
 
 
@@ -70,6 +73,6 @@ def _add_to_calls(calls: list[dict[str, Any]], event: dict[str, Any]) -> None:
         named = piece["function"] if isinstance(piece.get("function"), dict) else piece
         more = named.get("arguments") or named.get("args") or ""
         if named.get("name"):
-            calls.append({"id": piece.get("id") or piece.get("toolUseId"), "name": named["name"], "arguments": more})
-        elif calls and isinstance(more, str) and isinstance(calls[-1]["arguments"], str):
-            calls[-1]["arguments"] += more
+            calls.append({"id": piece.get("id") or piece.get("toolUseId"), "name": named["name"], "arguments": [more]})
+        elif calls and more:
+            calls[-1]["arguments"].append(more)

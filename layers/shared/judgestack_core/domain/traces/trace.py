@@ -90,8 +90,8 @@ class Head(Record):
     revision: int = 1
     """How many different pieces have arrived."""
     size: int = 0
-    distinct_size: int | None = None
-    """Its size with repeated history counted once, where that is less."""
+    repeated: int | None = None
+    """How much of its size is history that was there already."""
     ended: bool = False
     own_call: bool | None = None
     user_id: str | None = None
@@ -109,10 +109,6 @@ class Head(Record):
     @property
     def is_session(self) -> bool:
         return self.source == "session"
-
-    @property
-    def own_size(self) -> int:
-        return self.distinct_size or self.size
 
     @property
     def owner_key(self) -> str | None:
@@ -137,7 +133,11 @@ class Trace:
 
     @cached_property
     def transcript(self) -> transcript.Transcript:
-        return transcript.of_trace(self.fields, self.outline)
+        """A trace can have any shape. One that breaks a reader must not break the list or the batch that it is in."""
+        try:
+            return transcript.of_trace(self.fields, self.outline)
+        except Exception as error:
+            return transcript.Transcript(fault=error)
 
     @property
     def has_crashed(self) -> bool:
@@ -146,10 +146,11 @@ class Trace:
     @property
     def seems_finished(self) -> bool:
         """For a trace whose root has not come: whether all that has hangs from one span, and ends with an answer."""
+        if self.transcript.agent_response is None:
+            return False
         tops = self.outline.tops
         is_inside_a_graph = any("langgraph_node" in own_metadata(span.attributes) for span in tops)
-        is_one_run = len({span.parent_id for span in tops}) == 1 and not is_inside_a_graph
-        return is_one_run and self.transcript.agent_response is not None
+        return len({span.parent_id for span in tops}) == 1 and not is_inside_a_graph
 
     @cached_property
     def metadata(self) -> dict[str, Any]:

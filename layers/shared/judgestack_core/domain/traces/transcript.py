@@ -30,6 +30,8 @@ class Transcript:
     error: str | None = None
     earlier_calls: Counter[object] = field(default_factory=Counter)
     """The calls that were made before `user_message`, by their signatures."""
+    fault: Exception | None = None
+    """What a reader raised. The rest is then empty."""
 
     @property
     def has_content(self) -> bool:
@@ -204,6 +206,7 @@ class SessionTranscript:
         self._merged = history.Merged()
         self._documents: dict[str, None] | None = None
         self._last = Transcript()
+        self._fault: Exception | None = None
 
     @property
     def turns(self) -> list[Message]:
@@ -211,6 +214,7 @@ class SessionTranscript:
 
     def add(self, each: Transcript) -> None:
         merged, turns = self._merged, self._merged.turns
+        self._fault = self._fault or each.fault
         if each.turns or not turns:
             self._last = each
         if each.documents is not None:
@@ -230,5 +234,12 @@ class SessionTranscript:
     def whole(self) -> Transcript:
         last, found = self._last, None if self._documents is None else list(self._documents)
         return Transcript(
-            self._merged.turns, last.user_message, last.agent_response, last.input, last.output, found, last.error
+            self._merged.turns,
+            last.user_message,
+            last.agent_response,
+            last.input,
+            last.output,
+            found,
+            last.error,
+            fault=self._fault,
         )

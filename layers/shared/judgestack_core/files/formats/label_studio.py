@@ -13,7 +13,7 @@ _BOOKKEEPING = ("id", "annotation_id", "annotator", "created_at", "updated_at", 
 
 def as_labels(rows: Iterable[Row], verdict_type: VerdictType, column_map: ColumnMap) -> Iterator[Row]:
     """One row for each annotation. Rows from anywhere else pass as they are."""
-    control: str | None = None
+    control = "value" if "value" in column_map else None
     for row in rows:
         annotations = _annotations(row.fields)
         if annotations is None:
@@ -23,7 +23,8 @@ def as_labels(rows: Iterable[Row], verdict_type: VerdictType, column_map: Column
             values = {name: _value(fields[name], verdict_type) for name in fields if name not in _BOOKKEEPING}
             fitting = [name for name, value in values.items() if _fits(value, verdict_type)]
             # The first row settles it, so that a later one with a blank is not read from another column.
-            control = "value" if "value" in column_map else control or (fitting[0] if len(fitting) == 1 else None)
+            if control is None and len(fitting) == 1:
+                control = fitting[0]
             if control is None:
                 cause = f"{fitting} could each be" if fitting else f"none of {list(values)} can be"
                 yield Row(row.place, {}, f"{cause} this judge's label; name one with --map value=NAME")

@@ -1,7 +1,7 @@
 """Keeps a judge's alignment up to date with its labels and its edits."""
 
 from judgestack_core.api.labels import Alignment
-from judgestack_core.domain.alignment import labels, trust
+from judgestack_core.domain.alignment import labels, status
 from judgestack_core.domain.alignment.report import AlignmentReport, measure
 from judgestack_core.domain.alignment.summary import AlignmentSummary
 from judgestack_core.domain.base import Record
@@ -83,7 +83,7 @@ def _refresh(context: Context, judge_id: str, max_cases: int | None = None) -> A
         basis = alignment_basis(context, judge.spec, previous)
         report = measure(judge.spec, basis, cases)
         labelled = sum(bool(case.labels) for case in cases)
-        is_unproven = report.awaits_verdicts or report.labels < trust.MIN_LABELS <= labelled
+        is_unproven = report.awaits_verdicts or report.labels < status.MIN_LABELS <= labelled
         if previous and previous.status == "noisy" and report.status != "noisy" and is_unproven:
             report.status, report.reason = "noisy", _STILL_NOISY
         elif report.awaits_verdicts and report.status == "uncalibrated":

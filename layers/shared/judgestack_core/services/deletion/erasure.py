@@ -76,7 +76,7 @@ def _erase(context: Context, plan: ErasurePlan) -> Erased:
 def _advance(context: Context, plan: ErasurePlan, erased: Erased) -> bool:
     """Works for a while, changing `plan` and adding to `erased`. Says whether all is done."""
     until = time.monotonic() + SECONDS_AT_A_TIME
-    if plan.user_key and not relinking.advance(context, until):
+    if plan.user_key and not relinking.advance(context, until, plan.user_key):
         return False
     while plan.chosen_ids or _next_of_user(context, plan):
         if not plan.is_searched:

@@ -24,7 +24,7 @@ from judgestack_core.domain.traces.trace import Trace
 from judgestack_core.errors import Invalid
 from judgestack_core.providers.batch import Batch
 from judgestack_core.providers.catalog import Model
-from judgestack_core.providers.request import ModelRequest, Outcome
+from judgestack_core.providers.request import CANCELLED, ModelRequest, Outcome
 from judgestack_core.services.context import Context
 from judgestack_core.services.evaluation.budget import Budget
 
@@ -150,10 +150,12 @@ def run(
                 budget.settle(outcomes)
             requests = {each: request for each, outcome in outcomes.items() if (request := _follow_up(each, outcome))}
             results = {each: outcome for each, outcome in outcomes.items() if each not in requests}
-            for judge_id in queued | {assignment.judge.id for assignment in batch.unfinished}:
+            for judge_id in queued | {assignment.judge.id for assignment in (*batch.unfinished, *requests)}:
                 if not is_wanted(judge_id):
                     batch.cancel([assignment for assignment in batch.unfinished if assignment.judge.id == judge_id])
                     results |= accounts[judge_id].give_up() if judge_id in accounts else {}
+                    results |= {each: CANCELLED for each in requests if each.judge.id == judge_id}
+            requests = {each: request for each, request in requests.items() if each not in results}
     finally:
         batch.cancel(batch.unfinished, abandon=True)
         for budget in accounts.values():

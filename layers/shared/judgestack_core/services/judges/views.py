@@ -6,6 +6,7 @@ from judgestack_core.api.common import Paged
 from judgestack_core.api.judges import JudgeVersionView, JudgeView
 from judgestack_core.domain import jsontext, limits
 from judgestack_core.domain.judges.judge import Judge
+from judgestack_core.domain.judges.scale import BINARY
 from judgestack_core.domain.stats.tally import cost_in
 from judgestack_core.errors import Invalid
 from judgestack_core.services.context import Context
@@ -72,7 +73,7 @@ def version_view(context: Context, judge: Judge) -> JudgeVersionView:
         model_name, company = model.name, model.profile.company
     except Invalid:
         model_name = company = None
-    is_binary, is_score = spec.type == "binary", spec.type == "score"
+    is_binary, is_score = spec.scale == BINARY, not spec.verdict_type.values
     nested = spec.model_dump(
         include={"variable_mapping", "outcomes", "categories", "former_names", "evaluation_settings"}
     )

@@ -194,7 +194,9 @@ class Watch:
             return None
         state.restarted, state.status = (judge.version, self._context.now), "no_data"
         state.detail = _restarted(judge.version)
-        return self._notice("restarted", detail=state.detail) if state.is_open and not state.owed else None
+        if state.owed:  # Nobody has heard of it, and it was about another question.
+            state.is_open, state.owed = False, None
+        return self._notice("restarted", detail=state.detail) if state.is_open else None
 
     def _check_window(self, state: AlertState, condition: WindowCondition) -> Notice | None:
         context, judge = self._context, self._judge

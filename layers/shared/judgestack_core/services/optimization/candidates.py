@@ -7,7 +7,7 @@ from typing import Any
 
 from judgestack_core.api.judge_input import apply_changes
 from judgestack_core.api.tuning import CandidateResult, Comparison, Flip
-from judgestack_core.domain.alignment import agreement, labels, trust
+from judgestack_core.domain.alignment import agreement, labels, status
 from judgestack_core.domain.alignment.agreement import Pair
 from judgestack_core.domain.base import Record
 from judgestack_core.domain.job import Job
@@ -107,7 +107,7 @@ def result_of(
         p_value=p_value,
         cost_per_1000_usd=round(1000 * fmean(costs), 6) if costs and len(costs) == len(entry.costs) else None,
         good_enough=share is not None
-        and trust.status(verdict_type, pairs, agreement.kappa_interval(verdict_type, pairs))[0] == "trusted"
+        and status.decide(verdict_type, pairs, agreement.kappa_interval(verdict_type, pairs))[0] == "trusted"
         and len(pairs) >= (1 - MAX_WITHOUT_VERDICT) * answerable
         and not (broken > fixed and p_value < SIGNIFICANT),
         flipped=[

@@ -27,36 +27,35 @@ TIMER_SLACK = 5
 
 def fan_out(context: Context, trace_ids: Sequence[str]) -> None:
     continuous, now, settings = context.store.judges.continuous(), context.now, context.stack.settings
-    ready: list[Head] = []
-    later: dict[str, float] = {}
+    heads: list[Head] = []
+    finished_early: set[str] = set()
 
-    def is_wanted(head: Head) -> bool:
-        """Sorts each trace by its head, so that no text is read for a trace that no judge is to see yet."""
+    def is_worth_reading(head: Head) -> bool:
+        """Goes by the head alone, so that no text is read for a trace that no judge is to see yet."""
+        heads.append(head)
         if ready_at(head, settings) <= now:
-            ready.append(head)
             return any(matching.is_offered(judge, head) for judge in continuous)
-        due = may_be_ready_at(head, settings)
-        if due > now and (not head.is_session or due < now + TIMER_SLACK):  # A session's latest turn has set a timer.
-            later[head.id] = due
-        return due <= now
+        return may_be_ready_at(head, settings) <= now
 
-    for traces in context.store.traces.load_in_parts(trace_ids, is_wanted):
-        for trace in [trace for trace in traces.values() if ready_at(trace.head, settings) > now]:
-            if _seems_finished(trace):
-                ready.append(trace.head)
-            else:
-                later[trace.head.id] = ready_at(trace.head, settings)
-                del traces[trace.head.id]
-        _offer(context, continuous, traces)
-    _look_again(context, later)
-    _join_sessions(context, _without_erased(context, ready))
+    def is_ready(head: Head) -> bool:
+        return ready_at(head, settings) <= now or head.id in finished_early
+
+    for traces in context.store.traces.load_in_parts(trace_ids, is_worth_reading):
+        finished_early.update(
+            trace.head.id for trace in traces.values() if not is_ready(trace.head) and trace.seems_finished
+        )
+        _offer(context, continuous, {trace_id: trace for trace_id, trace in traces.items() if is_ready(trace.head)})
+    _look_again(context, _next_looks(context, [head for head in heads if not is_ready(head)], now))
+    _join_sessions(context, _without_erased(context, list(filter(is_ready, heads))))
 
 
-def _seems_finished(trace: Trace) -> bool:
-    try:
-        return trace.seems_finished
-    except Exception:  # The runner will record that it cannot be read, once its time is up.
-        return False
+def _next_looks(context: Context, waiting: Sequence[Head], now: float) -> dict[str, float]:
+    looks = {}
+    for head in waiting:
+        early, last = (moment(head, context.stack.settings) for moment in (may_be_ready_at, ready_at))
+        if not head.is_session or last < now + TIMER_SLACK:  # A session's latest turn has set a timer of its own.
+            looks[head.id] = early if early > now else last
+    return looks
 
 
 def _offer(context: Context, judges: Sequence[Judge], traces: Mapping[str, Trace]) -> None:

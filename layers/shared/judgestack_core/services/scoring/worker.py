@@ -2,13 +2,14 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from judgestack_core.domain.evaluation.evaluation import TRACE_DELETED, Evaluation, Skip
 from judgestack_core.domain.judges.judge import Judge
 from judgestack_core.domain.queue_messages import Score
 from judgestack_core.domain.times import DAY
 from judgestack_core.domain.traces.trace import Trace
+from judgestack_core.errors import Unreadable
 from judgestack_core.services.context import BATCH_SECONDS, LEASE_SECONDS, Context
 from judgestack_core.services.evaluation import events, runner
 from judgestack_core.services.evaluation.runner import Assignment, Subject
@@ -25,19 +26,35 @@ JUDGE_STOPPED = Skip("judge_stopped", "continuous mode was turned off before the
 def score(context: Context, trace_ids_by_judge: Mapping[str, Sequence[str]]) -> Counter[str]:
     """Each trace is loaded once, and all of its judges go to the runner together. Counts the rows by their state."""
     deadline, counts = time.monotonic() + BATCH_SECONDS, Counter[str]()
-    claims = {
-        judge_id: _Claim(context, judge_id, ids, deadline, counts) for judge_id, ids in trace_ids_by_judge.items()
-    }
-    traces = context.store.traces.load({trace_id for claim in claims.values() for trace_id in claim.rows})
-    assignments = [assignment for claim in claims.values() for assignment in claim.assign(traces)]
-    del traces  # The prompts are all that is needed while the model answers.
+    claims: dict[str, _Claim] = {}
+    damage: Unreadable | None = None
+    for judge_id, trace_ids in trace_ids_by_judge.items():
+        try:
+            claims[judge_id] = _Claim(context, judge_id, trace_ids, deadline, counts)
+        except Unreadable as error:
+            damage = error
+    assignments = _assign(context, claims.values())
     budgets = {judge_id: claim.daily_budget_usd for judge_id, claim in claims.items()}
     for finished in runner.run(
         context, assignments, deadline, budgets=budgets, is_wanted=lambda judge_id: claims[judge_id].is_wanted()
     ):
         for judge_id, claim in claims.items():
             claim.record({each.trace_id: row for each, row in finished.items() if each.judge.id == judge_id})
+    if damage:  # Only now, so that the message's other judges have had their turn.
+        raise damage
     return counts
+
+
+def _assign(context: Context, claims: Collection["_Claim"]) -> list[Assignment]:
+    """Reads the traces a part at a time, since their prompts are all that is needed afterwards."""
+    missing = {trace_id for claim in claims for trace_id in claim.rows}
+    assignments: list[Assignment] = []
+    for part in context.store.traces.load_in_parts(list(missing)):
+        assignments += [assignment for claim in claims for assignment in claim.assign(part)]
+        missing -= part.keys()
+    for claim in claims:
+        claim.assign(dict.fromkeys(missing))
+    return assignments
 
 
 class _Claim:
@@ -53,6 +70,7 @@ class _Claim:
         pending = {trace_id: row for trace_id, row in rows.items() if row.value.state == "pending"}
         free = {trace_id: row for trace_id, row in pending.items() if not context.stack.is_leased(row.value.leased_at)}
         self._latest = context.store.judges.get(judge_id) if free else None
+        self._versions = self._versions_of(row.value for row in free.values())
         put_off = self._put_off_for_outage([row.value for row in free.values()])
         wanted = {trace_id: row for trace_id, row in free.items() if trace_id not in put_off}
         self.rows = context.store.evaluations.lease(judge_id, wanted, context.now)
@@ -87,14 +105,14 @@ class _Claim:
         now = self._context.store.judges.get(self._judge_id)
         return now is not None and bool(now.continuous_since or not (self._latest and self._latest.continuous_since))
 
-    def assign(self, traces: Mapping[str, Trace]) -> list[Assignment]:
-        """Settles the rows that are no longer wanted, and gives the assignments for the rest."""
-        versions, now = self._versions(), self._context.now
+    def assign(self, traces: Mapping[str, Trace | None]) -> list[Assignment]:
+        """Of these traces' rows, settles those that are no longer wanted, and gives the assignments for the rest."""
+        now = self._context.now
         assignments: list[Assignment] = []
         skips: dict[str, Skip] = {}
-        for trace_id, leased in self.rows.items():
-            row = leased.value
-            judge, trace = versions.get(row.judge_version), traces.get(trace_id)
+        for trace_id in filter(traces.__contains__, self.rows):
+            row = self.rows[trace_id].value
+            judge, trace = self._versions.get(row.judge_version), traces[trace_id]
             if self._latest is None or judge is None:
                 skips[trace_id] = JUDGE_DELETED
             elif trace is None:
@@ -107,11 +125,11 @@ class _Claim:
         self.record({trace_id: self.rows[trace_id].value.as_skipped(skip, now) for trace_id, skip in skips.items()})
         return assignments
 
-    def _versions(self) -> dict[int, Judge | None]:
+    def _versions_of(self, rows: Iterable[Evaluation]) -> dict[int, Judge | None]:
         """Queued work keeps the version that it was queued with."""
         if self._latest is None:
             return {}
-        older = {row.value.judge_version for row in self.rows.values()} - {self._latest.version}
+        older = {row.judge_version for row in rows} - {self._latest.version}
         versions = {number: self._context.store.judges.version(self._judge_id, number) for number in older}
         return versions | {self._latest.version: self._latest}
 

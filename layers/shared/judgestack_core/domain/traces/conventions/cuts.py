@@ -15,7 +15,7 @@ _PARTS = ('[{"text"', '[{"tool', '[{"role"', '[{"type"')
 def with_cuts_marked(spans: Sequence[Span]) -> Sequence[Span]:
     """JSON that ends too soon was cut. If it is its span's longest text, all text of that length was cut too."""
     broken = {span.id: keys for span in spans if (keys := _broken_json(span))}
-    limits = {len(span.attributes[key]) for span in spans for key in broken.get(span.id, ()) if _is_longest(span, key)}
+    limits = {limit for span in spans if span.id in broken for limit in _limit_of(span, broken[span.id])}
     events = (event for span in spans for event in span.events or () if event.name.startswith("gen_ai."))
     texts = (text for event in events for text in event.attributes.values() if isinstance(text, str))
     limits |= {len(text) for text in texts if text.startswith(_PARTS) and gaps.is_cut_json(text)}
@@ -34,8 +34,9 @@ def _broken_json(span: Span) -> list[str]:
     return [key for key, text in texts if text.startswith(("{", "[")) and holds_json(key) and gaps.is_cut_json(text)]
 
 
-def _is_longest(span: Span, key: str) -> bool:
-    return len(span.attributes[key]) == max(len(value) for value in span.attributes.values() if isinstance(value, str))
+def _limit_of(span: Span, broken: list[str]) -> set[int]:
+    longest = max(len(value) for value in span.attributes.values() if isinstance(value, str))
+    return {longest} & {len(span.attributes[key]) for key in broken}
 
 
 def _shared_limit(spans: Sequence[Span]) -> set[int]:

@@ -1,4 +1,4 @@
-"""Decides whether a judge has earned trust. It has only when the lower bounds say so, for each answer too."""
+"""Decides a judge's alignment status. It is trusted only when the lower bounds say so, for each answer too."""
 
 import math
 from collections import defaultdict
@@ -65,7 +65,7 @@ def _gamma(weights: Sequence[float]) -> tuple[float, float]:
     return total * total / squares, squares / total
 
 
-def status(
+def decide(
     verdict_type: VerdictType, pairs: Sequence[Pair], kappa_interval: tuple[float, float]
 ) -> tuple[AlignmentStatus, str]:
     """A status and its reason."""
