@@ -3,11 +3,13 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
 from judgestack_core.domain import jsontext, limits
 from judgestack_core.errors import JudgestackError, Malformed, NotFound
+from judgestack_core.http.request import GZIP_MAGIC
 from judgestack_core.http.responses import JSON, error_reply
 from judgestack_local import blobs, events, functions
 
@@ -30,6 +32,8 @@ class Gateway:
         # Requests that wait on a model have their own threads, so they never hold up the others.
         self._quick = ThreadPoolExecutor(QUICK_THREADS, "request")
         self._waiting = ThreadPoolExecutor(WAITING_THREADS, "evaluate")
+        # A large body takes several times its size while it is read, and more threads would not read it sooner.
+        self._large = ThreadPoolExecutor(1, "large")
 
     async def __call__(self, scope: dict[str, Any], receive: Receive, send: Send) -> None:
         method, path = scope["method"], scope["raw_path"].decode("latin-1")
@@ -44,8 +48,11 @@ class Gateway:
                 # One byte past the limit is enough for the function to refuse it, in its own dialect.
                 function = functions.function_for(method, events.decoded(path))
                 most = limits.ON_ONE_MACHINE.request if function == "ingest" else limits.REQUEST_BYTES
-                event = events.http_event(method, path, query, headers, await _read(receive, most + 1))
+                body = await _read(receive, most + 1)
+                event = partial(events.http_event, method, path, query, headers, body)
                 pool = self._waiting if function == "evaluate" or path == "/app/try" else self._quick
+                if function == "ingest" and _is_large(body):
+                    pool = self._large
                 response = await asyncio.get_running_loop().run_in_executor(pool, _invoke, function, event)
         except JudgestackError as error:
             reply = error_reply(error)
@@ -76,10 +83,17 @@ class Gateway:
     def close(self) -> None:
         self._quick.shutdown(cancel_futures=True)
         self._waiting.shutdown(cancel_futures=True)
+        self._large.shutdown(cancel_futures=True)
 
 
-def _invoke(function: str, event: dict[str, Any]) -> Response:
-    response = functions.handler_of(function)(event, None)
+def _is_large(body: bytes) -> bool:
+    """Gzip ends with the size of what it holds."""
+    size = int.from_bytes(body[-4:], "little") if body.startswith(GZIP_MAGIC) else 0
+    return max(size, len(body)) > limits.REQUEST_BYTES
+
+
+def _invoke(function: str, event: Callable[[], dict[str, Any]]) -> Response:
+    response = functions.handler_of(function)(event(), None)
     headers = [*response["headers"].items(), *(("set-cookie", cookie) for cookie in response["cookies"])]
     return Response(response["statusCode"], headers, events.body_of(response))
 

@@ -1,5 +1,6 @@
 """Gates a release: judges a candidate's answers, and holds each judge's rate to a threshold."""
 
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -11,6 +12,8 @@ from judgestack.client import Judgestack
 from judgestack.errors import EvaluationError, InvalidRequestError
 from judgestack_core.api.judges import JudgeView
 from judgestack_core.api.verdicts import Verdict
+from judgestack_core.domain.alignment.labels import AWAITING
+from judgestack_core.domain.alignment.status import MIN_LABELS
 from judgestack_core.domain.judges.judge import JudgeSpec
 from judgestack_core.domain.judges.scale import Value
 from judgestack_core.domain.judges.verdict_types import COVERAGE
@@ -20,6 +23,8 @@ from judgestack_core.domain.stats.intervals import Estimate
 from judgestack_core.domain.stats.tally import Totals, counts_of_value
 from judgestack_core.domain.traces import columns
 from judgestack_core.errors import Invalid
+
+ALIGNMENT_WAIT_SECONDS = 600
 
 
 @dataclass
@@ -81,14 +86,31 @@ def prepare(client: Judgestack, judge: JudgeView, version: int | None, written: 
     found = client.judges.versions(judge.id, limit=1, cursor=str(pinned + 1)).items
     if not found or found[0].version != pinned:
         raise Invalid(f"{judge.name!r} has versions 1 to {judge.version}, and no {pinned}")
-    if judge.alignment_status == "noisy" and not allow_noisy:
-        reason = client.judges.alignment(judge.id).reason
-        raise Invalid(f"{judge.name!r} is noisy: {reason}. Improve it, or pass --allow-noisy", "noisy_judge")
+    if not allow_noisy:
+        _refuse_if_noisy(client, judge, pinned)
     spec = found[0].as_spec()
     condition = parse_condition(spec.verdict_type_under(judge.as_spec()), written)
     if not isinstance(condition, WindowCondition):
         raise Invalid(f"a gate needs a rate or a mean, such as pass_rate >= 0.9, not {written!r}")
     return Check(judge, pinned, spec, written, condition)
+
+
+def _refuse_if_noisy(client: Judgestack, judge: JudgeView, version: int) -> None:
+    """Waits while a change has voided the judge's alignment, since it may be about to turn out noisy."""
+    deadline = time.monotonic() + ALIGNMENT_WAIT_SECONDS
+    while (found := client.judges.alignment(judge.id)).status == "uncalibrated":
+        waiting, unpaid = found.left_out.get(AWAITING, 0), found.left_out.get("over_budget", 0)
+        if waiting + unpaid < MIN_LABELS:
+            break
+        if unpaid or time.monotonic() > deadline:
+            raise Invalid(f"{judge.name!r} is being measured: {found.reason}. Wait, or pass --allow-noisy")
+        time.sleep(1)
+    if found.status == "noisy":
+        raise Invalid(f"{judge.name!r} is noisy: {found.reason}. Improve it, or pass --allow-noisy", "noisy_judge")
+    if version != judge.version and client.judges.stats(judge.id, "1m", version=version).alignment_status == "noisy":
+        raise Invalid(
+            f"version {version} of {judge.name!r} is noisy. Pin another, or pass --allow-noisy", "noisy_judge"
+        )
 
 
 def join(client: Judgestack, dataset_id: str, answers: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from judgestack_core.domain.evaluation import matching
 from judgestack_core.domain.judges.judge import JudgeSpec
 from judgestack_core.domain.traces import columns
 from judgestack_core.domain.traces.json_format import read_trace
@@ -21,7 +20,11 @@ def as_traces(rows: dict[str, dict[str, Any]]) -> dict[str, Trace]:
 
 
 def is_meant_for(spec: JudgeSpec, trace: Trace) -> bool:
-    return matching.unmet_condition(spec, trace) is None
+    """A run that crashed may have lost the metadata that the filter asks for, and must not vanish for that."""
+    conditions = spec.evaluation_settings.filter
+    unmet = [each for each in conditions if not each.holds(trace.metadata, trace.span_names)]
+    is_known = any(each.values_in(trace.metadata, trace.span_names) for each in unmet)
+    return not unmet or (not is_known and lacks_answer(spec, trace))
 
 
 def lacks_answer(spec: JudgeSpec, trace: Trace) -> bool:

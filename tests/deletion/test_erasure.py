@@ -288,3 +288,14 @@ def test_the_nameless_turns_of_a_session_that_arrives_after_the_erasure_go_too(s
     service.client.traces.send([turn | {"user_id": "ada"}, turn])
     service.drain()
     assert not holds(service, SECRET)
+
+
+def test_a_late_turn_of_an_erased_users_session_reaches_no_model(local, model):
+    local.client.traces.send([{"input": "q", "output": "a", "user_id": "gone", "session_id": "s"}])
+    local.drain()
+    local.client.traces.erase_user("gone")
+    local.judge(continuous=True)
+    local.client.traces.send([{"input": SECRET, "output": "a", "session_id": "s", "timestamp": 1_700_000_000}])
+    local.drain()
+    assert model.calls == []
+    assert not holds(local, SECRET)

@@ -1,5 +1,7 @@
 """An edit keeps together what asks the same thing, and keeps apart what does not."""
 
+import time
+
 import pytest
 
 from judgestack.errors import InvalidRequestError
@@ -159,3 +161,24 @@ def test_a_what_if_is_not_the_traces_verdict(service):
     service.drain()
     assert service.client.judges.alignment(judge.id).alignment == 1
     assert service.client.traces.get(ids[0]).verdicts == []
+
+
+def test_another_model_behind_a_tier_starts_a_new_window(local, model, inbox):
+    judge = local.judge(continuous=True)
+    alert = alert_on(local, judge, inbox)
+    local.send(bad=30, timestamp=time.time() - 120)
+    local.advance()
+    local.stack.catalog = Catalog(ModelsConfig(), dict.fromkeys(TIERS, "openai/lenient"), model.environment)
+    local.advance(steps=2)
+    assert events(inbox) == ["fired", "restarted"]
+    found = local.client.alerts.get(alert.id)
+    assert found.status == "no_data"
+    assert "model is now lenient" in found.detail
+
+
+def test_an_alert_on_a_judge_that_samples_nothing_says_so(local, inbox):
+    judge = local.judge(continuous=True)
+    alert_on(local, judge, inbox)
+    local.client.judges.update(judge.id, evaluation_settings={"sampling_rate": 0})
+    local.advance()
+    assert events(inbox) == ["invalid"]

@@ -2,6 +2,8 @@
 
 import time
 
+import pytest
+
 from tests.support.model import Refused
 from tests.support.scoring import post
 
@@ -81,3 +83,20 @@ def test_any_channel_hears_of_a_judge_that_stops_scoring_once(service, model, in
     assert message["type"] == "alert.fired"
     assert message["data"]["judge_id"] == judge.id
     assert "request_rejected" in message["data"]["summary"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "trace"),
+    [
+        ({"prompt": "{{user_message}} {{error}}", "variables": ["user_message"]}, CRASHED),
+        ({"settings": {"sampling_rate": 0.001}}, CRASHED),
+        ({}, GOOD | {"output": ""}),
+    ],
+    ids=["judged", "sampled out", "empty"],
+)
+def test_a_broken_run_counts_against_health_whatever_the_judge_does_with_it(service, fields, trace):
+    judge = service.judge(continuous=True, **fields)
+    post(service, *[GOOD] * 16, *[trace] * 4)
+    found = service.stats(judge).health
+    assert found.cause == "agent_errors"
+    assert found.detail.startswith("4 of 20 recent runs")

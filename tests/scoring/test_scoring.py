@@ -279,6 +279,20 @@ def test_a_batch_has_over_a_hundred_calls_in_flight_and_a_slow_judge_holds_up_no
     release.set()
 
 
+def test_a_quick_judge_finishes_the_traces_that_a_slow_one_is_stuck_on(served, model):
+    release, client = threading.Event(), served.client
+    model.script = lambda call: [call.prompt.startswith("slow") and release.wait(60), by_keyword(call)][1]
+    _, quick = (
+        client.judges.create(
+            name, type="binary", prompt=name + " {{input}}", evaluation_settings={"mode": "continuous"}
+        )
+        for name in ("slow", "quick")
+    )
+    client.traces.send([{"input": str(n), "output": "a " * 49_000} for n in range(200)])
+    eventually(lambda: client.judges.stats(quick.id).scored == 200, seconds=30)
+    release.set()
+
+
 def test_a_paid_reply_with_no_answer_is_a_failure_and_not_an_outage(local, model):
     judge = local.judge(continuous=True)
     model.says(Refused(200, body={"choices": [], "usage": {"prompt_tokens": 9}}))

@@ -3,6 +3,7 @@
 import base64
 import json
 import random
+import textwrap
 
 import pytest
 from hypothesis import given
@@ -13,7 +14,7 @@ from judgestack_core.domain.judges.binary_data import without_binary
 from judgestack_core.domain.traces import gaps, messages
 from tests.support.data import DATA, needs_data
 from tests.support.scoring import post, why
-from tests.support.spans import ANSWER, QUESTION, REPLY, SYSTEM, TRACE_ID, USER, chat, observed, send
+from tests.support.spans import ANSWER, QUESTION, REPLY, SYSTEM, TRACE_ID, USER, chat, export, observed, send, span
 
 CALL = {"name": "weather", "arguments": {"city": "Rome"}}
 CALLING = {"role": "assistant", "tool_calls": [{"id": "1", "function": CALL}]}
@@ -86,6 +87,7 @@ def test_the_answer_is_found_however_it_was_recorded(local, output):
         "print('hi')",
         '{"name": "Ada", "age": 36}',
         "[1] says so",
+        '{"label": "spam", "text": "Buy pills now"}',
         "HttpResponse(status=404) is the simplest way.",
         "{'role': 'user'} gives an error (400). Why?",
     ],
@@ -95,7 +97,9 @@ def test_an_answer_that_only_looks_special_is_kept_whole(local, output):
 
 
 def test_a_word_after_a_files_last_line_stays():
-    assert without_binary(f"{IMAGE[:64]}\n" * 25 + "Never share this.").endswith("not shown]Never share this.")
+    assert without_binary("\n".join([*textwrap.wrap(IMAGE[:1600], 64), "Never share this."])).endswith(
+        "not shown]Never share this."
+    )
 
 
 def test_a_trace_that_breaks_a_reader_breaks_no_list(local, monkeypatch):
@@ -222,6 +226,8 @@ def test_a_chat_that_ends_on_a_goodbye_gives_its_last_exchange_and_only_that_tur
     [
         [{"role": "user", "content": f"Write a short title for: {QUESTION}"}],
         [{"role": "system", "content": "Summarize the conversation."}, USER, REPLY],
+        [{"role": "system", "content": "You write titles. Reply with 3 words."}, USER],
+        [USER, REPLY, {"role": "user", "content": "Create a summary of the conversation above:"}],
         [SYSTEM, USER, REPLY, {"role": "user", "content": "Give this chat a title."}],
         [{"role": "user", "content": f"Summarize in a line.\nQ: {QUESTION}\nA: {ANSWER}"}],
     ],
@@ -230,6 +236,84 @@ def test_a_title_or_a_summary_after_the_answer_is_not_the_answer(local, asked):
     variables = send(local, {}, chat([SYSTEM, USER], [REPLY]), chat(asked, "Warm cities"))
     assert variables["user_message"] == QUESTION
     assert variables["agent_response"] == ANSWER
+
+
+@pytest.mark.parametrize(
+    "system",
+    [
+        "You are a support agent. Here is a summary of the conversation so far: none",
+        "You are a librarian. Always give the title of the book.",
+        "You are a support agent. Answer the user, then suggest follow-up questions.",
+    ],
+)
+def test_a_reply_whose_instructions_speak_of_a_title_or_a_summary_is_the_answer(local, system):
+    reply = chat([{"role": "system", "content": system}, USER], [REPLY])
+    assert send(local, {}, chat([SYSTEM, USER], "shipping"), reply)["agent_response"] == ANSWER
+
+
+def test_a_routers_word_does_not_stand_in_for_an_answer_that_was_not_recorded(local):
+    judge, router = local.judge(continuous=True), span(2, chat([USER], "billing"))
+    router["endTimeUnixNano"] = router["startTimeUnixNano"] + 1000
+    export(local, [span(1, {}, 0), router, span(3, chat(None, None))])
+    local.drain()
+    assert local.stats(judge).skipped == {"text_not_recorded": 1}
+
+
+def test_a_request_that_ended_in_a_500_has_no_answer(local):
+    variables = send(local, {"http.response.status_code": 500}, chat([USER], "billing"))
+    assert variables["error"] == "HTTP 500"
+    assert "agent_response" not in variables
+
+
+@pytest.mark.parametrize("name", ["<starlette.responses.StreamingResponse object at 0x7f3a2c>", "[object Object]"])
+def test_the_name_of_a_stream_is_not_the_answer(local, name):
+    assert send(local, observed("span", QUESTION, name), chat([USER], [REPLY]))["agent_response"] == ANSWER
+
+
+@pytest.mark.parametrize(
+    ("output", "code"),
+    [
+        ({"error": {"message": "Rate limit", "type": "requests"}}, "agent_error"),
+        ({"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}, "agent_error"),
+        ({"promptFeedback": {"blockReason": "SAFETY"}}, "agent_error"),
+        ("It ships on Mon... [truncated]", "text_cut"),
+    ],
+)
+def test_what_stands_in_an_answers_place_is_not_judged(local, output, code):
+    judge = local.judge(continuous=True, prompt="{{agent_response}}")
+    post(local, {"input": QUESTION, "output": output})
+    assert local.stats(judge).skipped == {code: 1}
+
+
+RESULT = {"role": "tool", "tool_call_id": "1", "content": "warm"}
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [CALLING, RESULT, {"role": "user", "content": "Continue."}],
+        [CALLING, RESULT, {"role": "user", "content": [{"type": "image_url", "image_url": {"url": "a.png"}}]}],
+        [CALLING, {"role": "user", "content": "<tool_response>warm</tool_response>"}],
+    ],
+)
+def test_what_a_framework_says_in_the_users_name_is_not_the_question(local, steps):
+    variables = variables_of(local, messages=[USER, *steps, REPLY])
+    assert variables["user_message"] == QUESTION
+    assert [call["result"] for call in variables["tool_calls"]] == ["warm"]
+
+
+def test_a_question_in_chunks_is_joined(local):
+    assert variables_of(local, input=["What is", " the time?"])["user_message"] == "What is the time?"
+
+
+def test_a_graph_may_keep_its_answer_beside_its_messages(local):
+    assert variables_of(local, output={"messages": [USER], "answer": ANSWER})["agent_response"] == ANSWER
+
+
+def test_a_structured_answer_through_a_tool_keeps_its_fields_name(local):
+    call = {"id": "1", "function": {"name": "final_result", "arguments": {"day": "Mon"}}}
+    variables = variables_of(local, messages=[USER, {"role": "assistant", "tool_calls": [call]}])
+    assert json.loads(variables["agent_response"]) == {"day": "Mon"}
 
 
 def test_a_summary_that_the_user_asked_for_is_the_answer(local):

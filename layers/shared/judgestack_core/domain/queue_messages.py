@@ -1,15 +1,14 @@
 """The messages that the functions send each other. They carry ids, never text."""
 
 from collections.abc import Iterable
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from judgestack_core.domain.base import Record
 from judgestack_core.domain.evaluation.evaluation import Evaluation
 
 ROWS_PER_MESSAGE = 25
-MAX_ROWS_PER_MESSAGE = 50
 BYTES_PER_MESSAGE = 2_000_000
 """Keeps a batch of large traces within a function's memory."""
 
@@ -32,40 +31,29 @@ class Arrived(Work):
 class Score(Work):
     queue = "scoring"
     judgestack: Literal["score"] = "score"
-    trace_ids_by_judge: dict[str, list[str]]
+    judge_id: str
+    trace_ids: list[str]
     size: int = 0
     """The memory that the prompts take."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _read_format_1(cls, data: Any) -> Any:
-        """Its messages are for one judge each."""
-        if isinstance(data, dict) and "judge_id" in data:
-            return data | {"trace_ids_by_judge": {data["judge_id"]: data.get("trace_ids")}}
-        return data
-
     @classmethod
     def for_rows(cls, workspace_id: str, pending: Iterable[Evaluation]) -> list["Score"]:
-        """The messages for pending rows. Those of one trace stay together, as far as memory allows."""
-        by_trace: dict[str, list[Evaluation]] = {}
-        for row in pending:
-            by_trace.setdefault(row.trace_id or "", []).append(row)
+        """Each judge has messages of its own, since a quick one would otherwise wait in the queue with a slow one."""
         messages: list[Score] = []
-        count = 0
-        for trace_id, rows in by_trace.items():
-            for position, row in enumerate(rows):
-                is_full = count >= ROWS_PER_MESSAGE and (position == 0 or count >= MAX_ROWS_PER_MESSAGE)
-                if not messages or is_full or messages[-1].size > BYTES_PER_MESSAGE:
-                    messages.append(cls(workspace_id=workspace_id, trace_ids_by_judge={}))
-                    count = 0
-                messages[-1].trace_ids_by_judge.setdefault(row.judge_id, []).append(trace_id)
-                messages[-1].size += row.size or 0
-                count += 1
+        for row in sorted(pending, key=lambda row: row.judge_id):
+            if not messages or not messages[-1]._has_room_for(row):
+                messages.append(cls(workspace_id=workspace_id, judge_id=row.judge_id, trace_ids=[]))
+            messages[-1].trace_ids.append(row.trace_id or "")
+            messages[-1].size += row.size or 0
         return messages
+
+    def _has_room_for(self, row: Evaluation) -> bool:
+        is_full = len(self.trace_ids) >= ROWS_PER_MESSAGE or self.size > BYTES_PER_MESSAGE
+        return row.judge_id == self.judge_id and not is_full
 
     @property
     def group(self) -> str:
-        return min(self.trace_ids_by_judge)
+        return self.judge_id
 
 
 class RunJob(Work):

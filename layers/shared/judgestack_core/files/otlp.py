@@ -7,10 +7,11 @@ from collections.abc import Iterable
 from importlib import import_module
 from typing import Any, NamedTuple
 
+from judgestack_core.domain import limits
 from judgestack_core.domain.times import END_OF_TIME
 from judgestack_core.domain.traces.span import Event, Span
 from judgestack_core.domain.traces.trace import Arrival, Piece
-from judgestack_core.errors import Malformed
+from judgestack_core.errors import Malformed, TooLarge
 
 _ID_FIELDS = ("traceId", "spanId", "parentSpanId")
 _BASE64_ID = re.compile(r"[\w+/]{11}=|[\w+/]{22}==")
@@ -66,6 +67,8 @@ def _recode_ids(document: dict[str, Any], levels: tuple[str, ...]) -> None:
     records = [document]
     for level in levels:
         records = [child for parent in records for child in parent.get(level) or ()]
+    if sum(not record.get("traceId") for record in records) > limits.EMPTY_RECORDS:
+        raise TooLarge(f"the export has more than {limits.EMPTY_RECORDS:,} empty records", "too_many_values")
     for record in records:
         record.pop("links", None)
         for field in _ID_FIELDS:

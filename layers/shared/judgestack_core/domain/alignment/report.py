@@ -1,16 +1,17 @@
 """The full measurement of a judge against people's labels."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from judgestack_core.domain.alignment import agreement, labels
+from judgestack_core.domain.alignment import agreement, labels, selection
 from judgestack_core.domain.alignment.agreement import Pair
 from judgestack_core.domain.alignment.labels import AWAITING, Case
-from judgestack_core.domain.alignment.status import MIN_OF_EACH_ANSWER, decide, recalls
+from judgestack_core.domain.alignment.status import MIN_OF_EACH_ANSWER, decide, recalls, why_blind
 from judgestack_core.domain.alignment.summary import AlignmentStatus
 from judgestack_core.domain.base import Record
 from judgestack_core.domain.judges.judge import JudgeSpec
 from judgestack_core.domain.judges.scale import Value
+from judgestack_core.domain.judges.verdict_types import VerdictType
 
 MAX_DISAGREEMENTS = 100
 
@@ -47,8 +48,8 @@ class AlignmentReport(Record):
         return AWAITING in self.left_out
 
 
-def measure(spec: JudgeSpec, basis: str, cases: Sequence[Case]) -> AlignmentReport:
-    """Uses only the verdicts that were given on `basis`."""
+def measure(spec: JudgeSpec, basis: str, cases: Sequence[Case], live: Mapping[str, int]) -> AlignmentReport:
+    """Uses only the verdicts that were given on `basis`. `live` counts the judge's live verdicts by class."""
     verdict_type = spec.verdict_type
     used, pairs, left_out = _pair_up(spec, basis, cases)
     people = [values for case in cases if len(case.labels) > 1 and len(values := case.usable(spec)) > 1]
@@ -62,16 +63,14 @@ def measure(spec: JudgeSpec, basis: str, cases: Sequence[Case]) -> AlignmentRepo
     )
     if not pairs:
         return report
-    share = agreement.agreement(verdict_type, pairs)
-    report.alignment, report.interval = share.value, (share.low, share.high)
-    report.kappa = agreement.kappa(verdict_type, pairs)
-    report.kappa_interval = agreement.kappa_interval(verdict_type, pairs)
-    report.status, report.reason = decide(verdict_type, pairs, report.kappa_interval)
+    _fill_figures(report, verdict_type, pairs)
+    drawn = [pair for case, pair in zip(used, pairs, strict=True) if case.is_reviewed]
+    if report.status == "trusted" and (reading := selection.less_flattering(verdict_type, pairs, drawn, live)):
+        _fill_figures(report, verdict_type, reading[0])
+        report.reason = f"{reading[1]}, {report.reason}"
+    if report.status == "trusted" and (reason := why_blind(verdict_type, pairs, _unjudged(spec, basis, cases))):
+        report.status, report.reason = "uncalibrated", reason
     report.confusion = agreement.confusion(verdict_type, pairs)
-    for name, recall in recalls(verdict_type, pairs).items():
-        report.recall[name], report.recall_intervals[name] = recall.share.value, recall.share[1:]
-    if verdict_type.tolerance is not None:
-        report.pearson, report.spearman, report.rmse = agreement.score_fit(pairs)
     wrong = [each for each in zip(used, pairs, strict=True) if not verdict_type.agree(each[1].label, each[1].verdict)]
     wrong.sort(key=lambda each: -max(label.at for label in each[0].labels.values()))
     report.disagreements = [
@@ -79,6 +78,24 @@ def measure(spec: JudgeSpec, basis: str, cases: Sequence[Case]) -> AlignmentRepo
         for case, pair in wrong[:MAX_DISAGREEMENTS]
     ]
     return report
+
+
+def _fill_figures(report: AlignmentReport, verdict_type: VerdictType, pairs: Sequence[Pair]) -> None:
+    share, by_answer = agreement.agreement(verdict_type, pairs), recalls(verdict_type, pairs)
+    report.alignment, report.interval = share.value, (share.low, share.high)
+    report.kappa = agreement.kappa(verdict_type, pairs)
+    report.kappa_interval = agreement.kappa_interval(verdict_type, pairs)
+    report.status, report.reason = decide(verdict_type, pairs, report.kappa_interval)
+    report.recall = {name: each.share.value for name, each in by_answer.items()}
+    report.recall_intervals = {name: each.share[1:] for name, each in by_answer.items()}
+    if verdict_type.tolerance is not None:
+        report.pearson, report.spearman, report.rmse = agreement.score_fit(pairs)
+
+
+def _unjudged(spec: JudgeSpec, basis: str, cases: Sequence[Case]) -> list[Value]:
+    """People's answers on the traces where the judge failed."""
+    failed = (case for case in cases if case.basis == basis and (case.problem or "").startswith("failed:"))
+    return [label for case in failed if (label := labels.consensus(case.usable(spec))) is not None]
 
 
 def _pair_up(spec: JudgeSpec, basis: str, cases: Sequence[Case]) -> tuple[list[Case], list[Pair], dict[str, int]]:

@@ -1,13 +1,14 @@
 """Decides a judge's alignment status. It is trusted only when the lower bounds say so, for each answer too."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from judgestack_core.domain.alignment import agreement
 from judgestack_core.domain.alignment.agreement import Pair
 from judgestack_core.domain.alignment.summary import AlignmentStatus
+from judgestack_core.domain.judges.scale import Value
 from judgestack_core.domain.judges.verdict_types import VerdictType
 from judgestack_core.domain.stats import intervals
 from judgestack_core.domain.stats.intervals import Estimate
@@ -17,6 +18,8 @@ MIN_OF_EACH_ANSWER = 10
 MIN_ALIGNMENT = 0.7
 MIN_KAPPA = 0.4
 MIN_RECALL = 0.5
+MAX_UNJUDGED = 0.2
+MIN_UNJUDGED = 3
 
 
 class Recall(NamedTuple):
@@ -46,8 +49,7 @@ def recalls(verdict_type: VerdictType, pairs: Sequence[Pair]) -> dict[str, Recal
         low = _lower_bound(hits, [*misses, unseen_miss])
         high = 1 - _lower_bound(misses, [*hits, heaviest.get(name, 1.0)])
         share = Estimate(math.fsum(hits) / math.fsum([*hits, *misses]), low, high)
-        answer = verdict_type.describe(given[0].label) if verdict_type.values else name
-        found[name] = Recall(answer, share, len(given), len(misses))
+        found[name] = Recall(_words(verdict_type, given[0].label), share, len(given), len(misses))
     return found
 
 
@@ -78,6 +80,22 @@ def decide(
         f"it agrees with people on {share.value:.0%} of {len(pairs)} labels, and surely on {share.low:.0%}, "
         f"with a kappa of at least {kappa_interval[0]:.2f}"
     )
+
+
+def why_blind(verdict_type: VerdictType, pairs: Sequence[Pair], unjudged: Sequence[Value]) -> str | None:
+    """A judge that fails on bad answers agrees with people on the rest, and catches little."""
+    class_of = verdict_type.scale.class_of
+    judged, failed = Counter(class_of(pair.label) for pair in pairs), Counter(map(class_of, unjudged))
+    for label in unjudged:
+        name = class_of(label)
+        count, total = failed[name], failed[name] + judged[name]
+        if count >= MIN_UNJUDGED and count > MAX_UNJUDGED * total:
+            return f"it gave no verdict on {count} of the {total} traces labelled '{_words(verdict_type, label)}'"
+    return None
+
+
+def _words(verdict_type: VerdictType, label: Value) -> str:
+    return verdict_type.describe(label) if verdict_type.values else verdict_type.scale.class_of(label)
 
 
 def _why_noisy(share: Estimate, highest_kappa: float, by_answer: Sequence[Recall], count: int) -> str | None:

@@ -46,6 +46,8 @@ class AlignmentSummary(Record):
     """The names under which the provider answered on the labelled traces."""
     stale_before: float = 0
     """When it last began to answer under another name, which is how a provider says that it has changed a model."""
+    noisy_on: list[str] = []
+    """The judge's own bases on which it was last found noisy, for whoever pins or restores such a version."""
 
     def basis_for(self, spec_basis: str, asker: str | None) -> str:
         return digest(spec_basis, asker or "", repr(float(self.stale_before)), length=12)
@@ -54,6 +56,7 @@ class AlignmentSummary(Record):
         """A change voids the figures until the labelled traces are judged again, but a noisy judge stays noisy."""
         is_current = self.basis == basis
         summary = self.model_copy() if is_current else AlignmentSummary()
-        summary.status = self.status if is_current or self.status == "noisy" else "uncalibrated"
+        if not is_current and (self.status == "noisy" or spec.basis in self.noisy_on):
+            summary.status = "noisy"
         summary.correction = self.correction and self.correction.for_judge(spec)
         return summary

@@ -7,6 +7,7 @@ from judgestack_core.domain.evaluation.verdict import Answer, Failure, Receipt
 from judgestack_core.domain.judges.scale import Scale
 
 Origin = Literal["live", "backfill", "on_demand", "experiment"]
+Breakdown = Literal["agent_error", "blank_answer"]
 State = Literal["pending", "scored", "skipped", "failed"]
 
 REDACTED = "(removed, because a trace of this session was deleted)"
@@ -42,6 +43,8 @@ class Evaluation(Record):
     """A digest of what the judge sees, so that a change which it cannot see costs nothing."""
     incomplete: bool | None = None
     shortened: bool | None = None
+    breakdown: Breakdown | None = None
+    """How the run itself went wrong, whether or not it was sampled or judged."""
     changed_at: float
     """When it was queued, while it is pending; afterwards, when it was settled."""
     leased_at: float | None = None

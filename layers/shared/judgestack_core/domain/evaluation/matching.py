@@ -5,7 +5,7 @@ from itertools import islice
 from typing import Any
 
 from judgestack_core.domain import limits
-from judgestack_core.domain.evaluation.evaluation import Skip
+from judgestack_core.domain.evaluation.evaluation import Breakdown, Skip
 from judgestack_core.domain.identifiers import digest, unit_hash
 from judgestack_core.domain.jsontext import is_blank
 from judgestack_core.domain.judges import mappings, shortening
@@ -47,18 +47,26 @@ def is_offered(judge: Judge, head: Head) -> bool:
     return in_scope(judge, head) and judge.continuous_since is not None and judge.continuous_since <= head.updated_at
 
 
-def unmet_condition(spec: JudgeSpec, trace: Trace) -> Condition | None:
+def _unmet_condition(spec: JudgeSpec, trace: Trace) -> Condition | None:
     unmet = (each for each in spec.evaluation_settings.filter if not each.holds(trace.metadata, trace.span_names))
     return next(unmet, None)
 
 
 def match(spec: JudgeSpec, trace: Trace, sampling_rate: float) -> Rendered | Skip:
-    if condition := unmet_condition(spec, trace):
+    if condition := _unmet_condition(spec, trace):
         return Skip("filtered", f"the trace does not meet the filter: {condition}"[:300])
     # Every judge hashes the same id, so a smaller sample lies inside a larger one.
     if sampling_rate < 1 and unit_hash(trace.head.id) >= sampling_rate:
         return Skip("sampled_out", f"the trace is outside the sample of {sampling_rate:.4g}")
     return prepare(spec, trace)
+
+
+def breakdown_of(trace: Trace, found: Rendered | Skip) -> Breakdown | None:
+    if trace.head.own_call or (isinstance(found, Skip) and found.code == "filtered"):
+        return None
+    if trace.has_crashed:
+        return "agent_error"
+    return "blank_answer" if isinstance(found, Skip) and trace.has_blank_answer else None
 
 
 def prepare(spec: JudgeSpec, trace: Trace) -> Rendered | Skip:

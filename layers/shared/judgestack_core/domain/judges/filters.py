@@ -22,10 +22,13 @@ class Condition(Record):
         value = "" if self.value is None else json.dumps(self.value, ensure_ascii=False)
         return f"{self.field} {self.op} {value}".rstrip()
 
-    def holds(self, metadata: Mapping[str, Any], span_names: Sequence[str]) -> bool:
+    def values_in(self, metadata: Mapping[str, Any], span_names: Sequence[str]) -> list[str]:
         found = span_names if self.field == "span.name" else look_up(metadata, self.field.removeprefix("metadata."))
         # Compared as text, because one SDK sends the number 3 where another sends "3".
-        present = [as_text(item) for item in (found if isinstance(found, list) else [found]) if item is not None]
+        return [as_text(item) for item in (found if isinstance(found, list) else [found]) if item is not None]
+
+    def holds(self, metadata: Mapping[str, Any], span_names: Sequence[str]) -> bool:
+        present = self.values_in(metadata, span_names)
         wanted = {as_text(item) for item in (self.value if isinstance(self.value, list) else [self.value])}
         match self.op:
             case "exists" | "not_exists":

@@ -75,8 +75,11 @@ class AlertState(Record):
     detail: str | None = None
     version: int | None = None
     """The judge's, when it was last checked."""
-    restarted: tuple[int, float] | None = None
-    """The version with which the window last started afresh, and when."""
+    model: str | None = None
+    """The name of the model behind the judge, then."""
+    model_since: float = 0
+    restarted: tuple[str, float] | None = None
+    """Why the window last started afresh, and when."""
     was_continuous: bool = False
     told_of_hold: bool = False
     told_of_fault: bool = False

@@ -35,6 +35,11 @@ def series_of(evaluation: Evaluation) -> Series:
 def counts_of(evaluation: Evaluation) -> list[tuple[str, int]]:
     if evaluation.replaced_by == "content":
         return []
+    breakdown = [(f"breakdown:{evaluation.breakdown}", 1)] if evaluation.breakdown else []
+    return _counts_of_state(evaluation) + breakdown
+
+
+def _counts_of_state(evaluation: Evaluation) -> list[tuple[str, int]]:
     if evaluation.skip:
         return [(f"skipped:{evaluation.skip.code}", 1)]
     if evaluation.state == "failed" and evaluation.failure:
@@ -129,6 +134,11 @@ class Totals:
     @property
     def meant(self) -> int:
         return self.scored + sum(self.missing.values())
+
+    @property
+    def runs(self) -> int:
+        """The traces that the judge was meant for, with those that its sample left out."""
+        return self.meant + self.counters["skipped:sampled_out"]
 
     @property
     def coverage(self) -> float | None:

@@ -1,6 +1,7 @@
 """Reads chat messages in the formats of OpenAI (Chat and Responses), Anthropic, Gemini, Bedrock, OpenTelemetry,
 ShareGPT and the agent frameworks, into one. What is not understood is kept, as JSON."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -40,6 +41,12 @@ _TEXT_KEYS = {
         *("outputText", "generation", "output_text", "text", "content"),
     ),
 }
+_BOOKKEEPING = re.compile(
+    r"(?i:\bid|_id|model|reason|time|created|status|type|name|object|version|source|usage|token|error|url)|Id$|_at$"
+)
+_NUDGE = re.compile(r"<system-reminder>|(?i:(please )?continue\.?)\Z|(\[\w+, not shown\]\s*)+\Z")
+_OBJECT_NAME = re.compile(r"<[\w.]+ object( [\w.<>]+)? at 0x[0-9a-fA-F]+>|\[object \w+\]")
+"""What is recorded for a stream or a response that was never read."""
 
 
 def read(value: Any, role: str) -> list[Message]:
@@ -47,6 +54,8 @@ def read(value: Any, role: str) -> list[Message]:
     structure = unwrap(value)
     if isinstance(structure, str) and '"role"' in structure[:500] and gaps.is_cut_json(structure):
         return [Message(role, gaps.CUT)]
+    if isinstance(structure, str) and _OBJECT_NAME.fullmatch(structure):
+        return [Message(role, gaps.NOT_RECORDED)]
     joined: list[Message] = []
     tool_names: set[str | None] = set()
     for message in _read(structure, role):
@@ -55,6 +64,8 @@ def read(value: Any, role: str) -> list[Message]:
             message = Message("tool", unwrap(message.content), answers=Call(None, message.role))
         elif message.role not in _SPEAKERS:
             message.role = message.role.lower()
+        elif message.role == "user" and joined:
+            message = _unless_plumbing(message, joined[-1])
         tool_names.update(call.name for call in message.calls)
         # The Responses API lists a turn's remark and each of its calls as separate items.
         if message.calls and message.content is None and joined and joined[-1].role == "assistant":
@@ -62,6 +73,30 @@ def read(value: Any, role: str) -> list[Message]:
         else:
             joined.append(message)
     return joined
+
+
+def _unless_plumbing(message: Message, before: Message) -> Message:
+    """Frameworks pass a tool's result, and nudges to go on, in the user's name."""
+    text = message.content or ""
+    if text.startswith("<tool_response>") and (before.calls or before.answers):
+        result = text.removeprefix("<tool_response>").rstrip().removesuffix("</tool_response>").strip()
+        return Message("tool", unwrap(result), answers=Call(None, before.calls[0].name if before.calls else None))
+    is_observation = text.startswith("Observation:") and "Action:" in str(before.content)
+    return Message("context", text) if is_observation or (before.answers and _NUDGE.match(text)) else message
+
+
+def error_in(output: Any) -> str | None:
+    """What went wrong, if this is a provider's error body and no answer."""
+    body = unwrap(output)
+    if not isinstance(body, dict):
+        return None
+    feedback = body.get("promptFeedback")
+    if isinstance(feedback, dict) and feedback.get("blockReason") and not body.get("candidates"):
+        return f"the provider blocked the prompt: {as_text(feedback['blockReason'])}"
+    error = body.get("error")
+    if isinstance(error, dict) and error.get("message") and body.keys() <= {"error", "type", "request_id"}:
+        return as_text(error["message"])
+    return None
 
 
 def verbatim(value: Any, role: str) -> list[Message]:
@@ -72,7 +107,7 @@ def verbatim(value: Any, role: str) -> list[Message]:
     items = structure if isinstance(structure, list) else [structure]
     is_empty_message = any(isinstance(item, dict) and not item.keys().isdisjoint(_HOLD_MESSAGES) for item in items)
     is_empty = all(item in (None, {}) for item in items)
-    return [] if is_empty or is_empty_message else [Message(role, as_text(value))]
+    return [] if is_empty or is_empty_message or error_in(structure) else [Message(role, as_text(value))]
 
 
 def as_instructions(turns: list[Message]) -> list[Message]:
@@ -98,6 +133,8 @@ def _read(value: Any, role: str) -> list[Message]:
 def _from_list(items: list[Any], role: str) -> list[Message]:
     if len(items) == 2 and items[0] in (*_SPEAKERS, *_ROLES) and isinstance(items[1], str):
         return _from_parts([items[1]], _ROLES.get(items[0]) or items[0])
+    if role == "user" and len(items) > 1 and all(isinstance(item, str) and item for item in items):
+        items = ["".join(items)] if streams.joined(items) else items
     if role == "assistant" and items:
         items = [(isinstance(item, str) and from_repr(item)) or item for item in items]
         if whole := streams.joined(items):
@@ -120,10 +157,24 @@ def _from_envelope(envelope: dict[str, Any], role: str) -> list[Message]:
     if role == "user":
         config = envelope.get("config")
         system = first_of(config | envelope if isinstance(config, dict) else envelope, *_SYSTEM_KEYS)
-    for key in (*_LIST_KEYS, *_TEXT_KEYS.get(role, ())):
-        if key in envelope and (found := _read(envelope[key], role)):
+    keys = (*_LIST_KEYS, *_TEXT_KEYS.get(role, ()))
+    for key in filter(envelope.__contains__, keys):
+        if role == "assistant" and _is_one_field_of_many(envelope, key):
+            return [Message(role, as_text(envelope))]
+        if found := _read(envelope[key], role):
+            # A graph's state may keep its answer beside the messages.
+            if role == "assistant" and key == "messages" and found[-1].role == "user":
+                found += _from_envelope({name: each for name, each in envelope.items() if name != key}, role)
             return as_instructions(_read(system, "system")) + found
     return []
+
+
+def _is_one_field_of_many(output: dict[str, Any], key: str) -> bool:
+    """Whether this is a structured answer that has such a field, and not a response that wraps its text."""
+    if key not in ("text", "content", "message") or not isinstance(output[key], str):
+        return False
+    others = (name for name, value in output.items() if name != key and isinstance(value, str) and value)
+    return any(name not in _TEXT_KEYS["user"] and not _BOOKKEEPING.search(name) for name in others)
 
 
 def _from_message(message: dict[str, Any], default_role: str) -> list[Message]:
@@ -218,6 +269,7 @@ def _set_text(message: Message, texts: list[str]) -> None:
     if message.role == "assistant":
         text, written = calls.calls_in_text(without_thinking(text))
         message.calls = message.calls or written
+        text = gaps.CUT if text.endswith(("... [truncated]", "...[truncated]")) else text
     message.content = text or None
 
 

@@ -1,15 +1,17 @@
 """The shape of a run: which spans wrap it all, which are its model calls, and what it retrieved."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 
-from judgestack_core.domain.traces import documents, messages
+from judgestack_core.domain.traces import documents, gaps, messages
 from judgestack_core.domain.traces.conventions.cuts import with_cuts_marked
 from judgestack_core.domain.traces.conventions.reader import read_step
 from judgestack_core.domain.traces.conventions.side_calls import Exchange, inner_spans
-from judgestack_core.domain.traces.message import Message
+from judgestack_core.domain.traces.message import Message, first_of
 from judgestack_core.domain.traces.span import Span, Step
+
+_HTTP_STATUS = ("http.response.status_code", "http.status_code")
 
 
 class Outline:
@@ -65,6 +67,8 @@ class Outline:
     def error(self) -> str | None:
         """The error that the run as a whole ended in. Of several, the outermost that says what happened."""
         errors = [span.error for span in self.wrappers if span.error]
+        statuses = (str(first_of(span.attributes, *_HTTP_STATUS)) for span in self.wrappers if span.is_root)
+        errors += [f"HTTP {status}" for status in statuses if status.startswith("5")]
         return next((error for error in errors if error != "error"), errors[0] if errors else None)
 
     def outer_step(self) -> Step:
@@ -119,10 +123,18 @@ class Outline:
             if (step := self.steps.get(span.id)) and step.kind == "llm" and span.id not in inner
         }
         # Anthropic's SDK adds a span of its own, without content, below the instrumentation's.
+        last_id = next(reversed(exchanges), "")
         exchanges = {span_id: each for span_id, each in exchanges.items() if each.asked or each.answered or each.error}
+        is_answer_lost = bool(exchanges) and self._follows(last_id, exchanges)
         for span_id in list(self._repeats(exchanges)):
             del exchanges[span_id]
-        return list(exchanges.values())
+        lost = [Exchange([], [Message("assistant", gaps.NOT_RECORDED)])] if is_answer_lost else []
+        return [*exchanges.values(), *lost]
+
+    def _follows(self, span_id: str, others: Collection[str]) -> bool:
+        """Whether the span began once the others had ended, and so is no second record of one of them."""
+        start = next(span.start for span in self.spans if span.id == span_id)
+        return span_id not in others and all(span.end and span.end <= start for span in self.spans if span.id in others)
 
     def _repeats(self, exchanges: dict[str, Exchange]) -> Iterator[str]:
         """A call that holds several is their wrapper. Of two records of one call, the less complete is the repeat."""
@@ -154,7 +166,7 @@ def _exchange(name: str, step: Step, texts: dict[str, str]) -> Exchange:
         if isinstance(turn.content, str):
             turn.content = texts.setdefault(turn.content, turn.content)
     answered = messages.read(step.output, "assistant") or messages.verbatim(step.output, "assistant")
-    return Exchange(asked, answered, name, step.error)
+    return Exchange(asked, answered, name, step.error or messages.error_in(step.output))
 
 
 def asked_of(step: Step) -> list[Message]:

@@ -12,7 +12,7 @@ from judgestack_core.domain.base import Record
 from judgestack_core.domain.identifiers import digest
 from judgestack_core.domain.judges.filters import look_up
 from judgestack_core.domain.times import iso
-from judgestack_core.domain.traces import documents, transcript
+from judgestack_core.domain.traces import columns, documents, transcript
 from judgestack_core.domain.traces.conventions.reader import CONTENT_PREFIXES
 from judgestack_core.domain.traces.identity import SESSION_KEYS, THREAD_KEYS, USER_KEYS, find_id, own_metadata
 from judgestack_core.domain.traces.message import without_thinking
@@ -142,6 +142,13 @@ class Trace:
     @property
     def has_crashed(self) -> bool:
         return self.transcript.error is not None and self.transcript.agent_response is None
+
+    @property
+    def has_blank_answer(self) -> bool:
+        """It has a place for the answer, with nothing in it. A trace with no such place may be no agent's run."""
+        answers = (self.fields.get(name) for name in columns.ANSWER)
+        is_blank = any(isinstance(each, str) and not each.strip() for each in answers)
+        return is_blank and self.transcript.agent_response is None
 
     @property
     def seems_finished(self) -> bool:

@@ -96,7 +96,7 @@ def _as_json(turn: Message) -> dict[str, Any]:
 def of_trace(fields: Mapping[str, Any], outline: Outline) -> Transcript:
     outer = _outer_step(fields, outline)
     asked, answered = asked_of(outer), messages.read(outer.output, "assistant")
-    error = as_text(fields["error"]) if fields.get("error") else outline.error
+    error = as_text(fields["error"]) if fields.get("error") else outline.error or messages.error_in(outer.output)
     exchanges = without_side_calls(outline.model_calls(), final_answer(answered))
     if not exchanges:
         # With no model call to go by, structured content is still better judged than ignored.
@@ -115,7 +115,7 @@ def of_trace(fields: Mapping[str, Any], outline: Outline) -> Transcript:
     if not response and not answered and not outline.has_model_calls:
         is_chat_log = not error and "output" not in fields and first_of(fields, *columns.CHAT) is not None
         asked = _up_to_last_answer(asked) if is_chat_log else asked
-        response = final_answer(asked)
+        response = final_answer(asked) or _answer_by_tool([call for turn in asked[-2:] for call in turn.calls])
     question = best_of(last_said(asked, "user"), last_said(last.asked, "user") or last_said(turns, "user"))
     told = Transcript(
         turns,
@@ -167,10 +167,15 @@ def _response(outer: Step, answered: list[Message], by_model: list[Message]) -> 
         return as_text(output)
     if said := best_of(final_answer(answered), final_answer(by_model)):
         return str(said)
+    return _answer_by_tool(calls)
+
+
+def _answer_by_tool(calls: list[Call]) -> str | None:
     for call in reversed(calls):
         if str(call.name).lower().startswith(_ANSWER_TOOLS) and call.arguments:
-            values = list(call.arguments.values()) if isinstance(call.arguments, dict) else []
-            return values[0] if len(values) == 1 and isinstance(values[0], str) else as_text(call.arguments)
+            is_wrapper = isinstance(call.arguments, dict) and len(call.arguments) == 1
+            text = first_of(call.arguments, *columns.ANSWER, "result", "text") if is_wrapper else None
+            return text if isinstance(text, str) else as_text(call.arguments)
     return None
 
 

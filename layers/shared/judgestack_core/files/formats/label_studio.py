@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from judgestack_core.domain.jsontext import unwrap
+from judgestack_core.domain.jsontext import as_text, unwrap
 from judgestack_core.domain.judges.verdict_types import BadAnswer, VerdictType
 from judgestack_core.domain.traces.message import first_of
 from judgestack_core.files.row import ColumnMap, Row, column_name
@@ -30,7 +30,8 @@ def as_labels(rows: Iterable[Row], verdict_type: VerdictType, column_map: Column
                 yield Row(row.place, {}, f"{cause} this judge's label; name one with --map value=NAME")
                 continue
             label = {"trace_id": fields.get("trace_id"), "value": values.get(control), "labelled_by": _name(fields)}
-            yield Row(row.place, label | {"note": _value(first_of(fields, "note", "notes", "comment"), verdict_type)})
+            note = _value(first_of(fields, "note", "notes", "comment"), verdict_type)
+            yield Row(row.place, label | {"note": "\n".join(map(as_text, note)) if isinstance(note, list) else note})
 
 
 def _annotations(fields: dict[str, Any]) -> list[dict[str, Any]] | None:

@@ -9,17 +9,20 @@ from judgestack_core.domain.evaluation.evaluation import Evaluation
 from judgestack_core.domain.job import Job
 from judgestack_core.domain.paging import chunks
 from judgestack_core.domain.queue_messages import CheckAlignment
+from judgestack_core.domain.times import DAY
 from judgestack_core.services import jobs
 from judgestack_core.services.context import Context
 from judgestack_core.services.evaluation import experiments
 from judgestack_core.services.evaluation.budget import OVER_BUDGET
 from judgestack_core.services.jobs import FINISHED, GO_ON, Next
-from judgestack_core.services.judges.lookup import alignment_basis, asker_of, require_judge
+from judgestack_core.services.judges.lookup import alignment_basis, model_of, require_judge
 from judgestack_core.services.results import stats
 
 MAX_CASES_IN_A_REQUEST = 2_000
 JUDGES_AT_A_TIME = 100
 BUDGET_WAIT_SECONDS = 900
+LIVE_SPAN = 30 * DAY
+NOISY_BASES_KEPT = 200
 _REJUDGING = "the judge, its model or the way it is asked has changed, and its labelled traces are being judged again"
 _STILL_NOISY = "it was noisy, and too few labelled traces have been judged again to say otherwise"
 
@@ -69,7 +72,7 @@ def check_all(context: Context, _: CheckAlignment) -> None:
         for judge in context.store.judges.get_many(summaries):
             summary = summaries[judge.id]
             is_void = summary.basis != alignment_basis(context, judge.spec, summary)
-            if is_void and asker_of(context, judge.spec):
+            if is_void and model_of(context, judge.spec):
                 jobs.start_alignment(context, judge.id)
 
 
@@ -81,15 +84,23 @@ def _refresh(context: Context, judge_id: str, max_cases: int | None = None) -> A
         if judge is None or (max_cases and len(cases) > max_cases):
             return None
         basis = alignment_basis(context, judge.spec, previous)
-        report = measure(judge.spec, basis, cases)
+        live = stats.overall(judge, stats.totals_since(context, judge, LIVE_SPAN)[1]).by("class")
+        report = measure(judge.spec, basis, cases, live)
         labelled = sum(bool(case.labels) for case in cases)
         is_unproven = report.awaits_verdicts or report.labels < status.MIN_LABELS <= labelled
-        if previous and previous.status == "noisy" and report.status != "noisy" and is_unproven:
+        was_noisy = previous is not None and previous.for_judge(judge.spec, basis).status == "noisy"
+        if was_noisy and report.status != "noisy" and is_unproven:
             report.status, report.reason = "noisy", _STILL_NOISY
         elif report.awaits_verdicts and report.status == "uncalibrated":
             report.reason = (
                 f"{report.left_out[labels.AWAITING]:,} labelled traces are being judged; so far, {report.reason}"
             )
+        elif OVER_BUDGET.code in report.left_out and report.status == "uncalibrated":
+            waiting = report.left_out[OVER_BUDGET.code]
+            report.reason = f"{waiting:,} labelled traces wait for the judge's daily budget; so far, {report.reason}"
+        noisy_on = [each for each in (previous.noisy_on if previous else ()) if each != judge.spec.basis]
+        if report.status == "noisy":
+            noisy_on.append(judge.spec.basis)
         correction = labels.correct(judge.spec, alignments.frames(judge_id), cases)
         summary = AlignmentSummary(
             basis=basis,
@@ -98,6 +109,7 @@ def _refresh(context: Context, judge_id: str, max_cases: int | None = None) -> A
             correction=correction,
             answered_by=sorted({case.answered_by for case in cases if case.answered_by and case.basis == basis})[:50],
             stale_before=previous.stale_before if previous else 0,
+            noisy_on=noisy_on[-NOISY_BASES_KEPT:],
         )
         return summary, report
 

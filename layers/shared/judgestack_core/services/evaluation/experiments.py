@@ -12,7 +12,7 @@ from judgestack_core.services.context import Context
 from judgestack_core.services.evaluation import job_calls, runner
 from judgestack_core.services.evaluation.runner import Subject
 from judgestack_core.services.jobs import Next
-from judgestack_core.services.judges.lookup import asker_of
+from judgestack_core.services.judges.lookup import model_of
 
 STEP = 200
 
@@ -28,7 +28,8 @@ class Results:
 
 def known(context: Context, judge: Judge, trace_ids: Sequence[str]) -> dict[str, Evaluation]:
     """What the judge has said, or is about to say, as it is asked today. A live verdict comes first."""
-    evaluations, asker = context.store.evaluations, asker_of(context, judge.spec)
+    evaluations, model = context.store.evaluations, model_of(context, judge.spec)
+    asker = model.asker if model else None
     summary = context.store.alignments.summary(judge.id)
 
     def holds(row: Evaluation) -> bool:

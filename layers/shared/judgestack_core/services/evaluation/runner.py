@@ -78,6 +78,7 @@ def assign(
         trace_revision=head.revision if head else None,
         incomplete=(head is not None and not head.ended and not head.is_session) or None,
         content=None if isinstance(found, Skip) else matching.content_digest(judge.spec, found),
+        breakdown=matching.breakdown_of(subject.trace, found) if subject.trace else None,
         changed_at=now,
     )
     if isinstance(found, Skip):

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from judgestack_core.domain.alignment.summary import AlignmentSummary
 from judgestack_core.domain.judges.judge import Judge, JudgeSpec
 from judgestack_core.errors import Invalid, NotFound, TooLarge
+from judgestack_core.providers.catalog import Model
 from judgestack_core.services.context import Context
 
 DEFAULT_PAGE_SIZE = 100
@@ -49,17 +50,18 @@ def page_of_judges(context: Context, number: int | None, size: int | None) -> tu
     return context.store.judges.get_many(ids), total
 
 
-def asker_of(context: Context, spec: JudgeSpec) -> str | None:
+def model_of(context: Context, spec: JudgeSpec) -> Model | None:
     """None if the operator no longer has the judge's model."""
     try:
-        return context.stack.catalog.resolve(spec.model).asker
+        return context.stack.catalog.resolve(spec.model)
     except Invalid:
         return None
 
 
 def alignment_basis(context: Context, spec: JudgeSpec, summary: AlignmentSummary | None) -> str:
     """What alignment has to have been measured on, to hold for the judge as it is asked today."""
-    return (summary or AlignmentSummary()).basis_for(spec.basis, asker_of(context, spec))
+    model = model_of(context, spec)
+    return (summary or AlignmentSummary()).basis_for(spec.basis, model.asker if model else None)
 
 
 def current_summary(context: Context, judge: Judge, stored: AlignmentSummary | None) -> AlignmentSummary:

@@ -19,7 +19,7 @@ from judgestack_core.domain.paging import Window, chunks
 from judgestack_core.domain.times import parse_duration
 from judgestack_core.services.alignment import report
 from judgestack_core.services.context import Context
-from judgestack_core.services.judges.lookup import alignment_summary, judges_by_id
+from judgestack_core.services.judges.lookup import alignment_summary, judges_by_id, model_of
 from judgestack_core.services.monitoring import datasets, delivery
 from judgestack_core.services.results import stats
 from judgestack_core.services.results.health import health_of
@@ -28,6 +28,7 @@ from judgestack_core.store.alerts import MAX_MATCHES
 
 MIN_TO_RECOVER = 5
 JUDGE_STOPPED = "the judge is no longer continuous, so no live trace reaches it"
+NOTHING_SAMPLED = "the judge's sampling_rate is 0, so it scores no live trace"
 
 
 def check_all(context: Context) -> None:
@@ -96,6 +97,9 @@ class Watch:
         """Why the alert can no longer fire."""
         if self._condition is None:
             return why_unfit(self._judge.spec.verdict_type, self._alert.condition)
+        is_blind = self._judge.continuous_since is not None and not self._judge.spec.evaluation_settings.sampling_rate
+        if is_blind and not isinstance(self._condition, HealthCondition):
+            return NOTHING_SAMPLED
         return JUDGE_STOPPED if state.was_continuous and self._judge.continuous_since is None else None
 
     def _stop(self, state: AlertState, fault: str) -> Notice | None:
@@ -187,13 +191,18 @@ class Watch:
         return self._transition(state, notice, is_broken=health.status != "ok", is_mended=health.status == "ok")
 
     def _restart(self, state: AlertState) -> Notice | None:
-        """Notes an edit after which the judge asks something else. Whoever heard the alert fire is told."""
-        judge, before = self._judge, state.version
-        state.version = judge.version
-        if before is None or Lineage(self._context, judge).is_alike(before):
+        """Notes a change after which verdicts mean something else. Whoever heard the alert fire is told."""
+        judge, model = self._judge, model_of(self._context, self._judge.spec)
+        version_before, model_before = state.version, state.model
+        state.version, state.model = judge.version, model.name if model else model_before
+        if version_before and not Lineage(self._context, judge).is_alike(version_before):
+            cause = f"version {judge.version} of the judge asks something else"
+        elif model_before not in (None, state.model):
+            cause, state.model_since = f"the judge's model is now {state.model}", self._context.now
+        else:
             return None
-        state.restarted, state.status = (judge.version, self._context.now), "no_data"
-        state.detail = _restarted(judge.version)
+        state.status, state.detail = "no_data", f"{cause}, so the window started afresh"
+        state.restarted = (state.detail, self._context.now)
         if state.owed:  # Nobody has heard of it, and it was about another question.
             state.is_open, state.owed = False, None
         return self._notice("restarted", detail=state.detail) if state.is_open else None
@@ -202,9 +211,10 @@ class Watch:
         context, judge = self._context, self._judge
         seconds = parse_duration(self._alert.window or "")
         if state.restarted and context.now < state.restarted[1] + seconds:
-            state.detail = _restarted(state.restarted[0])
+            state.detail = state.restarted[0]
         resolution = stats.resolution_for(2 * seconds)
         _, longer = stats.totals_since(context, judge, 2 * seconds)
+        longer = {start: totals for start, totals in longer.items() if start + resolution > state.model_since}
         since = (context.now - seconds) // resolution * resolution
         window = stats.overall(judge, {start: totals for start, totals in longer.items() if start >= since})
         samples = [each.sample(condition.metric) for each in (window, stats.overall(judge, longer))]
@@ -230,7 +240,3 @@ class Watch:
 
         rows = self._context.store.evaluations.page(self._judge.id, Window(MAX_EXAMPLES, since=since), shows_it).items
         return [row.trace_id or "" for row in rows]
-
-
-def _restarted(version: int) -> str:
-    return f"version {version} of the judge asks something else, so the window started afresh"

@@ -20,6 +20,7 @@ USUAL = 8 * DAY
 MIN_FAULTS = 3
 FAILING_SHARE = 0.2
 CRASHING_SHARE = 0.05
+BLANK_SHARE = 0.1
 REFUSED_SHARE = 0.01
 MIN_SKIPS = 10
 MIN_RISE = 0.25
@@ -57,7 +58,7 @@ class _Checkup:
         self._latest = self._buckets(MINUTE, self._now - LATEST) if self._recent else []
 
     def result(self) -> JudgeHealth:
-        checks = (self._crashes, self._faults, self._budget, self._skips, self._refusals, self._silence)
+        checks = (self._crashes, self._faults, self._budget, self._skips, self._blanks, self._refusals, self._silence)
         if found := next(filter(None, (check() for check in checks)), None):
             return found
         if self._totals(self._recent, self._judge.spec.asks_the_same_as).seen:
@@ -67,9 +68,16 @@ class _Checkup:
     def _crashes(self) -> JudgeHealth | None:
         for buckets, share in ((self._recent, CRASHING_SHARE), (self._latest, FAILING_SHARE)):
             totals = self._totals(buckets)
-            crashed = totals.counters["skipped:agent_error"]
-            if crashed and crashed >= share * totals.meant and crashed >= min(MIN_FAULTS, totals.meant):
-                return _failing("agent_errors", f"{crashed:,} of {totals.meant:,} recent runs ended in an error")
+            crashed = totals.counters["breakdown:agent_error"]
+            if crashed and crashed >= share * totals.runs and crashed >= min(MIN_FAULTS, totals.runs):
+                return _failing("agent_errors", f"{crashed:,} of {totals.runs:,} recent runs ended in an error")
+        return None
+
+    def _blanks(self) -> JudgeHealth | None:
+        for totals in map(self._totals, (self._recent, self._latest)):
+            blank = totals.counters["breakdown:blank_answer"]
+            if blank >= max(MIN_FAULTS, BLANK_SHARE * totals.runs):
+                return _failing("agent_errors", f"{blank:,} of {totals.runs:,} recent runs gave an empty answer")
         return None
 
     def _faults(self) -> JudgeHealth | None:

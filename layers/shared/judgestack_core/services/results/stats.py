@@ -81,6 +81,7 @@ def for_judge(context: Context, judge_id: str, query: StatsQuery) -> Stats:
     seconds = range_seconds(context, query.range)
     since, buckets, others = _split_totals(context, judge, verdict_type, seconds, _selection(context, judge, query))
     whole, summary = overall(judge, buckets), alignment_summary(context, judge)
+    correction = summary.correction
     return Stats(
         **_figures(verdict_type, whole),
         judge_id=judge.id,
@@ -94,7 +95,7 @@ def for_judge(context: Context, judge_id: str, query: StatsQuery) -> Stats:
         mean_latency_ms=round(whole.counters["latency_ms"] / whole.scored, 1) if whole.scored else None,
         alignment=summary.alignment,
         alignment_status=summary.status,
-        corrected=summary.correction and corrected(verdict_type, summary.correction),
+        corrected=corrected(verdict_type, correction) if correction and correction.until >= since else None,
         health=health_of(context, latest),
         series=_points(verdict_type, buckets),
         changes=Lineage(context, latest).changes(since),

@@ -1,12 +1,11 @@
 """From traces that have arrived to work for each continuous judge."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from judgestack_core.domain.evaluation import matching
 from judgestack_core.domain.evaluation.evaluation import Evaluation
 from judgestack_core.domain.job import ErasurePlan
-from judgestack_core.domain.judges.judge import Judge, canonical_model
+from judgestack_core.domain.judges.judge import Judge
 from judgestack_core.domain.paging import chunks
 from judgestack_core.domain.queue_messages import Arrived, Score
 from judgestack_core.domain.traces.trace import SESSION_PREFIX, Arrival, Head, Piece, Trace, session_key
@@ -44,7 +43,9 @@ def fan_out(context: Context, trace_ids: Sequence[str]) -> None:
         finished_early.update(
             trace.head.id for trace in traces.values() if not is_ready(trace.head) and trace.seems_finished
         )
-        _offer(context, continuous, {trace_id: trace for trace_id, trace in traces.items() if is_ready(trace.head)})
+        erased = _erased_among(context, [trace.head for trace in traces.values()])
+        ready = {trace_id: trace for trace_id, trace in traces.items() if is_ready(trace.head)}
+        _offer(context, continuous, {trace_id: trace for trace_id, trace in ready.items() if trace_id not in erased})
     _look_again(context, _next_looks(context, [head for head in heads if not is_ready(head)], now))
     _join_sessions(context, _without_erased(context, list(filter(is_ready, heads))))
 
@@ -59,13 +60,12 @@ def _next_looks(context: Context, waiting: Sequence[Head], now: float) -> dict[s
 
 
 def _offer(context: Context, judges: Sequence[Judge], traces: Mapping[str, Trace]) -> None:
-    """A trace's judges travel together, unless their models differ, so that a slow model holds up no quick one."""
-    pending: dict[str, list[Evaluation]] = defaultdict(list)
+    pending: list[Evaluation] = []
     for judge in judges:
         offered = {trace_id: trace for trace_id, trace in traces.items() if matching.is_offered(judge, trace.head)}
-        pending[canonical_model(judge.spec.model)] += _enlist(context, judge, offered)
+        pending += _enlist(context, judge, offered)
     # Sent again whenever a row is found pending, in case the last attempt died just before this line.
-    context.outbox.send([work for rows in pending.values() for work in Score.for_rows(context.workspace_id, rows)])
+    context.outbox.send(Score.for_rows(context.workspace_id, pending))
 
 
 def _enlist(context: Context, judge: Judge, traces: Mapping[str, Trace]) -> list[Evaluation]:
@@ -108,7 +108,15 @@ def _look_again(context: Context, due: Mapping[str, float]) -> None:
 
 
 def _without_erased(context: Context, heads: Sequence[Head]) -> list[Head]:
-    """Hands over for deletion the nameless turns that had not yet joined their session when its user was erased."""
+    """Hands the erased over for deletion."""
+    erased = _erased_among(context, heads)
+    for part in chunks(list(erased), IDS_PER_MESSAGE):
+        jobs.start(context, "erasure", ErasurePlan(chosen_ids=list(part)))
+    return [head for head in heads if head.id not in erased]
+
+
+def _erased_among(context: Context, heads: Sequence[Head]) -> set[str]:
+    """The nameless turns that had not yet joined their session when its user was erased."""
     keys = {head.id: session_key(head.session_id) for head in heads if head.session_id and not head.owner_key}
     erased_at = context.store.end_users.erased_at(keys.values())
 
@@ -118,10 +126,7 @@ def _without_erased(context: Context, heads: Sequence[Head]) -> list[Head]:
         may_be_renamed = head.revision > 1 and head.received_at <= moment < head.updated_at
         return head.timestamp <= moment and (not may_be_renamed or may_be_the_start(context, head, context.now))
 
-    erased = {head.id for head in heads if is_theirs(head)}
-    for part in chunks(list(erased), IDS_PER_MESSAGE):
-        jobs.start(context, "erasure", ErasurePlan(chosen_ids=list(part)))
-    return [head for head in heads if head.id not in erased]
+    return {head.id for head in heads if is_theirs(head)}
 
 
 def _join_sessions(context: Context, heads: Sequence[Head]) -> None:

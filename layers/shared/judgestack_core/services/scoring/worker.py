@@ -40,7 +40,7 @@ def score(context: Context, trace_ids_by_judge: Mapping[str, Sequence[str]]) -> 
     ):
         for judge_id, claim in claims.items():
             claim.record({each.trace_id: row for each, row in finished.items() if each.judge.id == judge_id})
-    if damage:  # Only now, so that the message's other judges have had their turn.
+    if damage:  # Only now, so that the batch's other judges have had their turn.
         raise damage
     return counts
 

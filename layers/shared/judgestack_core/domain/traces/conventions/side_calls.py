@@ -13,16 +13,19 @@ _RULINGS = ("safe", "unsafe", "pass", "fail", "allow", "allowed", "block", "bloc
 _YES_OR_NO = ("yes", "no", "true", "false")
 _CHAT = r"(conversation|chat|thread|dialog(ue)?|exchange|session)\b"
 _CHAT_CHORE = re.compile(
-    rf"\b(title|name|tags?|summary) (for|of|to) (this|the|a)( \w+)? {_CHAT}"
+    rf"\b(title|name|tags?) (for|of|to) (this|the|a)( \w+)? {_CHAT}"
+    rf"|\b(write|generate|create|make|produce|extend) (an?|the)( \w+)? summary of (this|the)( \w+)? {_CHAT}"
     rf"|\b(title|name|summari[sz]e|categori[sz]e|tag) (this|the)( \w+)? {_CHAT}|\b{_CHAT} title\b",
     re.IGNORECASE,
 )
 _TITLE = re.compile(
-    r"\b(write|generate|create|give|make|suggest|produce|return|provide)\b[^.\n]{0,40}\b(title|follow-?up questions)\b"
+    r"\b(write|generate|create|give|make|suggest|produce|return|provide)\b[^.\n]{0,40}"
+    r"\b(titles?|follow-?up questions)\b"
     r"|\btitle (generat|this|for)|^title\b",
     re.IGNORECASE,
 )
 _SUMMARY = re.compile(r"\bsummar(y|i[sz]e)\b", re.IGNORECASE)
+_SENTENCE_END = re.compile(r"[.!\n]")
 
 
 class Exchange(NamedTuple):
@@ -77,16 +80,24 @@ def _chores(exchanges: list[Exchange]) -> set[int]:
     found, seen = set[int](), set[str]()
     answers: list[str] = []
     for position, each in enumerate(exchanges):
-        texts = [turn.content for turn in each.asked if turn.role in ("system", "user") and turn.content]
-        new = [text for text in texts if text not in seen]
-        words = " ".join([each.name.replace("_", " "), *(f"{text[:300]} {text[-300:]}" for text in new)])
+        new = [turn for turn in each.asked if turn.role in ("system", "user") and turn.content not in seen]
+        texts = [turn.content for turn in new if turn.content]
+        name = each.name.replace("_", " ")
+        words = " ".join([name, *(f"{text[:300]} {text[-300:]}" for text in texts)])
+        request = " ".join([name, *map(_request_in, new)])
         is_on_answer = bool(answers) and any(answers[-1] in str(turn.content) for turn in each.asked)
-        if _CHAT_CHORE.search(words) or (answers and _is_chore_on(words, is_on_answer, exchanges[0])):
+        if _CHAT_CHORE.search(words) or (answers and _is_chore_on(request, is_on_answer, exchanges[0])):
             found.add(position)
             continue
         seen.update(texts)
         answers += filter(None, [final_answer(each.answered)])
     return found
+
+
+def _request_in(turn: Message) -> str:
+    """A system prompt that is for a chore says so first. Later on, such words are part of how to answer the user."""
+    text = turn.content or ""
+    return _SENTENCE_END.split(text[:300].strip())[0] if turn.role == "system" else f"{text[:300]} {text[-300:]}"
 
 
 def _is_chore_on(words: str, is_on_answer: bool, first: Exchange) -> bool:
