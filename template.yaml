@@ -121,6 +121,9 @@ Resources:
   Api:
     Type: AWS::Serverless::HttpApi
     Properties:
+      AccessLogSettings:
+        DestinationArn: !GetAtt Logs.Arn
+        Format: '{"request_id":"$context.requestId","gatewayRoute":"$context.routeKey","gatewayStatus":"$context.status"}'
       DefaultRouteSettings:
         ThrottlingRateLimit: !Ref RequestsPerSecond
         ThrottlingBurstLimit: !Ref RequestsPerSecond
@@ -616,30 +619,24 @@ Resources:
       AlarmActions: [!Ref AlarmTopic]
 
   # A request of more than 6 MB, or one that is throttled, reaches no function, so only the gateway can count it.
-  GatewayErrorsAlarm:
+  GatewayRefusals:
+    Type: AWS::Logs::MetricFilter
+    Properties:
+      LogGroupName: !Ref Logs
+      FilterPattern: >-
+        { ($.gatewayRoute = "POST /v1/traces" || $.gatewayRoute = "POST /v1/logs")
+        && ($.gatewayStatus = "413" || $.gatewayStatus = "429" || $.gatewayStatus = "5*") }
+      MetricTransformations:
+        - {MetricNamespace: !Sub 'Judgestack/${AWS::StackName}', MetricName: GatewayRefusals, MetricValue: '1'}
+
+  GatewayRefusalsAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: The gateway is refusing requests that no function saw, most likely for their size or rate.
-      Metrics:
-        - {Id: unseen, Expression: 'FILL(client, 0) + FILL(server, 0) - FILL(ours, 0)'}
-        - Id: client
-          ReturnData: false
-          MetricStat:
-            Metric: {Namespace: AWS/ApiGateway, MetricName: 4xx, Dimensions: [{Name: ApiId, Value: !Ref Api}]}
-            Period: 300
-            Stat: Sum
-        - Id: server
-          ReturnData: false
-          MetricStat:
-            Metric: {Namespace: AWS/ApiGateway, MetricName: 5xx, Dimensions: [{Name: ApiId, Value: !Ref Api}]}
-            Period: 300
-            Stat: Sum
-        - Id: ours
-          ReturnData: false
-          MetricStat:
-            Metric: {Namespace: Judgestack, MetricName: ErrorReplies, Dimensions: [{Name: service, Value: judgestack}]}
-            Period: 300
-            Stat: Sum
+      AlarmDescription: The gateway is turning traces away, most likely for their requests' size or rate.
+      Namespace: !Sub Judgestack/${AWS::StackName}
+      MetricName: GatewayRefusals
+      Statistic: Sum
+      Period: 300
       EvaluationPeriods: 1
       ComparisonOperator: GreaterThanThreshold
       Threshold: 0

@@ -115,7 +115,7 @@ class Api:
             reply = self._encode(self.finish(request, self.reply_to_error(request, crash)))
         status = reply.status or 200
         telemetry.logger().info("request", extra=log | {"status": status})
-        telemetry.emit_counts({"ServerErrors": status >= 500, "ErrorReplies": status >= 400})
+        telemetry.emit_counts({"ServerErrors": status >= 500})
         headers: dict[str, Any] = {
             "x-request-id": request_id,
             "cache-control": "no-store",
