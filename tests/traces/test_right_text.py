@@ -6,12 +6,13 @@ import random
 import textwrap
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from judgestack.errors import InvalidRequestError
 from judgestack_core.domain.judges.binary_data import without_binary
-from judgestack_core.domain.traces import gaps, messages
+from judgestack_core.domain.traces import gaps, messages, transcript
+from judgestack_core.domain.traces.outline import Outline
 from tests.support.data import DATA, needs_data
 from tests.support.scoring import post, why
 from tests.support.spans import ANSWER, QUESTION, REPLY, SYSTEM, TRACE_ID, USER, chat, export, observed, send, span
@@ -413,3 +414,36 @@ def test_messages_cut_anywhere_are_never_taken_for_speech(text, data):
     whole = json.dumps([{"role": "user", "content": text}], ensure_ascii=False)
     cut = whole[: data.draw(st.integers(8, len(whole) - 1))]
     assert [turn.content for turn in messages.read(cut, "user")] == [gaps.CUT]
+
+
+BITS = [
+    "Hi",
+    " ",
+    "a",
+    "null",
+    "true",
+    "AIMessage(",
+    "content=",
+    "'x'",
+    ")",
+    "{",
+    "}",
+    '"',
+    "[",
+    "]",
+    "\n",
+    "=",
+    ": ",
+    "é",
+]
+BITS += ["<think>", "</think>", "... [truncated]", "REDACTED", "role='user'", "assistant", "[object Object]", "1"]
+TEXTS = st.lists(st.sampled_from(BITS), max_size=6).map("".join)
+
+
+@settings(max_examples=500)
+@given(TEXTS, TEXTS, st.sampled_from(["", "Hi "]))
+def test_the_shortcut_for_plain_text_reads_what_the_long_way_does(question, answer, start):
+    for fields in ({"input": start + question, "output": ANSWER}, {"input": QUESTION, "output": start + answer}):
+        assert transcript.of_trace(fields, Outline([])) == transcript._of_any_trace(fields, Outline([]))
+    same = {"input": start + question, "output": start + question}
+    assert transcript.of_trace(same, Outline([])) == transcript._of_any_trace(same, Outline([]))

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Literal, TypeVar
+from weakref import WeakValueDictionary
 
 from judgestack_core.domain import limits
 from judgestack_core.domain.identifiers import digest
@@ -29,6 +30,9 @@ PACK_ALL_ABOVE = 1_000_000
 NEVER_PACK_BELOW = 4 * 1024
 PART_BYTES = 16_000_000
 PIECE_PREFIX = "piece#"
+SHARED_ABOVE = 200_000
+_IN_USE: WeakValueDictionary[tuple[str, bytes], Trace] = WeakValueDictionary()
+"""Large traces that some thread holds, by partition and header, so that many judges' workers read one only once."""
 
 T = TypeVar("T")
 
@@ -249,10 +253,15 @@ class Traces:
         head = Head.model_validate_json(header)
         if head.removed or (wanted and not wanted(head)):
             return None
+        key = (self.partition(head.id), header) if head.size > SHARED_ABOVE and not head.is_session else None
+        if key and (shared := _IN_USE.get(key)):
+            return shared
         pieces = self._pieces(head, first)
         if pieces is None:
             return None
         trace = assemble(head, pieces)
+        if key:
+            return _IN_USE.setdefault(key, trace)
         if head.is_session and head.size > limits.SESSION_BYTES_AS_SENT:
             trace.is_partial = True
         elif head.is_session:

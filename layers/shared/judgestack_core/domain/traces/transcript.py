@@ -1,5 +1,6 @@
 """Turns a trace's fields or spans into the conversation that took place, and the built-in variables."""
 
+import re
 from collections import Counter, defaultdict, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,6 +18,8 @@ from judgestack_core.domain.traces.span import Step
 
 _ANSWER_TOOLS = ("final_result", "final_answer", "finalanswer", "json_tool_call", "set_model_response")
 _RETRIEVAL_TOOLS = ("file_search",)
+_PLAIN_FIELDS = frozenset({"id", "input", "output", "metadata", "name", "timestamp", "user_id", "session_id"})
+_PROSE_START = re.compile(r"[^\W\d_][\w',!?]*+(?: (?!=)|\Z)")
 
 
 @dataclass
@@ -94,6 +97,23 @@ def _as_json(turn: Message) -> dict[str, Any]:
 
 
 def of_trace(fields: Mapping[str, Any], outline: Outline) -> Transcript:
+    return (not outline.spans and _of_plain_pair(fields)) or _of_any_trace(fields, outline)
+
+
+def _of_plain_pair(fields: Mapping[str, Any]) -> Transcript | None:
+    """A shortcut for the commonest trace: a question and an answer, as text that needs no reading."""
+    question, answer = fields.get("input"), fields.get("output")
+    if not (fields.keys() <= _PLAIN_FIELDS and _is_prose(question) and _is_prose(answer)):
+        return None
+    return Transcript([Message("user", question), Message("assistant", answer)], question, answer, question, answer)
+
+
+def _is_prose(value: Any) -> bool:
+    """Structure starts with a bracket, a quote or a name such as `AIMessage(`. Markup has tags or ends in a bracket."""
+    return isinstance(value, str) and bool(_PROSE_START.match(value)) and "<" not in value and not value.endswith("]")
+
+
+def _of_any_trace(fields: Mapping[str, Any], outline: Outline) -> Transcript:
     outer = _outer_step(fields, outline)
     asked, answered = asked_of(outer), messages.read(outer.output, "assistant")
     error = as_text(fields["error"]) if fields.get("error") else outline.error or messages.error_in(outer.output)
