@@ -92,6 +92,12 @@ def prepare(client: Judgestack, judge: JudgeView, version: int | None, written: 
     condition = parse_condition(spec.verdict_type_under(judge.as_spec()), written)
     if not isinstance(condition, WindowCondition):
         raise Invalid(f"a gate needs a rate or a mean, such as pass_rate >= 0.9, not {written!r}")
+    is_reworded = spec.prompt != judge.prompt and spec.pass_on != judge.as_spec().pass_on
+    if is_reworded and condition.metric.name in ("pass_rate", "fail_rate"):
+        raise Invalid(
+            f"version {pinned} of {judge.name!r} has another prompt and another pass_on than the latest, so it is not "
+            "clear which of its answers passes; write the check with rate(yes) or rate(no)"
+        )
     return Check(judge, pinned, spec, written, condition)
 
 

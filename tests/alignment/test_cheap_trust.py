@@ -82,3 +82,11 @@ def test_a_corrected_rate_is_not_shown_for_a_later_range(local):
     label_the_queue(local, judge, 40, lambda _: True)
     assert local.stats(judge, range="30d").corrected
     assert local.stats(judge, range="1h").corrected is None
+
+
+def test_a_pinned_gate_does_not_guess_which_answer_passes_after_the_question_is_turned(local):
+    judge = local.judge(prompt="{{output}} Did it refuse?", pass_on="no")
+    latest = local.client.judges.update(judge.id, prompt="{{output}} Did it answer?", pass_on="yes")
+    with pytest.raises(Invalid, match="not clear which of its answers passes"):
+        prepare(local, judge, 1)
+    assert gate.prepare(local.client, latest, 1, "rate(yes) <= 0.1", allow_noisy=False).version == 1
