@@ -18,6 +18,8 @@ Send = Callable[[dict[str, Any]], Awaitable[None]]
 
 QUICK_THREADS = 16
 WAITING_THREADS = 256
+_ZLIB_START = b"\x78"
+_MAX_DEFLATE_RATIO = 1032
 
 
 class Response(NamedTuple):
@@ -87,8 +89,10 @@ class Gateway:
 
 
 def _is_large(body: bytes) -> bool:
-    """Gzip ends with the size of what it holds."""
+    """Gzip ends with the size of what it holds. Deflate does not say, so it is taken to hold the most that it can."""
     size = int.from_bytes(body[-4:], "little") if body.startswith(GZIP_MAGIC) else 0
+    if body.startswith(_ZLIB_START):
+        size = len(body) * _MAX_DEFLATE_RATIO
     return max(size, len(body)) > limits.REQUEST_BYTES
 
 

@@ -153,6 +153,18 @@ def test_label_studios_annotators_each_keep_their_label(cli, local, text):
     }
 
 
+def test_a_label_studio_note_of_several_entries_is_kept(cli, local):
+    judge = local.judge()
+    local.send(good=1)
+    results = [
+        {"from_name": "good", "value": {"choices": ["Yes"]}},
+        {"from_name": "notes", "value": {"text": ["Clear.", "A little long."]}},
+    ]
+    task = {"data": {"trace_id": "t0"}, "annotations": [{"completed_by": 1, "result": results}]}
+    cli("labels import Good export", export=json.dumps([task]))
+    assert [each.note for each in local.client.labels.list(judge.id).items] == ["Clear.\nA little long."]
+
+
 def test_exported_csv_starts_with_one_byte_order_mark(cli, local, tmp_path):
     local.judge(continuous=True)
     local.send(good=2)

@@ -1,5 +1,6 @@
 """Large traces arrive whole, are stored once, and are fitted to the model. What is refused is counted."""
 
+import gzip
 import json
 import random
 import string
@@ -15,6 +16,7 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from judgestack.otel import JudgestackSpanExporter
 from judgestack_core.domain import jsontext, limits
 from judgestack_core.store.pieces import pack_piece, unpack_piece
+from judgestack_local import gateway
 from tests.support.model import Refused, by_keyword
 from tests.support.scoring import post, why
 from tests.support.spans import ANSWER, QUESTION, REPLY, TRACE_ID, USER, chat, export, observed, span
@@ -184,3 +186,16 @@ def test_a_structured_answer_is_not_cut_while_anything_else_can_be(local, model)
     post(local, {"input": "q", "documents": [prose(20_000)] * 2, "output": {"summary": summary}})
     assert summary in model.calls[-1].prompt
     assert len(model.calls[-1].prompt) <= 22_000
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress, zlib.compress])
+def test_a_large_request_is_known_before_it_is_inflated(pack):
+    assert gateway._is_large(pack(b" " * (limits.REQUEST_BYTES + 1)))
+    assert not gateway._is_large(pack(b" " * 1000))
+
+
+def test_an_export_of_empty_spans_in_json_is_refused(local):
+    spans = [{}] * (limits.EMPTY_RECORDS + 1)
+    reply = local.http.post("/v1/traces", json={"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]})
+    assert reply.status_code == 413
+    assert "empty records" in reply.text
