@@ -3,6 +3,7 @@
 import base64
 import json
 import random
+import re
 import textwrap
 
 import pytest
@@ -61,6 +62,13 @@ def test_a_run_that_answers_in_spite_of_an_error_is_judged(local):
         [{"type": "AIMessageChunk", "content": text} for text in ("Both are", " warm.")],
         f"<think>Is it <b>so</b>?</think>\n\n{ANSWER}",
         f"Let me see.\n</think>\n\n{ANSWER}",
+        f"<|channel|>analysis<|message|>So.<|end|><|start|>assistant<|channel|>final<|message|>{ANSWER}<|return|>",
+        f"Thought: I now know the answer.\nFinal Answer: {ANSWER}",
+        "".join(f'data: {{"choices": [{{"delta": {{"content": "{text}"}}}}]}}\n\n' for text in ("Both are", " warm."))
+        + "data: [DONE]",
+        {"role": "assistant", "parts": [{"type": "source-url", "url": "u"}, {"type": "text", "text": ANSWER}]},
+        {"question": QUESTION, "summary": "Rome and Oslo", "answer": ANSWER},
+        {"reasoning": "Both are in the south", "answer": ANSWER},
         {"raw": ANSWER, "tasks_output": [{"raw": "Thought: so"}]},
         f"AIMessage(content={ANSWER!r}, additional_kwargs={{}}, id=UUID('1'))",
         f"content={ANSWER!r} additional_kwargs={{'refusal': None}} usage=<Usage at 0x1>",
@@ -74,7 +82,7 @@ def test_a_run_that_answers_in_spite_of_an_error_is_judged(local):
             {"type": "text", "text": "."},
         ],
     ],
-    ids=range(16),
+    ids=range(22),
 )
 def test_the_answer_is_found_however_it_was_recorded(local, output):
     assert variables_of(local, output=output)["agent_response"] == ANSWER
@@ -447,3 +455,51 @@ def test_the_shortcut_for_plain_text_reads_what_the_long_way_does(question, answ
         assert transcript.of_trace(fields, Outline([])) == transcript._of_any_trace(fields, Outline([]))
     same = {"input": start + question, "output": start + question}
     assert transcript.of_trace(same, Outline([])) == transcript._of_any_trace(same, Outline([]))
+
+
+@pytest.mark.parametrize("output", [{"name": "Ada", "role": "engineer"}, {"answer": "Yes", "caveat": "If unopened"}])
+def test_a_structured_answer_is_kept_whole(local, output):
+    assert json.loads(variables_of(local, output=output)["agent_response"]) == output
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        f"[TOOL_CALLS]{json.dumps([CALL])}",
+        '[TOOL_CALLS]weather[ARGS]{"city": "Rome"}',
+        'Thought: I must look.\nAction: weather\nAction Input: {"city": "Rome"}',
+    ],
+)
+def test_a_call_in_a_templates_own_words_is_no_answer(local, output):
+    variables = variables_of(local, output=output)
+    assert "agent_response" not in variables
+    assert variables["tool_calls"] == [{"id": None, **CALL, "result": None}]
+
+
+@pytest.mark.parametrize(
+    ("request_fields", "answer"),
+    [
+        ({"tool_choice": {"type": "function", "function": {"name": "weather"}}, "tools": [{}]}, '{"city": "Rome"}'),
+        ({"tool_choice": {"type": "tool", "name": "weather"}}, '{"city": "Rome"}'),
+        ({"tool_choice": {"type": "tool", "name": "weather"}, "tools": [{}, {}]}, None),
+        ({"tool_choice": "auto", "tools": [{}]}, None),
+    ],
+)
+@pytest.mark.parametrize("as_span", [False, True])
+def test_the_one_tool_that_a_request_forces_carries_the_answer(local, request_fields, answer, as_span):
+    call = {"input": {"messages": [USER]} | request_fields, "output": CALLING}
+    variables = variables_of(local, **{"spans": [{"name": "chat", "kind": "llm"} | call]} if as_span else call)
+    assert variables.get("agent_response") == answer
+
+
+def test_a_question_that_is_only_a_recording_is_not_judged_as_its_placeholder(local):
+    judge = local.judge(continuous=True)
+    spoken = {"role": "user", "content": [{"type": "input_audio", "input_audio": {"data": "AAAA"}}]}
+    post(local, {"input": [spoken], "output": ANSWER})
+    assert local.stats(judge).skipped == {"no_text": 1}
+
+
+def test_the_repr_of_an_images_bytes_becomes_a_placeholder():
+    image = b"\x89PNG" + random.Random(0).randbytes(3000)
+    text = without_binary(f"Got {image!r} back")
+    assert re.fullmatch(r"Got \[binary data of \d+ KB, not shown\] back", text)

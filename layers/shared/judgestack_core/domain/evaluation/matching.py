@@ -113,6 +113,8 @@ def _gap_in(spec: JudgeSpec, trace: Trace, values: Mapping[str, Any]) -> Skip | 
         read = trace.transcript.conversation if name == "trace_json" else value
         if name not in spec.constants and (gap := gaps.gap_within(read)):
             return Skip(gap, _GAPS[gap].format(name[:100]))
+        if name in _QUESTION_AND_ANSWER and gaps.is_only_media(value):
+            return Skip("no_text", f"{name} is only an image, a recording or a file, and judges read text")
     return None
 
 

@@ -13,6 +13,8 @@ _DATA_URL = re.compile(rf"data:([\w.+-]{{1,40}}/[\w.+-]{{1,80}})(?:;[\w=.-]{{1,4
 _RUN = re.compile(
     rf"(?<!{_BASE64})(?:{_BASE64}{{{MIN_LENGTH},}}|(?:{_BASE64}{{64,76}}+{_BREAK}){{15,}}+{_LAST_LINE})=*"
 )
+_BYTES = re.compile(r"""b'(?:\\+x89PNG|\\+xff\\+xd8|GIF8|RIFF|%PDF)(?:[^'\\]++|\\++.)*+'?""")
+"""Python's repr of such a file's bytes."""
 _DATA_FIELD = re.compile(r'(data|bytes|base64|b64_json|image|blob)\\*": ?\\*"\Z')
 _FILE_STARTS = ("iVBORw0KGg", "/9j/", "R0lGOD", "UklGR", "JVBERi")
 """How PNG, JPEG, GIF, WebP or WAV, and PDF files begin in base64."""
@@ -21,6 +23,7 @@ _FILE_STARTS = ("iVBORw0KGg", "/9j/", "R0lGOD", "UklGR", "JVBERi")
 def without_binary(text: str) -> str:
     if len(text) < MIN_LENGTH:
         return text
+    text = _BYTES.sub(lambda found: _placeholder("binary data", found[0]), text)
     text = _DATA_URL.sub(lambda found: _placeholder(found[1], found[0]), text)
     return _RUN.sub(lambda found: _placeholder("binary data", found[0]) if _is_binary(found) else found[0], text)
 

@@ -21,6 +21,8 @@ _ARGUMENT_KEYS = ("arguments", "args", "input", "parameters", "tool_kwargs", "ac
 _OUTPUT_KEYS = ("response", "output", "result", "results", "outputs", "content")
 _BARE_CALL_KEYS = frozenset({*_ID_KEYS, *_NAME_KEYS, "arguments", "args", "input", "parameters", "type", "index"})
 _TAGGED_CALL = re.compile(r"<tool_call>((?:[^<]++|<(?!/?tool_call>))*+)</tool_call>")
+_MISTRAL_CALLS = "[TOOL_CALLS]"
+_REACT_CALL = re.compile(r"^Action: ([^\n]++)\n++Action Input:((?:(?!\nObservation:).)*+)", re.MULTILINE | re.DOTALL)
 
 
 def kind_of(part: dict[str, Any]) -> str:
@@ -92,10 +94,22 @@ def calls_in_text(text: str) -> tuple[str, list[Call]]:
     if "<tool_call>" in text:
         calls = [call for found in _TAGGED_CALL.findall(text) for call in _written_calls(unwrap(found))]
         return (_TAGGED_CALL.sub("", text).strip() if calls else text), calls
+    if text.startswith(_MISTRAL_CALLS):
+        return "", [call for written in text.split(_MISTRAL_CALLS)[1:] for call in _mistral_calls(written)]
+    if text.startswith(("Thought:", "Action:")) and (action := _REACT_CALL.search(text)):
+        return text, [Call(None, action[1].strip(), unwrap(action[2].strip()))]
     if '"' not in text or not any(word in text for word in ('"arg', '"parameters', '"input')):
         return text, []
     calls = _written_calls(unwrap(text))
     return ("" if calls else text), calls
+
+
+def _mistral_calls(written: str) -> list[Call]:
+    """A list in JSON, or in newer templates `name[ARGS]{...}`."""
+    name, _, arguments = written.partition("[ARGS]")
+    return _written_calls(unwrap(written.strip())) or [
+        Call(None, name if arguments else None, unwrap(arguments or name))
+    ]
 
 
 def _written_calls(value: Any) -> list[Call]:

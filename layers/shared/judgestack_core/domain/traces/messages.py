@@ -18,7 +18,15 @@ _SPEAKERS = ("system", "user", "assistant", "tool")
 _LANGCHAIN_TYPES = ("human", "ai", "system", "tool", "AIMessageChunk")
 _TEXT_TYPES = ("text", "input_text", "output_text", "refusal")
 _PROMPT_TYPES = {"user-prompt": "user", "system-prompt": "system"}
-_HIDDEN_TYPES = ("reasoning", "thinking", "redacted_thinking", "step-start", "mcp_list_tools", "cache_point")
+_HIDDEN_TYPES: tuple[str, ...] = (
+    "reasoning",
+    "thinking",
+    "redacted_thinking",
+    "step-start",
+    "mcp_list_tools",
+    "cache_point",
+)
+_HIDDEN_TYPES += ("source", "source-url", "source-document")
 _MEDIA_WORDS = ("image", "audio", "video", "file", "document", "blob", "uri", "binary", "inline")
 _MESSAGE_KEYS = ("role", "parts", "tool_calls")
 _HOLD_MESSAGES = ("role", "choices", "candidates", "generations", "messages", "message", "args")
@@ -44,6 +52,7 @@ _TEXT_KEYS = {
 _BOOKKEEPING = re.compile(
     r"(?i:\bid|_id|model|reason|time|created|status|type|name|object|version|source|usage|token|error|url)|Id$|_at$"
 )
+_WORKING = re.compile(r"(?i)context|doc|history|thought|thinking|rationale|scratch|plan|draft|prompt|step|log|raw")
 _NUDGE = re.compile(r"<system-reminder>|(?i:(please )?continue\.?)\Z|(\[\w+, not shown\]\s*)+\Z")
 _OBJECT_NAME = re.compile(r"<[\w.]+ object( [\w.<>]+)? at 0x[0-9a-fA-F]+>|\[object \w+\]")
 """What is recorded for a stream or a response that was never read."""
@@ -116,7 +125,7 @@ def as_instructions(turns: list[Message]) -> list[Message]:
 
 def _read(value: Any, role: str) -> list[Message]:
     if isinstance(value, str):
-        fields = from_repr(value)
+        fields = streams.joined(streams.events_in(value)) or from_repr(value)
         if fields is None and is_cut_repr(value):
             return [Message(role, gaps.CUT)]
         return (_read(fields, role) if fields else []) or _from_parts([value], role)
@@ -124,10 +133,18 @@ def _read(value: Any, role: str) -> list[Message]:
         return _from_list(value, role)
     if not isinstance(value, dict):
         return []
+    if role == "assistant" and _names_a_job(value):
+        return [Message(role, as_text(value))]
     is_shared_chat = "from" in value and "value" in value
     if is_shared_chat or value.get("type") in _LANGCHAIN_TYPES or not value.keys().isdisjoint(_MESSAGE_KEYS):
         return _from_message(value, role)
     return _from_parts([value], role) if _is_part(value) else _from_envelope(value, role)
+
+
+def _names_a_job(value: dict[str, Any]) -> bool:
+    """A structured answer may have a field `role` too, such as {"name": "Ada", "role": "engineer"}."""
+    is_message = not value.keys().isdisjoint((*_CONTENT_KEYS, "tool_calls", "function_call", "tool_call_id"))
+    return "role" in value and not is_message and _role_of(value, "assistant") not in _SPEAKERS
 
 
 def _from_list(items: list[Any], role: str) -> list[Message]:
@@ -171,10 +188,15 @@ def _from_envelope(envelope: dict[str, Any], role: str) -> list[Message]:
 
 def _is_one_field_of_many(output: dict[str, Any], key: str) -> bool:
     """Whether this is a structured answer that has such a field, and not a response that wraps its text."""
-    if key not in ("text", "content", "message") or not isinstance(output[key], str):
+    if not isinstance(output[key], str):
         return False
-    others = (name for name, value in output.items() if name != key and isinstance(value, str) and value)
-    return any(name not in _TEXT_KEYS["user"] and not _BOOKKEEPING.search(name) for name in others)
+    texts = {name: value for name, value in output.items() if name != key and isinstance(value, str) and value}
+    others = [name for name in texts if name not in _TEXT_KEYS["user"] and not _BOOKKEEPING.search(name)]
+    if key in ("text", "content", "message"):
+        return bool(others)
+    # A chain's state holds its question and its working too. Other prose beside the answer was said with it.
+    is_state = not output.keys().isdisjoint((*_TEXT_KEYS["user"], "messages"))
+    return not is_state and any(" " in texts[name] and not _WORKING.search(name) for name in others)
 
 
 def _from_message(message: dict[str, Any], default_role: str) -> list[Message]:

@@ -8,6 +8,7 @@ from judgestack_core.domain.traces import documents, gaps, messages
 from judgestack_core.domain.traces.conventions.cuts import with_cuts_marked
 from judgestack_core.domain.traces.conventions.reader import read_step
 from judgestack_core.domain.traces.conventions.side_calls import Exchange, inner_spans
+from judgestack_core.domain.traces.conventions.tool_choice import answer_tool
 from judgestack_core.domain.traces.message import Message, first_of
 from judgestack_core.domain.traces.span import Span, Step
 
@@ -118,7 +119,7 @@ class Outline:
         inner = inner_spans(self.spans, self.steps)
         texts: dict[str, str] = {}
         exchanges = {
-            span.id: _exchange(span.name, step, texts)
+            span.id: _exchange(span, step, texts)
             for span in self.spans
             if (step := self.steps.get(span.id)) and step.kind == "llm" and span.id not in inner
         }
@@ -159,14 +160,15 @@ def _detail(exchange: Exchange) -> tuple[bool, int]:
     return bool(exchange.answered), len({turn.role for turn in exchange.asked})
 
 
-def _exchange(name: str, step: Step, texts: dict[str, str]) -> Exchange:
+def _exchange(span: Span, step: Step, texts: dict[str, str]) -> Exchange:
     """`texts` lets each call's history share the strings of the calls before."""
     asked = asked_of(step)
     for turn in asked:
         if isinstance(turn.content, str):
             turn.content = texts.setdefault(turn.content, turn.content)
     answered = messages.read(step.output, "assistant") or messages.verbatim(step.output, "assistant")
-    return Exchange(asked, answered, name, step.error or messages.error_in(step.output))
+    tool = answer_tool(step.input, span.attributes) if answered and answered[-1].calls else None
+    return Exchange(asked, answered, span.name, step.error or messages.error_in(step.output), tool)
 
 
 def asked_of(step: Step) -> list[Message]:

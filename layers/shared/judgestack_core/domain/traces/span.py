@@ -71,16 +71,17 @@ def kind_named(word: Any) -> Kind:
 def nested(attributes: Mapping[str, Any], prefix: str) -> list[Any]:
     """Rebuilds the list that was flattened into keys such as `<prefix>.0.message.role`."""
     tree: dict[str, Any] = {}
+    start = prefix + "."
     for key, value in attributes.items():
-        if key.startswith(prefix + "."):
-            *parents, leaf = key[len(prefix) + 1 :].split(".", limits.JSON_DEPTH)
+        if key.startswith(start):
+            *parents, leaf = key[len(start) :].split(".", limits.JSON_DEPTH)
             branch = tree
             for parent in parents:
                 if not isinstance(branch.get(parent), dict):
                     branch[parent] = {}
                 branch = branch[parent]
             branch.setdefault(leaf, value)
-    return list(_with_lists({key: value for key, value in tree.items() if _is_position(key)}))
+    return list(_with_lists({key: value for key, value in tree.items() if _is_position(key)})) if tree else []
 
 
 def listed(span: Span, items: list[Any]) -> Any:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from judgestack_core.domain.jsontext import unwrap
 from judgestack_core.domain.judges.filters import look_up
 
 _TEXT_PATHS = ("contentBlockDelta.delta.text", "delta.text", "delta.content", "textDelta", "outputText", "generation")
@@ -26,6 +27,14 @@ def joined(chunks: list[Any]) -> dict[str, Any] | None:
         is_text = all(isinstance(piece, str) for piece in call["arguments"])
         call["arguments"] = "".join(call["arguments"]) if is_text else call["arguments"][0]
     return {"role": "assistant", "content": "".join(map(_text, events)), "tool_calls": calls}
+
+
+def events_in(text: str) -> list[Any]:
+    """The chunks of a response that was recorded as it came, as server-sent events. Empty for any other text."""
+    if not text.startswith(("data:", "event:")):
+        return []
+    data = (unwrap(line.removeprefix("data:").strip()) for line in text.split("\n") if line.startswith("data:"))
+    return [each for each in data if isinstance(each, dict)]
 
 
 def _are_fragments(texts: list[str]) -> bool:

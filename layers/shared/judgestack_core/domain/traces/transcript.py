@@ -11,6 +11,7 @@ from judgestack_core.domain.jsontext import as_text, is_blank, unwrap
 from judgestack_core.domain.traces import columns, documents, messages
 from judgestack_core.domain.traces.conventions import history
 from judgestack_core.domain.traces.conventions.side_calls import Exchange, without_side_calls
+from judgestack_core.domain.traces.conventions.tool_choice import answer_tool
 from judgestack_core.domain.traces.gaps import best_of, gap_of
 from judgestack_core.domain.traces.message import Call, Message, final_answer, first_of, is_answer, last_said
 from judgestack_core.domain.traces.outline import Outline, asked_of
@@ -122,7 +123,8 @@ def _of_any_trace(fields: Mapping[str, Any], outline: Outline) -> Transcript:
         # With no model call to go by, structured content is still better judged than ignored.
         asked = asked or messages.verbatim(outer.input, "user")
         answered = answered or messages.verbatim(outer.output, "assistant")
-        exchanges = [Exchange(asked, _after(asked, answered))]
+        tool = answer_tool(outer.input, fields) if answered and answered[-1].calls else None
+        exchanges = [Exchange(asked, _after(asked, answered), answer_tool=tool)]
     history.align_ids([turn for each in exchanges for turn in (*each.asked, *each.answered)])
     turns = history.merge([*each.asked, *each.answered] for each in exchanges)
     history.add_tool_steps(turns, outline.tools())
@@ -130,6 +132,7 @@ def _of_any_trace(fields: Mapping[str, Any], outline: Outline) -> Transcript:
     # With no root to say how the run ended, a step that failed last is how it ended.
     error = error or (None if outline.has_root or answered else outline.last_error())
     response = _response(outer, answered, [] if error else last.answered)
+    response = response or (None if error else _forced_answer(last, turns))
     if response and response.strip() != (last_said(turns, "assistant") or "").strip():
         turns.append(Message("assistant", response))
     if not response and not answered and not outline.has_model_calls:
@@ -197,6 +200,13 @@ def _answer_by_tool(calls: list[Call]) -> str | None:
             text = first_of(call.arguments, *columns.ANSWER, "result", "text") if is_wrapper else None
             return text if isinstance(text, str) else as_text(call.arguments)
     return None
+
+
+def _forced_answer(last: Exchange, turns: list[Message]) -> str | None:
+    """The arguments of a forced call that nothing was done with."""
+    calls = turns[-1].calls if turns and last.answer_tool else []
+    is_answer = len(calls) == 1 and calls[0].name == last.answer_tool and calls[0].arguments
+    return as_text(calls[0].arguments) if is_answer else None
 
 
 def _as_given(given: Any, said: str | None) -> Any:

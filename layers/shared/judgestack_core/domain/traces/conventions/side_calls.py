@@ -35,6 +35,8 @@ class Exchange(NamedTuple):
     answered: list[Message]
     name: str = ""
     error: str | None = None
+    answer_tool: str | None = None
+    """The tool through which the model was made to answer."""
 
 
 def inner_spans(spans: Sequence[Span], steps: Mapping[str, Step]) -> set[str]:
@@ -84,14 +86,21 @@ def _chores(exchanges: list[Exchange]) -> set[int]:
         texts = [turn.content for turn in new if turn.content]
         name = each.name.replace("_", " ")
         words = " ".join([name, *(f"{text[:300]} {text[-300:]}" for text in texts)])
-        request = " ".join([name, *map(_request_in, new)])
-        is_on_answer = bool(answers) and any(answers[-1] in str(turn.content) for turn in each.asked)
-        if _CHAT_CHORE.search(words) or (answers and _is_chore_on(request, is_on_answer, exchanges[0])):
-            found.add(position)
-            continue
+        if _has_chore_word(words):
+            request = " ".join([name, *map(_request_in, new)])
+            is_on_answer = bool(answers) and any(answers[-1] in str(turn.content) for turn in each.asked)
+            if _CHAT_CHORE.search(words) or (answers and _is_chore_on(request, is_on_answer, exchanges[0])):
+                found.add(position)
+                continue
         seen.update(texts)
         answers += filter(None, [final_answer(each.answered)])
     return found
+
+
+def _has_chore_word(text: str) -> bool:
+    """Spares most calls the patterns, which take far longer."""
+    lowered = text.lower()
+    return any(word in lowered for word in ("title", "name", "tag", "summar", "categori", "follow"))
 
 
 def _request_in(turn: Message) -> str:
