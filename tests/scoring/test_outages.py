@@ -36,6 +36,25 @@ def test_a_provider_that_is_down_is_probed_and_scoring_resumes(local, model, mon
     assert local.stats(judge).scored == 1000
 
 
+def test_a_judge_whose_traces_break_the_model_holds_up_no_other(service, model):
+    broken = service.judge(continuous=True, prompt="poison {{input}}")
+    model.script = lambda call: Refused(500) if "poison" in call.prompt else by_keyword(call)
+    service.send(good=12, prefix="first")
+    sound = service.judge(continuous=True)
+    service.send(good=12)
+    assert service.stats(sound).scored == 12
+    assert service.stats(broken).waiting == {"provider_unavailable": 24}
+
+
+def test_other_judges_find_out_about_an_outage_with_a_few_calls(local, model):
+    local.judge(continuous=True, prompt="First {{input}}")
+    model.says(Refused(503, headers={"retry-after": "100"}))
+    local.send(good=12, prefix="first")
+    local.judge(continuous=True)
+    local.send(good=200)
+    assert sum("First" not in call.prompt for call in model.calls) < 50
+
+
 def test_someone_who_waits_is_not_turned_away_by_the_breaker(service, model):
     judge = service.judge(continuous=True)
     model.says(Refused(401))

@@ -175,6 +175,9 @@ def test_sigkill_with_calls_in_flight_holds_up_no_budget_and_no_job(tmp_path, mo
         assert server.client.jobs.wait(job.id).done == 100
         eventually(lambda: server.client.judges.stats(live.id).scored == 100)
         assert server.client.judges.stats(later.id).scored == 100
+        assert server.client.judges.stats(live.id).cost_usd is None
+        assert server.client.jobs.get(job.id).cost_usd is None
+        assert [each.total_cost_usd for each in server.client.judges.list()] == [None, None]
 
 
 @pytest.mark.parametrize("cause", ["erasure", "retention"])

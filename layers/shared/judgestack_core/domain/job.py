@@ -7,6 +7,7 @@ from judgestack_core.domain.base import Record
 JobKind = Literal[
     "backfill", "calibration", "compare", "improve", "draft", "evaluation", "erasure", "retention", "import"
 ]
+KINDS_THAT_CALL_MODELS: tuple[JobKind, ...] = ("backfill", "calibration", "compare", "improve", "draft", "evaluation")
 JobStatus = Literal["pending", "running", "succeeded", "failed", "cancelled"]
 
 

@@ -1,7 +1,12 @@
-"""Stops calling a model that is down, and probes it until it is back."""
+"""Stops calling a model that is down, and probes it until it is back.
+
+Calls are stopped lane by lane, so that a judge whose own traces break the model stops no other judge.
+"""
 
 import threading
+import time
 from collections.abc import Callable
+from dataclasses import dataclass, field
 
 from judgestack_core.domain.evaluation.verdict import Failure
 
@@ -10,6 +15,19 @@ FAILURES_TO_OPEN = 8
 MAX_PAUSE = 15
 MAX_REMEMBERED = 1_000
 PROBE_SECONDS = 2
+SECONDS_BETWEEN_TRIALS = 0.05
+
+
+@dataclass
+class _Trouble:
+    """What has happened in one lane since its last answer."""
+
+    failed: set[int] = field(default_factory=set)
+    cause: Failure | None = None
+    """Set while the lane is stopped."""
+    pause: float = 1
+    probed_at: float = 0
+    batch_at: float = 0
 
 
 class Breaker:
@@ -17,52 +35,67 @@ class Breaker:
 
     def __init__(self, clock: Callable[[], float]) -> None:
         self._clock, self._lock = clock, threading.Lock()
-        self._failed: set[int] = set()
-        self._cause: Failure | None = None
-        """Set while it is open."""
-        self._pause = self._probed_at = self._batch_at = 0.0
+        self._lanes: dict[str, _Trouble] = {}
+        self._next_trial: float | None = None
+        """Set from when a lane is stopped until the model answers anyone."""
 
-    def note(self, request: int, failure: Failure | None) -> None:
-        """Any answer closes it, even one that refuses that input. Rate limits are the limiter's business."""
+    def note(self, lane: str, request: int, failure: Failure | None) -> None:
+        """Any answer lets the lane go on, even one that refuses that input. Rate limits are the limiter's business."""
         with self._lock:
             if failure is None or failure.remedy == "fail":
-                self._failed.clear()
-                self._cause = None
+                self._lanes.pop(lane, None)
+                self._next_trial = None
             elif failure.code != "rate_limited":
-                if len(self._failed) < MAX_REMEMBERED:
-                    self._failed.add(request)
-                if len(self._failed) >= FAILURES_TO_OPEN:
-                    self._open(failure)
+                trouble = self._lanes.setdefault(lane, _Trouble())
+                if len(trouble.failed) < MAX_REMEMBERED:
+                    trouble.failed.add(request)
+                if len(trouble.failed) >= FAILURES_TO_OPEN:
+                    self._stop(trouble, failure)
 
-    def _open(self, cause: Failure) -> None:
-        if self._cause is None:
-            self._pause, self._probed_at, self._batch_at = 1, self._clock(), self._clock()
-        self._cause = cause
+    def _stop(self, trouble: _Trouble, cause: Failure) -> None:
+        if trouble.cause is None:
+            trouble.probed_at = trouble.batch_at = self._clock()
+            self._next_trial = self._next_trial or time.monotonic()
+        trouble.cause = cause
 
-    def refusal(self, request: int) -> Failure | None:
-        """None if the call may be made, which while it is open makes it the probe."""
+    def holds_back(self, lane: str) -> bool:
+        """While the model may be down for all, the lanes that are not stopped find out with a trickle of calls."""
         with self._lock:
-            if self._cause is None:
+            if self._next_trial is None or self.has_stopped(lane):
+                return False
+            if time.monotonic() < self._next_trial:
+                return True
+            self._next_trial = time.monotonic() + SECONDS_BETWEEN_TRIALS
+            return False
+
+    def refusal(self, lane: str, request: int) -> Failure | None:
+        """None if the call may be made, which in a stopped lane makes it the probe."""
+        with self._lock:
+            trouble = self._lanes.get(lane)
+            if trouble is None or trouble.cause is None:
                 return None
             # A request that has failed before may be at fault itself, so others get the first chance.
-            pause = self._pause * (2 if request in self._failed else 1)
-            if self._clock() >= self._probed_at + pause:
-                self._probed_at, self._pause = self._clock(), min(2 * self._pause, MAX_PAUSE)
+            pause = trouble.pause * (2 if request in trouble.failed else 1)
+            if self._clock() >= trouble.probed_at + pause:
+                trouble.probed_at, trouble.pause = self._clock(), min(2 * trouble.pause, MAX_PAUSE)
                 return None
-            code, remedy = self._cause.code, self._cause.remedy
-        # The cause's own message could quote another workspace's text.
+            code, remedy = trouble.cause.code, trouble.cause.remedy
+        # The cause's own message could quote another trace's text.
         message = f"calls to the model are paused after many failed as {code}; `judgestack models check` says why"
         return Failure(code=code, message=message, remedy=remedy)
 
-    @property
-    def is_open(self) -> bool:
-        return self._cause is not None
+    def has_stopped(self, lane: str) -> bool:
+        trouble = self._lanes.get(lane)
+        return trouble is not None and trouble.cause is not None
 
-    def delay_for_batch(self, usual: float) -> float:
-        """How long queued work should stay queued. While it is open, one batch at a time goes ahead, to probe."""
+    def delay_for_batch(self, lane: str, usual: float) -> float:
+        """How long queued work should stay queued. In a stopped lane, one batch at a time goes ahead, to probe."""
         with self._lock:
-            since = self._clock() - self._batch_at
-            if self._cause is None or since >= self._pause:
-                self._batch_at = self._clock()
+            trouble = self._lanes.get(lane)
+            if trouble is None or trouble.cause is None:
+                return 0
+            since = self._clock() - trouble.batch_at
+            if since >= trouble.pause:
+                trouble.batch_at = self._clock()
                 return 0
             return PROBE_SECONDS if since < PROBE_SECONDS else usual

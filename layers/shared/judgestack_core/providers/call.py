@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 
 from judgestack_core.domain.evaluation.verdict import Failure, Receipt, Usage
 from judgestack_core.domain.judges.verdict_types import BadAnswer
-from judgestack_core.providers.breaker import Breaker
+from judgestack_core.providers.breaker import SECONDS_BETWEEN_TRIALS, Breaker
 from judgestack_core.providers.config import Profile
 from judgestack_core.providers.connection import MAX_REPLY_BYTES, Address, Connections
 from judgestack_core.providers.failures import REJECTED
@@ -125,6 +125,8 @@ class ModelCall(Generic[T]):
         return None
 
     async def _locate(self) -> Address | Failure:
+        if not self._model.is_embedded:
+            return await self._connections.locate(self._model)
         try:
             async with asyncio.timeout(self._deadline - time.monotonic()):
                 return await self._connections.locate(self._model)
@@ -137,13 +139,13 @@ class ModelCall(Generic[T]):
         try:
             failure = CANCELLED if self._is_stopped else await self._wait_for_turn(entered)
             if self._request.is_queued:
-                failure = failure or self._breaker.refusal(self._request.key)
+                failure = failure or self._breaker.refusal(self._request.lane, self._request.key)
             if failure:
                 return failure
             started = time.monotonic()
             reply = await self._exchange(address, min(self._model.profile.timeout_seconds, self._deadline - started))
             self._seconds += time.monotonic() - started
-            self._breaker.note(self._request.key, None if isinstance(reply, Reply) else reply)
+            self._breaker.note(self._request.lane, self._request.key, None if isinstance(reply, Reply) else reply)
             if isinstance(reply, Reply):
                 self._limiters[0].succeeded()
             elif reply.code == "rate_limited":
@@ -176,6 +178,8 @@ class ModelCall(Generic[T]):
         patience = remaining - min(timeout, remaining / 2)
         try:
             async with asyncio.timeout(patience):
+                while self._request.is_queued and self._breaker.holds_back(self._request.lane):
+                    await asyncio.sleep(SECONDS_BETWEEN_TRIALS)
                 for limiter in self._limiters:
                     await limiter.enter(self._request.lane)
                     entered.append(limiter)
@@ -200,7 +204,7 @@ class ModelCall(Generic[T]):
             return None
         # A call that broke down may still be charged, so repeating it more than once is the caller's decision.
         is_costly = failure.code == "provider_timeout" or len(self._usages) > 1 or self._is_spent
-        is_pointless = failure.code in ("model_busy", "cancelled") or self._breaker.is_open
+        is_pointless = failure.code in ("model_busy", "cancelled") or self._breaker.has_stopped(self._request.lane)
         if failure.remedy != "retry" or is_costly or is_pointless or self._retries == MAX_RETRIES:
             return failure
         delay = (failure.retry_after or 0) + random.uniform(0.5, 1) * 0.25 * 2**self._retries

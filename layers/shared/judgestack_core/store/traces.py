@@ -5,6 +5,7 @@ piece is an item of its own. An item is three lines: a header, the piece's diges
 when it is large enough to be a blob. `pieces.py` says how a large one is packed.
 """
 
+import threading
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -33,6 +34,7 @@ PIECE_PREFIX = "piece#"
 SHARED_ABOVE = 200_000
 _IN_USE: WeakValueDictionary[tuple[str, bytes], Trace] = WeakValueDictionary()
 """Large traces that some thread holds, by partition and header, so that many judges' workers read one only once."""
+_READING: "WeakValueDictionary[tuple[str, bytes], threading.Lock]" = WeakValueDictionary()
 
 T = TypeVar("T")
 
@@ -253,15 +255,18 @@ class Traces:
         head = Head.model_validate_json(header)
         if head.removed or (wanted and not wanted(head)):
             return None
-        key = (self.partition(head.id), header) if head.size > SHARED_ABOVE and not head.is_session else None
-        if key and (shared := _IN_USE.get(key)):
-            return shared
+        if head.size > SHARED_ABOVE and not head.is_session:
+            key = (self.partition(head.id), header)
+            with _READING.setdefault(key, threading.Lock()):
+                trace = _IN_USE.get(key) or self._join(head, first)
+                return trace and _IN_USE.setdefault(key, trace)
+        return self._join(head, first)
+
+    def _join(self, head: Head, first: bytes) -> Trace | None:
         pieces = self._pieces(head, first)
         if pieces is None:
             return None
         trace = assemble(head, pieces)
-        if key:
-            return _IN_USE.setdefault(key, trace)
         if head.is_session and head.size > limits.SESSION_BYTES_AS_SENT:
             trace.is_partial = True
         elif head.is_session:

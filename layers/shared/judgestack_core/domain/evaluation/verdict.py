@@ -71,3 +71,7 @@ class Receipt(Record):
         total.latency_ms += earlier.latency_ms
         total.cost_usd = None if self.cost_usd is None or earlier.cost_usd is None else self.cost_usd + earlier.cost_usd
         return total
+
+
+LOST_CALLS = Receipt.model_construct(model="", usage=Usage.model_construct(), calls=0, latency_ms=0, cost_usd=None)
+"""Stands for the calls that a process may have had in flight when it died."""

@@ -70,3 +70,9 @@ def current_summary(context: Context, judge: Judge, stored: AlignmentSummary | N
 
 def alignment_summary(context: Context, judge: Judge) -> AlignmentSummary:
     return current_summary(context, judge, context.store.alignments.summary(judge.id))
+
+
+def is_free(context: Context, spec: JudgeSpec) -> bool:
+    """Whether calls to the judge's model cost nothing, however many are made."""
+    model = model_of(context, spec)
+    return model is not None and model.is_embedded

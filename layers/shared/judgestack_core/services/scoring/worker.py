@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from judgestack_core.domain.evaluation.evaluation import TRACE_DELETED, Evaluation, Skip
+from judgestack_core.domain.evaluation.verdict import LOST_CALLS
 from judgestack_core.domain.judges.judge import Judge
 from judgestack_core.domain.queue_messages import Score
 from judgestack_core.domain.times import DAY
@@ -13,6 +14,7 @@ from judgestack_core.errors import Unreadable
 from judgestack_core.services.context import BATCH_SECONDS, LEASE_SECONDS, Context
 from judgestack_core.services.evaluation import events, runner
 from judgestack_core.services.evaluation.runner import Assignment, Subject
+from judgestack_core.services.judges.lookup import is_free
 
 GIVE_UP_AFTER = DAY
 MAX_WAIT = 300
@@ -71,12 +73,18 @@ class _Claim:
         free = {trace_id: row for trace_id, row in pending.items() if not context.stack.is_leased(row.value.leased_at)}
         self._latest = context.store.judges.get(judge_id) if free else None
         self._versions = self._versions_of(row.value for row in free.values())
+        self._count_lost_calls([row.value for row in free.values() if row.value.leased_at])
         put_off = self._put_off_for_outage([row.value for row in free.values()])
         wanted = {trace_id: row for trace_id, row in free.items() if trace_id not in put_off}
         self.rows = context.store.evaluations.lease(judge_id, wanted, context.now)
         # This message may be the holder's own, delivered twice, so it cannot just be dropped.
         held = [row.value for trace_id, row in pending.items() if trace_id not in self.rows and trace_id not in put_off]
         self._try_again(held, LEASE_SECONDS)
+
+    def _count_lost_calls(self, rows: Sequence[Evaluation]) -> None:
+        """The last holder of these rows died, perhaps with calls in flight, and nobody knows what those cost."""
+        if rows and self._latest and not is_free(self._context, self._latest.spec):
+            self._context.store.evaluations.spend(self._judge_id, [(LOST_CALLS, row) for row in rows])
 
     def _put_off_for_outage(self, rows: Sequence[Evaluation]) -> set[str | None]:
         """While the model is down, rows that already say so go back to wait unread and unchanged."""
@@ -89,9 +97,10 @@ class _Claim:
             if row.failure and row.receipt and row.receipt.model and now - row.changed_at < GIVE_UP_AFTER
         ]
         put_off: set[str | None] = set()
+        lane = self._context.lane(judge.id)
         for model in {row.receipt.model for row in waiting if row.receipt}:
             theirs = [row for row in waiting if row.receipt and row.receipt.model == model]
-            if delay := stack.proxy.breaker(model).delay_for_batch(max(_wait_for(theirs[0], now), 1)):
+            if delay := stack.proxy.breaker(model).delay_for_batch(lane, max(_wait_for(theirs[0], now), 1)):
                 self._try_again(theirs, delay)
                 put_off |= {row.trace_id for row in theirs}
         return put_off

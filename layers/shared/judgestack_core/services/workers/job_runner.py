@@ -4,7 +4,8 @@ import time
 from collections.abc import Callable
 
 from judgestack_core import telemetry
-from judgestack_core.domain.job import Job, JobKind
+from judgestack_core.domain.evaluation.verdict import LOST_CALLS
+from judgestack_core.domain.job import KINDS_THAT_CALL_MODELS, Job, JobKind
 from judgestack_core.domain.queue_messages import RunJob
 from judgestack_core.domain.times import DAY
 from judgestack_core.errors import JudgestackError, Unavailable
@@ -13,6 +14,7 @@ from judgestack_core.services.context import BATCH_SECONDS, LEASE_SECONDS, Conte
 from judgestack_core.services.deletion import erasure, retention
 from judgestack_core.services.evaluation import queued
 from judgestack_core.services.jobs import Next
+from judgestack_core.services.judges.lookup import is_free
 from judgestack_core.services.optimization import compare, draft, improve
 from judgestack_core.services.scoring import backfill
 from judgestack_core.services.traces import uploads
@@ -50,23 +52,31 @@ def run(context: Context, work: RunJob) -> None:
 
 
 def _claim(context: Context, work: RunJob) -> Job | None:
-    held = False
+    held = has_lost_calls = False
 
     def take(job: Job | None) -> Job | None:
-        nonlocal held
+        nonlocal held, has_lost_calls
         held = job is not None and not job.is_over and context.stack.is_leased(job.leased_at)
         if job is None or job.is_over or held:
             return None
-        crashes = job.crashes + (job.leased_at is not None)  # Its last holder died.
-        started_at = job.started_at or context.now
-        return job.model_copy(
-            update={"status": "running", "leased_at": context.now, "started_at": started_at, "crashes": crashes}
-        )
+        has_lost_calls = job.leased_at is not None and _pays_for_calls(context, job)
+        if has_lost_calls:
+            job.spend(LOST_CALLS.cost_usd)
+        job.crashes += job.leased_at is not None  # Its last holder died.
+        job.status, job.leased_at, job.started_at = "running", context.now, job.started_at or context.now
+        return job
 
     job = context.store.jobs.change(work.job_id, take)
+    if job and job.judge_id and has_lost_calls:
+        context.store.evaluations.spend(job.judge_id, [(LOST_CALLS, None)])
     if held:
         context.outbox.send_at([work], context.now + LEASE_SECONDS)
     return job
+
+
+def _pays_for_calls(context: Context, job: Job) -> bool:
+    judge = context.store.judges.get(job.judge_id) if job.judge_id else None
+    return job.kind in KINDS_THAT_CALL_MODELS and not (judge and is_free(context, judge.spec))
 
 
 def _step(context: Context, job: Job, deadline: float) -> float:
