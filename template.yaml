@@ -336,7 +336,6 @@ Resources:
     Properties:
       Handler: alerts.app.handler
       RecursiveLoop: Allow
-      MemorySize: 512
       Timeout: 60
       Environment:
         Variables:
@@ -349,6 +348,9 @@ Resources:
             - Effect: Allow
               Action: sqs:SendMessage
               Resource: [!GetAtt AlertsQueue.Arn]
+            - Effect: Allow
+              Action: [s3:GetObject, s3:ListBucket]
+              Resource: [!GetAtt Bucket.Arn, !Sub '${Bucket.Arn}/slices/*']
             - !If
               - SendsMail
               - Effect: Allow

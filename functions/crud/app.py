@@ -10,7 +10,7 @@ from judgestack_core.errors import JudgestackError, NotSupported
 from judgestack_core.http.api import Api, Routes
 from judgestack_core.http.request import Request
 
-from . import access, alerts, alignment, behaviors, datasets, jobs, judges, traces
+from . import access, alerts, alignment, behaviors, datasets, jobs, judges, slices, traces
 
 _POLARITY_ONLY = (
     "sandboxes",
@@ -48,6 +48,6 @@ class Crud(Api):
 
 
 handler = Crud(
-    *(routes, judges.routes, traces.routes, alignment.routes, jobs.routes),
+    *(routes, judges.routes, traces.routes, alignment.routes, jobs.routes, slices.routes),
     *(behaviors.routes, alerts.routes, datasets.routes, access.routes),
 )

@@ -24,7 +24,7 @@ from judgestack_core.services.evaluation import models, previews
 from judgestack_core.services.judges import gallery, manage
 from judgestack_core.services.judges.lookup import page_of_judges, require_judge
 from judgestack_core.services.judges.views import judge_view, judge_views, page_of_versions
-from judgestack_core.services.results import stats, verdicts
+from judgestack_core.services.results import dimensions, stats, verdicts
 
 routes = Routes("/v1")
 
@@ -78,8 +78,7 @@ def list_verdicts(context: Context, judge_id: str, query: VerdictQuery) -> Paged
 def export_verdicts(context: Context, judge_id: str, query: ExportQuery) -> Reply[str]:
     """One page of a file. X-Next-Cursor leads to the next, and only the first has the CSV header."""
     page = verdicts.page(context, judge_id, query)
-    rows = (verdict.model_dump(mode="json") for verdict in page.items)
-    text = exports.as_file(rows, query.format, exports.VERDICT_COLUMNS, header=not query.cursor)
+    text = exports.of_verdicts(page.items, query.format, dimensions.keys(context), header=not query.cursor)
     return Reply(text, headers=cursor_header(page.next_cursor), media_type=exports.MEDIA_TYPES[query.format])
 
 

@@ -11,7 +11,7 @@ from judgestack_core.http.responses import Reply
 from judgestack_core.services.context import Context
 from judgestack_core.services.judges.lookup import require_judge
 from judgestack_core.services.monitoring import alerts, datasets, delivery
-from judgestack_core.services.results import health
+from judgestack_core.services.results import dimensions, health
 
 from .judges import ROWS_PER_PAGE, offered_judges
 from .pages import attempt, filled, page, redirect
@@ -23,6 +23,7 @@ def _alerts(context: Context, request: Request, problem: JudgestackError | None 
     lists = {
         "judges": offered_judges(context),
         "datasets": datasets.listing(context),
+        "keys": dimensions.keys(context),
         "health": health.health_reports(context),
     }
     return page(context, request, "alerts.html", problem, alerts=alerts.listing(context), **lists)
@@ -75,6 +76,12 @@ def send_test(context: Context, request: Request, alert_id: str) -> Reply[str]:
         return redirect(f"/app/alerts/{alert_id}")
 
     return attempt(send, lambda problem: _alert(context, request, alert_id, problem))
+
+
+@routes.add("POST", "/alerts/{alert_id}/pause", "write")
+def pause_alert(context: Context, request: Request, alert_id: str) -> Reply[str]:
+    alerts.update(context, alert_id, filled(AlertFields, request.form))
+    return redirect(f"/app/alerts/{alert_id}")
 
 
 @routes.add("POST", "/alerts/{alert_id}/delete", "write")

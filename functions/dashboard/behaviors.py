@@ -9,7 +9,7 @@ from judgestack_core.http.request import Request
 from judgestack_core.http.responses import Reply
 from judgestack_core.services.context import Context
 from judgestack_core.services.monitoring import behaviors
-from judgestack_core.services.results import stats
+from judgestack_core.services.results import dimensions, totals
 
 from .charts import MAX_LINES, Chart
 from .judges import offered_judges
@@ -48,7 +48,7 @@ def show_behavior(context: Context, request: Request, behavior_id: str) -> Reply
     query = filled(RangeQuery, request.query)
     found, chart = behaviors.statistics(context, behavior_id, query), None
     if found.activity:
-        step = stats.resolution_for(stats.range_seconds(context, query.range))
+        step = totals.resolution_for(totals.range_seconds(context, query.range))
         chart = Chart(found.since or found.activity[0].start, max(context.now, found.activity[-1].start), step)
         for option in ([each for each in found.options if each.detected] or found.options)[:MAX_LINES]:
             chart.add(
@@ -56,7 +56,16 @@ def show_behavior(context: Context, request: Request, behavior_id: str) -> Reply
                 [(each.start, proportion(each.options[option.name], each.scored)) for each in found.activity],
             )
     behavior = behaviors.view(*behaviors.require(context, behavior_id))
-    return page(context, request, "behavior.html", behavior=behavior, stats=found, chart=chart, span=query.range)
+    return page(
+        context,
+        request,
+        "behavior.html",
+        behavior=behavior,
+        stats=found,
+        chart=chart,
+        span=query.range,
+        keys=dimensions.keys(context),
+    )
 
 
 @routes.add("POST", "/behaviors/{behavior_id}/delete", "write")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from judgestack_core.api.stats import Point, Stats
+from judgestack_core.api.stats import Group, Point, Stats
 from judgestack_core.domain.judges.judge import JudgeSpec
 from judgestack_core.domain.stats.intervals import Estimate, proportion
 from judgestack_core.domain.times import DAY
@@ -12,6 +12,8 @@ from judgestack_core.domain.times import DAY
 WIDTH, HEIGHT = 880, 240
 LEFT, RIGHT, TOP, BOTTOM = 46, 16, 12, 28
 MAX_LINES = 6
+MAX_RELEASES = 12
+LABEL_WIDTH = 70
 
 
 class Dot(NamedTuple):
@@ -44,6 +46,8 @@ class Chart:
         self._bounds = bounds
         self.lines: list[Line] = []
         self.marks: list[tuple[float, str]] = []
+        self.releases: list[tuple[float, str, bool]] = []
+        """Each with whether there is room for its name."""
         self.others: list[Dot] = []
         """The figures of versions that ask something else, which no line joins to today's."""
         self.corrected: tuple[Dot, Dot] | None = None
@@ -54,6 +58,10 @@ class Chart:
 
     def mark(self, moment: float, text: str) -> None:
         self.marks.append((self._x(moment), text))
+
+    def mark_release(self, moment: float, name: str) -> None:
+        x, named = self._x(moment), [x for x, _, has_room in self.releases if has_room]
+        self.releases.append((x, name, not named or x - named[-1] > LABEL_WIDTH))
 
     def dot(self, moment: float, estimate: Estimate) -> Dot:
         value, low, high = map(self._written, estimate)
@@ -89,7 +97,7 @@ class Chart:
         return time.strftime("%H:%M" if self._last - self._first < 2 * DAY else "%d %b %H:%M")
 
 
-def of_judge(spec: JudgeSpec, stats: Stats, now: float) -> Chart | None:
+def of_judge(spec: JudgeSpec, stats: Stats, releases: Sequence[Group], now: float) -> Chart | None:
     points = [point for point in stats.series if point.scored]
     others = [point for point in stats.other_versions if point.interval]
     if not points and not others:
@@ -99,6 +107,8 @@ def of_judge(spec: JudgeSpec, stats: Stats, now: float) -> Chart | None:
     chart = Chart(stats.since or min(starts), max(now, *starts), stats.bucket_seconds, bounds)
     for change in stats.changes:
         chart.mark(change.at, f"v{change.version}")
+    for release in releases[1:][-MAX_RELEASES:]:
+        chart.mark_release(release.first_seen, release.value or "")
     chart.others = [chart.dot(start, figure) for start, figure in _figures(others)]
     if stats.categories:
         counted = [

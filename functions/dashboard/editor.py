@@ -26,7 +26,7 @@ from judgestack_core.services.judges.lookup import require_judge
 from judgestack_core.services.optimization import draft
 from judgestack_core.services.traces.lookup import page_of_traces
 
-from .judges import after_revision
+from .judges import after_revision, offered_judges
 from .pages import attempt, filled, page, redirect
 
 routes = Routes("/app")
@@ -44,7 +44,7 @@ def _as_form(spec: JudgeSpec) -> dict[str, str]:
     values = spec.model_dump(
         include={"name", "type", "prompt", "model", "description", "pass_on", "score_min", "score_max", "temperature"}
     )
-    values |= settings.model_dump(exclude={"filter", "requires_vars", "shorten"}) | {
+    values |= settings.model_dump(exclude={"filter", "requires_vars", "shorten", "after"}) | {
         "categories": "\n".join(
             " | ".join(filter(None, [each.name, " ".join(each.description.split())])) for each in spec.categories
         ),
@@ -52,6 +52,8 @@ def _as_form(spec: JudgeSpec) -> dict[str, str]:
         "outcome_no": spec.outcomes and spec.outcomes.no,
         "variables": ", ".join(spec.variables or ()),
         "filter": "\n".join(map(str, settings.filter)),
+        "after_judge": settings.after and settings.after.judge_id,
+        "after_condition": settings.after and settings.after.condition,
         "requires_vars": "on" if settings.requires_vars else "",
         "shorten": "on" if settings.shorten else "",
     }
@@ -87,11 +89,13 @@ def _from_form(form: Mapping[str, str]) -> dict[str, Any]:
             fields[name] = jsontext.load(given.get(name) or "{}")
         except JudgestackError as error:
             raise Invalid(f"{name}: {error.message}") from None
+    after = {"judge_id": given.get("after_judge"), "condition": given.get("after_condition") or "passed == false"}
     fields["evaluation_settings"] = {
         name: given[name] for name in ("mode", "sampling_rate", "scope") if given.get(name)
     } | {
         "daily_budget_usd": given.get("daily_budget_usd"),
         "filter": _lines(form.get("filter", "")),
+        "after": after if after["judge_id"] else None,
         "requires_vars": bool(given.get("requires_vars")),
         "shorten": bool(given.get("shorten")),
     }
@@ -111,6 +115,7 @@ def _editor(
         models=models.listing(context.stack.catalog).models,
         recent=page_of_traces(context, TraceQuery.model_validate({"limit": RECENT_TRACES, "source": source})).items,
         inputs=template.references(form.get("prompt", "")) or ["input", "output"],
+        others=[each for each in offered_judges(context) if each.id != form.get("judge_id")],
         built_in=BUILT_IN_VARIABLES,
         **values,
     )

@@ -20,7 +20,7 @@ from judgestack_core.services.judges import manage
 from judgestack_core.services.judges.lookup import page_of_judges, require_judge
 from judgestack_core.services.judges.views import judge_views, page_of_versions
 from judgestack_core.services.monitoring import alerts
-from judgestack_core.services.results import stats, verdicts
+from judgestack_core.services.results import overviews, stats, verdicts
 from judgestack_core.services.results.health import health_of
 from judgestack_core.services.traces import refusals
 
@@ -107,15 +107,15 @@ def list_judges(context: Context, request: Request) -> Reply[str]:
 @routes.add("GET", "/{judge_id}", "read")
 def overview(context: Context, request: Request, judge_id: str) -> Reply[str]:
     judge, query = require_judge(context, judge_id), filled(StatsQuery, request.query)
-    found = stats.for_judge(context, judge_id, query)
+    found = overviews.for_judge(context, judge, query)
     return judge_page(
         context,
         request,
         judge,
         "judge.html",
-        stats=found,
+        **found._asdict(),
         span=query.range,
-        chart=charts.of_judge(judge.spec, found, context.now),
+        chart=charts.of_judge(judge.spec, found.stats, found.releases, context.now),
         projection=previews.project(context, judge.spec) if "started" in request.query else None,
     )
 

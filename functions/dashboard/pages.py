@@ -12,9 +12,11 @@ from urllib.parse import quote, urlencode
 
 from jinja2 import Environment, FileSystemLoader
 
-from judgestack_core.api.common import id_in_url
-from judgestack_core.domain.base import M, validate
+from judgestack_core.api.common import id_in_url, where_as_text
+from judgestack_core.domain.base import M, field_names, validate
 from judgestack_core.domain.identifiers import digest
+from judgestack_core.domain.times import iso
+from judgestack_core.domain.traces.dimensions import in_words
 from judgestack_core.errors import Forbidden, JudgestackError
 from judgestack_core.http.request import Request
 from judgestack_core.http.responses import Reply, status_of
@@ -52,6 +54,15 @@ def _money(usd: float | None) -> str:
     return f"${usd:.4f}" if usd >= 0.0001 else "<$0.0001"
 
 
+def _url(path: str, **query: Any) -> str:
+    given = {name: value for name, value in query.items() if value not in (None, "")}
+    return f"{path}?{urlencode(given)}".removesuffix("?")
+
+
+def _narrowed(written: str | None, where: Mapping[str, str | None]) -> str:
+    return ",".join(filter(None, [written, where_as_text(where)]))
+
+
 @cache
 def _environment() -> Environment:
     environment = Environment(
@@ -64,13 +75,15 @@ def _environment() -> Environment:
     environment.filters |= {
         "words": as_words,
         "money": _money,
-        "percent": lambda share: f"{share:.0%}" if share in (0, 1) or 0.095 < share < 0.995 else f"{share:.1%}",
+        "percent": lambda share: f"{share:.0%}" if share in (0, 1) or 0.095 < abs(share) < 0.995 else f"{share:.1%}",
+        "iso": iso,
         "count": "{:,}".format,
         "when": lambda moment: datetime.fromtimestamp(moment, UTC).strftime("%d %b %Y, %H:%M UTC").lstrip("0"),
         "segment": lambda text: quote(text, safe=""),
         "trace_url": lambda trace_id: f"/app/traces/{id_in_url(trace_id)}",
         "label": lambda code: code.replace("_", " ").replace(":", ": "),
     }
+    environment.globals |= {"url": _url, "narrowed": _narrowed, "in_words": in_words}
     assets = (each.read_bytes() for each in sorted(files(__package__).joinpath("static").iterdir(), key=str))
     environment.globals["assets"] = digest(*assets, length=8)
     return environment
@@ -119,5 +132,5 @@ def filled(model: type[M], sent: Mapping[str, str], **more: Any) -> M:
     """The model's fields that a form or a query has values for."""
     return validate(
         model,
-        {name: value.strip() for name, value in sent.items() if name in model.model_fields and value.strip()} | more,
+        {name: value.strip() for name, value in sent.items() if name in field_names(model) and value.strip()} | more,
     )

@@ -19,7 +19,7 @@ from judgestack_core.services.alignment import report
 from judgestack_core.services.context import Context
 from judgestack_core.services.judges.lookup import require_judge
 from judgestack_core.services.optimization import candidates, compare, improve
-from judgestack_core.services.results import stats
+from judgestack_core.services.results import totals
 from judgestack_core.services.scoring import backfill
 
 from .judges import after_revision, judge_page
@@ -68,7 +68,7 @@ def _start(
 
 @routes.add("POST", "/judges/{judge_id}/backfill", "write")
 def start_backfill(context: Context, request: Request, judge_id: str) -> Reply[str]:
-    since = max(context.now - stats.range_seconds(context, request.form.get("range", "24h")), 0)
+    since = max(context.now - totals.range_seconds(context, request.form.get("range", "24h")), 0)
     wanted = filled(BackfillRequest, request.form, since=since)
     return _start(
         context,

@@ -6,19 +6,31 @@ from functools import partial
 from typing import Any
 
 from judgestack_core import telemetry, wiring
-from judgestack_core.domain.queue_messages import CheckAlignment, FinishErasure, FinishRemoval, RunJob, Score, Work
+from judgestack_core.domain.queue_messages import (
+    CheckAlignment,
+    Compact,
+    FinishErasure,
+    FinishRemoval,
+    Follow,
+    RunJob,
+    Score,
+    Work,
+)
 from judgestack_core.services.alignment import report
 from judgestack_core.services.context import Context
 from judgestack_core.services.deletion import erasure, traces
-from judgestack_core.services.scoring import worker
+from judgestack_core.services.results import totals
+from judgestack_core.services.scoring import fanout, worker
 from judgestack_core.services.workers import job_runner
 from judgestack_core.sqs import Batch, Task
 
 _RUN_ALONE: dict[type[Work], Callable[[Context, Any], None]] = {
     RunJob: job_runner.run,
-    FinishRemoval: traces.finish,
+    FinishRemoval: traces.finish_late,
     FinishErasure: erasure.finish,
     CheckAlignment: report.check_all,
+    Follow: fanout.follow,
+    Compact: totals.compact,
 }
 
 

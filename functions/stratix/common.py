@@ -14,7 +14,7 @@ from judgestack_core.domain.times import iso
 from judgestack_core.services.context import Context
 from judgestack_core.services.judges.lookup import find_judge
 from judgestack_core.services.judges.views import version_view
-from judgestack_core.services.results import stats
+from judgestack_core.services.results import totals
 
 PROJECT = "/api/v1/organizations/{organization}/projects/{project}"
 WINDOW = 1_000
@@ -42,7 +42,7 @@ class Searching(Paging):
 
     def since(self, context: Context) -> float:
         return (
-            context.now - stats.range_seconds(context, self.time_range or "all")
+            context.now - totals.range_seconds(context, self.time_range or "all")
             if self.time_range not in (None, "all")
             else 0
         )

@@ -42,6 +42,9 @@ class FileBlobs:
         except FileNotFoundError:
             return None
 
+    def as_file(self, key: str) -> Path:
+        return self._folder / key
+
     def delete_folder(self, folder: str) -> None:
         if (self._folder / folder).exists():
             shutil.rmtree(self._folder / folder)

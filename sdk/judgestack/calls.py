@@ -15,6 +15,7 @@ import httpx
 from pydantic import TypeAdapter
 
 from judgestack import errors
+from judgestack_core.api.common import where_as_text
 from judgestack_core.domain import jsontext
 from judgestack_core.errors import EVALUATION_FAILURE_CODES
 
@@ -169,17 +170,17 @@ class Policy:
         if not call.path.startswith("/"):  # A signed link, which must not be shown the key.
             return httpx.Request(call.method, call.path)
         headers = self._headers | ({"idempotency-key": uuid.uuid4().hex} if call.method == "POST" else {})
-        query = {
-            name: value.isoformat() if isinstance(value, datetime) else value
-            for name, value in call.query.items()
-            if value is not None
-        }
+        query = {name: _in_query(value) for name, value in call.query.items() if value is not None}
         url = httpx.URL(self.base_url + call.path)
         content = call.body if call.body is None or call.media_type else _encode(call.body)
         headers |= {"content-type": call.media_type} if call.media_type else {}
         return httpx.Request(
             call.method, url.copy_merge_params(query) if query else url, headers=headers, content=content
         )
+
+
+def _in_query(value: Any) -> Any:
+    return value.isoformat() if isinstance(value, datetime) else where_as_text(value)
 
 
 def _limit(request: httpx.Request, timeout: httpx.Timeout, left: float) -> None:

@@ -13,7 +13,7 @@ from judgestack.resources.alerts import Alerts
 from judgestack.resources.alignment import Jobs, Labels
 from judgestack.resources.behaviors import Behaviors
 from judgestack.resources.datasets import Datasets
-from judgestack.resources.judges import Gallery, Judges, Verdicts
+from judgestack.resources.judges import Dimensions, Gallery, Judges, Verdicts
 from judgestack.resources.traces import Traces
 from judgestack_core import VERSION
 from judgestack_core.api.common import Paged
@@ -51,6 +51,7 @@ class _Resources(Generic[Mode]):
         self._runner: Mode = runner
         self.judges: Judges[Mode] = Judges(runner)
         self.verdicts: Verdicts[Mode] = Verdicts(runner)
+        self.dimensions: Dimensions[Mode] = Dimensions(runner)
         self.gallery: Gallery[Mode] = Gallery(runner)
         self.traces: Traces[Mode] = Traces(runner)
         self.labels: Labels[Mode] = Labels(runner)

@@ -34,6 +34,7 @@ N = TypeVar("N", bound=Named)
 
 
 class Manifest(Input):
+    dimensions: list[str] | None = None
     judges: list[dict[str, Any]] | None = None
     behaviors: list[dict[str, Any]] | None = None
     datasets: list[dict[str, Any]] | None = None
@@ -74,6 +75,9 @@ def apply(client: Judgestack, file: Path) -> Iterator[Applied]:
     ids = {(kind, each.name): each.id for kind, listed in existing.items() for each in listed}
     for kind, entries in wanted.items():
         _check(kind, entries, existing, wanted)
+    if manifest.dimensions is not None:
+        old, new = client.dimensions.get().keys, client.dimensions.set(manifest.dimensions).keys
+        yield Applied("dimensions", ", ".join(new), "", "unchanged" if old == new else "updated")
     for kind, entries in wanted.items():
         for entry in entries:
             try:
@@ -126,6 +130,9 @@ def _resolved(entry: dict[str, Any], ids: dict[tuple[str, str], str]) -> dict[st
         return os.environ[match[1]]
 
     fields = {name: value for name, value in entry.items() if name not in ("judge", "dataset", "behavior")}
+    settings = fields.get("evaluation_settings")
+    if isinstance(settings, dict) and isinstance(settings.get("after"), dict):
+        fields["evaluation_settings"] = settings | {"after": _resolved(settings["after"], ids)}
     fields |= {
         f"{kind}_id": ids.get((kind, str(entry[kind])), str(entry[kind])) for kind in entry.keys() - fields.keys()
     }
@@ -152,6 +159,7 @@ def _apply_one(client: Judgestack, kind: str, fields: dict[str, Any], old: Any) 
         "alignment_status",
         "status",
         "detail",
+        "firing_for",
         "last_notified_at",
     }
     if old is None:

@@ -9,6 +9,7 @@ from judgestack_core.api.alerts import AlertFields
 from judgestack_core.api.behaviors import BehaviorFields
 from judgestack_core.api.judge_input import WholeJudge
 from judgestack_core.api.judges import JudgeFields, JudgeVersionView
+from judgestack_core.api.themes import ThemesRequest
 from judgestack_core.api.traces import BackfillRequest, TraceQuery
 from judgestack_core.api.verdicts import VerdictQuery
 from judgestack_core.domain.judges.judge import JudgeSpec
@@ -21,6 +22,7 @@ from judgestack_core.domain.judges.judge import JudgeSpec
         (judges.JudgeOptions, JudgeFields, {"name", "evaluation_goal", "model_id", "method"}),
         (judges.Backfill, BackfillRequest, set()),
         (judges.VerdictFilters, VerdictQuery, set()),
+        (judges.ThemeOptions, ThemesRequest, set()),
         (traces.TraceFilters, TraceQuery, set()),
         (behaviors.BehaviorFields, BehaviorFields, {"flavor", "span_triggers"}),
         (alerts.AlertFields, AlertFields, {"id", "eval_id", "slack_channel"}),

@@ -46,6 +46,17 @@ def test_a_judge_whose_traces_break_the_model_holds_up_no_other(service, model):
     assert service.stats(broken).waiting == {"provider_unavailable": 24}
 
 
+def test_many_traces_that_break_the_model_do_not_hold_up_their_judges_later_ones(local, model):
+    judge = local.judge(continuous=True)
+    model.script = lambda call: (
+        Refused(500, headers={"retry-after": "100"}) if "poison" in call.prompt else by_keyword(call)
+    )
+    local.send(good=300, prefix="poison")
+    local.advance(6)
+    local.send(good=5)
+    assert local.stats(judge).scored == 5
+
+
 def test_other_judges_find_out_about_an_outage_with_a_few_calls(local, model):
     local.judge(continuous=True, prompt="First {{input}}")
     model.says(Refused(503, headers={"retry-after": "100"}))

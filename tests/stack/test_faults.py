@@ -16,10 +16,12 @@ from botocore.awsrequest import AWSResponse
 from judgestack import Judgestack, JudgestackError
 from judgestack_core.errors import Unavailable
 from judgestack_core.ports.table import WriteConflict
+from judgestack_core.store.slices import segments
 from tests.support.model import Refused, by_keyword
 from tests.support.process import COMMAND, Served, eventually
 from tests.support.remains import holds
 from tests.support.service import PROMPT, on_sqlite
+from tests.support.slicing import groups
 from tests.support.template import ADMIN_KEY
 
 CONTINUOUS = {"type": "binary", "prompt": PROMPT, "evaluation_settings": {"mode": "continuous"}}
@@ -113,12 +115,15 @@ def test_the_promises_hold_through_a_drill_of_faults(request, model, inbox, monk
     drill, service.deliveries = Drill(service, model, monkeypatch, seed), 2
     total = 200 if backend == "local" else 80
     traces = [{"id": f"t{n}", "input": f"question t{n}", "output": "fine" if n % 4 else "BAD"} for n in range(total)]
+    traces = [each | {"metadata": {"release": f"v{n % 2}", "plan": "pro"}} for n, each in enumerate(traces)]
+    monkeypatch.setattr(segments, "ITEMS_BETWEEN_COMPACTIONS", 4)
     for start in range(0, total, 20):
         until_acknowledged(lambda start=start: service.client.traces.send(traces[start : start + 20]))
         service.deliver("traces")
         if start == total // 2:
             until_acknowledged(lambda: service.client.judges.update(judge.id, prompt="Edited {{output}}"))
             until_acknowledged(lambda: service.client.judges.delete(doomed.id))
+            until_acknowledged(lambda: service.client.dimensions.set(["plan"]))
         service.deliver(drill.random.choice(["scoring", "alerts"]))
     service.drain()
     drill.is_on = False
@@ -128,6 +133,7 @@ def test_the_promises_hold_through_a_drill_of_faults(request, model, inbox, monk
     assert stats.seen == total
     assert stats.scored == total
     assert stats.pass_rate == 0.75
+    assert groups(service, judge, "release", where="plan:pro") == {"v0": (total / 2, total / 4), "v1": (total / 2,) * 2}
     assert service.client.judges.get(judge.id).run_count == total
     assert sorted((each.trace_id, each.passed) for each in verdicts) == sorted(
         (each["id"], each["output"] == "fine") for each in traces
@@ -176,6 +182,7 @@ def test_sigkill_with_calls_in_flight_holds_up_no_budget_and_no_job(tmp_path, mo
         eventually(lambda: server.client.judges.stats(live.id).scored == 100)
         assert server.client.judges.stats(later.id).scored == 100
         assert server.client.judges.stats(live.id).cost_usd is None
+        assert server.client.judges.stats(later.id).cost_usd is None
         assert server.client.jobs.get(job.id).cost_usd is None
         assert [each.total_cost_usd for each in server.client.judges.list()] == [None, None]
 

@@ -457,7 +457,16 @@ def test_the_shortcut_for_plain_text_reads_what_the_long_way_does(question, answ
     assert transcript.of_trace(same, Outline([])) == transcript._of_any_trace(same, Outline([]))
 
 
-@pytest.mark.parametrize("output", [{"name": "Ada", "role": "engineer"}, {"answer": "Yes", "caveat": "If unopened"}])
+@pytest.mark.parametrize(
+    "output",
+    [
+        {"name": "Ada", "role": "engineer"},
+        {"answer": "Yes", "caveat": "If unopened"},
+        {"answer": "可以", "caveat": "孕妇禁用"},
+        {"response": "Do this:", "steps": ["Open it", "Close it"]},
+        {"reply": "Done", "refund": 12.5},
+    ],
+)
 def test_a_structured_answer_is_kept_whole(local, output):
     assert json.loads(variables_of(local, output=output)["agent_response"]) == output
 
@@ -482,6 +491,9 @@ def test_a_call_in_a_templates_own_words_is_no_answer(local, output):
         ({"tool_choice": {"type": "function", "function": {"name": "weather"}}, "tools": [{}]}, '{"city": "Rome"}'),
         ({"tool_choice": {"type": "tool", "name": "weather"}}, '{"city": "Rome"}'),
         ({"tool_choice": {"type": "tool", "name": "weather"}, "tools": [{}, {}]}, None),
+        ({"tool_choice": "required", "tools": [{}]}, '{"city": "Rome"}'),
+        ({"tool_choice": "required"}, None),
+        ({"function_call": {"name": "weather"}, "functions": [{}]}, '{"city": "Rome"}'),
         ({"tool_choice": "auto", "tools": [{}]}, None),
     ],
 )
@@ -503,3 +515,26 @@ def test_the_repr_of_an_images_bytes_becomes_a_placeholder():
     image = b"\x89PNG" + random.Random(0).randbytes(3000)
     text = without_binary(f"Got {image!r} back")
     assert re.fullmatch(r"Got \[binary data of \d+ KB, not shown\] back", text)
+
+
+@pytest.mark.parametrize(
+    ("ending", "skip"),
+    [('data: {"error": {"message": "overloaded"}}', "agent_error"), ('data: {"choices": [{"del', "text_cut")],
+)
+def test_a_stream_that_broke_off_is_not_judged_as_the_answer(local, ending, skip):
+    judge, start = local.judge(continuous=True), ': busy\n\ndata: {"choices": [{"delta": {"content": "It is"}}]}\n\n'
+    post(local, {"input": QUESTION, "output": start + ending})
+    assert local.stats(judge).skipped == {skip: 1}
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        'Thought: "Nobody likes me."\nEvidence against: my friends.\nAnswer: Some do.',
+        "[TOOL_CALLS] is the token that starts a call.",
+        "<|channel|> is a special token.",
+        'data: {"delta": "Hi"}\n\nThat is what one event looks like.',
+    ],
+)
+def test_an_answer_that_only_looks_like_a_templates_text_stays_as_it_is(local, output):
+    assert variables_of(local, output=output)["agent_response"] == output

@@ -1,14 +1,11 @@
 """Commands for alerts."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from judgestack.cli import output
-from judgestack.cli.common import Json, JudgeName, Name, connect, given, group, judge_id, named
-
-if TYPE_CHECKING:
-    pass
+from judgestack.cli.common import GroupBy, Json, JudgeName, Name, Where, connect, given, group, judge_id, named
 
 app = group("Be told when verdicts or rates cross a line.")
 
@@ -25,6 +22,8 @@ def create_alert(
     email: list[str] | None = None,
     dataset: Annotated[str | None, typer.Option(help="Add the traces to this dataset.")] = None,
     allow_noisy: Annotated[bool, typer.Option("--allow-noisy", help="Fire even if the judge is noisy.")] = False,
+    where: Where = None,
+    group_by: GroupBy = None,
     as_json: Json = False,
 ) -> None:
     """Create an alert. A webhook's secret is shown once."""
@@ -37,6 +36,8 @@ def create_alert(
         slack_webhook_url=slack,
         emails=email,
         dataset_id=dataset_id,
+        where=where,
+        group_by=group_by,
     )
     alert = client.alerts.create(
         name=name, judge_id=judge_id(client, judge), condition=condition, allow_noisy=allow_noisy, **fields
@@ -47,7 +48,24 @@ def create_alert(
 @app.command("list")
 def list_alerts(as_json: Json = False) -> None:
     """List the alerts."""
-    output.table(connect().alerts.list(), ("id", "name", "condition", "window", "notify", "status", "detail"), as_json)
+    columns = ("id", "name", "condition", "window", "where", "group_by", "notify", "status", "firing_for", "detail")
+    output.table(connect().alerts.list(), columns, as_json)
+
+
+@app.command()
+def pause(alert: Name) -> None:
+    """Stop an alert from firing, and keep it."""
+    client = connect()
+    client.alerts.update(named("alert", alert, client.alerts.list()).id, paused=True)
+    output.say("Paused.")
+
+
+@app.command()
+def resume(alert: Name) -> None:
+    """Let a paused alert fire again."""
+    client = connect()
+    client.alerts.update(named("alert", alert, client.alerts.list()).id, paused=False)
+    output.say("Resumed.")
 
 
 @app.command("health")

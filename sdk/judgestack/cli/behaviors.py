@@ -1,14 +1,11 @@
 """Commands for behaviors."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from judgestack.cli import output
-from judgestack.cli.common import Json, JudgeName, Name, connect, given, group, judge_id, named, pairs
-
-if TYPE_CHECKING:
-    pass
+from judgestack.cli.common import GroupBy, Json, JudgeName, Name, Where, connect, given, group, judge_id, named, pairs
 
 app = group("Name a judge's verdicts, and watch how often each occurs.")
 
@@ -44,15 +41,26 @@ def list_behaviors(as_json: Json = False) -> None:
 
 @app.command("stats")
 def behavior_stats(
-    behavior: Name, span: Annotated[str, typer.Option("--range")] = "30d", as_json: Json = False
+    behavior: Name,
+    span: Annotated[str, typer.Option("--range")] = "30d",
+    where: Where = None,
+    group_by: GroupBy = None,
+    as_json: Json = False,
 ) -> None:
     """Show a behavior's detection rate and each option's share."""
     client = connect()
-    found = client.behaviors.stats(named("behavior", behavior, client.behaviors.list()).id, span)
-    output.record(found, as_json, leave_out=("options", "activity"))
+    found = client.behaviors.stats(
+        named("behavior", behavior, client.behaviors.list()).id, span, where=where, group_by=group_by
+    )
+    output.record(found, as_json, leave_out=("options", "activity", "groups", "recounting"))
+    output.note_recount(found.recounting)
     if not as_json:
         output.say("")
         output.table(found.options, ("name", "detected", "count", "share", "interval"))
+    if found.groups and not as_json:
+        output.say("")
+        rows = (output.plain(each) | {"value": each.value or "(none)"} for each in found.groups)
+        output.table(rows, ("value", "scored", "detected", "detection_rate", "interval"))
 
 
 @app.command("delete")

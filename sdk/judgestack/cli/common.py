@@ -20,6 +20,8 @@ Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 JudgeName = Annotated[str, typer.Argument(metavar="JUDGE", help="A judge's id or name.")]
 Name = Annotated[str, typer.Argument(help="An id or a name.")]
 ExistingFile = Annotated[Path, typer.Argument(exists=True, dir_okay=False)]
+Where = Annotated[list[str] | None, typer.Option(help="A slice, as KEY:VALUE; repeat it to narrow it.")]
+GroupBy = Annotated[str | None, typer.Option(help="A dimension, such as release.")]
 Since = Annotated[str | None, typer.Option(help="A time in ISO 8601, or an age such as 24h.")]
 
 

@@ -9,9 +9,11 @@ import typer
 
 from judgestack.cli import output
 from judgestack.cli.common import (
+    GroupBy,
     Json,
     JudgeName,
     Since,
+    Where,
     Yes,
     confirm_cost,
     connect,
@@ -143,7 +145,9 @@ def list_judges(as_json: Json = False) -> None:
     """List the judges."""
     listed = connect().judges.list()
     rows = listed if as_json else [dict(each) | {"mode": each.evaluation_settings.mode} for each in listed]
-    output.table(rows, ("id", "name", "type", "version", "mode", "run_count", "alignment_status"), as_json)
+    output.table(
+        rows, ("id", "name", "type", "version", "mode", "run_count", "total_cost_usd", "alignment_status"), as_json
+    )
 
 
 @app.command()
@@ -186,15 +190,22 @@ def stats(
     span: Annotated[str, typer.Option("--range")] = "30d",
     version: int | None = None,
     all_versions: Annotated[bool, typer.Option("--all-versions", help="Also those that ask something else.")] = False,
+    where: Where = None,
+    group_by: GroupBy = None,
     as_json: Json = False,
 ) -> None:
     """Show a judge's live rate, and where its traces went."""
     client = connect()
-    output.record(
-        client.judges.stats(judge_id(client, judge), span, version=version, all_versions=all_versions),
-        as_json,
-        leave_out=("series", "other_versions", "bucket_seconds"),
+    found = client.judges.stats(
+        judge_id(client, judge), span, version=version, all_versions=all_versions, where=where, group_by=group_by
     )
+    output.record(found, as_json, leave_out=("series", "other_versions", "bucket_seconds", "groups", "recounting"))
+    output.note_recount(found.recounting)
+    if found.groups and not as_json:
+        figures = {"binary": ("pass_rate", "interval"), "score": ("mean", "interval")}.get(found.type, ("categories",))
+        output.say("")
+        rows = (output.plain(each) | {"value": each.value or "(none)"} for each in found.groups)
+        output.table(rows, ("value", "seen", "scored", *figures, "coverage"))
 
 
 @app.command()
@@ -259,13 +270,20 @@ def list_verdicts(
     status: Status = "scored",
     version: int | None = None,
     since: Since = None,
+    where: Where = None,
     limit: Annotated[int, typer.Option(min=1)] = 20,
     as_json: Json = False,
 ) -> None:
     """List a judge's verdicts, newest first."""
     client = connect()
     filters = given(
-        passed=passed, category=category, min_score=min_score, max_score=max_score, version=version, since=moment(since)
+        passed=passed,
+        category=category,
+        min_score=min_score,
+        max_score=max_score,
+        version=version,
+        since=moment(since),
+        where=where,
     )
     found = list(
         islice(
@@ -293,11 +311,18 @@ def export(
     version: int | None = None,
     since: Since = None,
     until: Since = None,
+    where: Where = None,
 ) -> None:
     """Write a judge's verdicts as CSV or JSON Lines."""
     client = connect()
     filters = given(
-        passed=passed, category=category, status=status, version=version, since=moment(since), until=moment(until)
+        passed=passed,
+        category=category,
+        status=status,
+        version=version,
+        since=moment(since),
+        until=moment(until),
+        where=where,
     )
     parts = client.all_pages(client.verdicts.export, judge_id(client, judge), file_format, **filters)
     with file.open("wb") if file else sys.stdout.buffer as stream:

@@ -15,6 +15,7 @@ from judgestack.cli import (
     labels,
     release,
     server,
+    slices,
     traces,
 )
 from judgestack.cli.common import group
@@ -27,9 +28,12 @@ app = group(
 for command in (server.serve, server.demo, judges.evaluate, release.apply, release.gate, traces.replay, admin.smoke):
     app.command()(command)
 judges.app.add_typer(alignment.tuning)
+judges.app.add_typer(slices.causes)
+alignment.jobs.command()(slices.watch)
 for name, commands in {
     "judges": judges.app,
     "verdicts": judges.verdicts,
+    "dimensions": slices.dimensions,
     "gallery": gallery.app,
     "traces": traces.app,
     "labels": labels.app,

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from rich.progress import Progress
 
+    from judgestack_core.api.slices import Recount
+
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 PIPED_WIDTH = 200
 
@@ -19,12 +21,17 @@ def plain(value: Any) -> Any:
     return to_jsonable_python(value)
 
 
+def _shown(row: Mapping[str, Any]) -> dict[str, Any]:
+    """An unknown cost is said to be so, where other missing values are left blank."""
+    return {name: "unknown" if value is None and name.endswith("cost_usd") else value for name, value in row.items()}
+
+
 def text_of(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.4g}"
     if isinstance(value, list) and not any(isinstance(each, dict) for each in value):
         return (" to " if value and all(isinstance(each, float) for each in value) else ", ").join(map(text_of, value))
-    if value is None:
+    if value is None or value == {}:
         return ""
     written = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     return _CONTROL.sub("\ufffd", written.replace("\r\n", "\n"))
@@ -44,6 +51,11 @@ def warn(text: str) -> None:
     print(text_of(text), file=sys.stderr, flush=True)
 
 
+def note_recount(recount: "Recount | None") -> None:
+    if recount:
+        warn(f"The recount {recount.job_id} is {recount.status}. What it has not reached counts as having no value.")
+
+
 def print_json(value: Any) -> None:
     print(json.dumps(plain(value), indent=2, ensure_ascii=not sys.stdout.encoding.lower().startswith("utf")))
 
@@ -53,7 +65,10 @@ def table(rows: Iterable[Any], columns: Sequence[str], as_json: bool = False, *,
     if as_json:
         print_json(listed)
     elif listed:
-        _print([name.replace("_", " ") for name in columns], [[row.get(name) for name in columns] for row in listed])
+        _print(
+            [name.replace("_", " ") for name in columns],
+            [[row.get(name) for name in columns] for row in map(_shown, listed)],
+        )
     else:
         say(empty)
 
@@ -65,7 +80,11 @@ def record(value: Any, as_json: bool = False, *, leave_out: Sequence[str] = ()) 
     else:
         _print(
             None,
-            [[name, each] for name, each in fields.items() if name not in leave_out and each not in (None, "", [], {})],
+            [
+                [name, each]
+                for name, each in _shown(fields).items()
+                if name not in leave_out and each not in (None, "", [], {})
+            ],
         )
 
 

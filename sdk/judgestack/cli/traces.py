@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from judgestack.cli import output
-from judgestack.cli.common import ExistingFile, Json, Map, Since, connect, follow, given, group, moment, named
+from judgestack.cli.common import ExistingFile, Json, Map, Since, Where, connect, follow, given, group, moment, named
 from judgestack.errors import NotFoundError
 
 app = group("Import, find and delete traces.")
@@ -45,6 +45,7 @@ def list_traces(
     behavior: Annotated[str | None, typer.Option(help="Only where this behavior was detected.")] = None,
     option: Annotated[str | None, typer.Option(help="One of the behavior's options.")] = None,
     since: Since = None,
+    where: Where = None,
     limit: Annotated[int, typer.Option(min=1)] = 20,
     as_json: Json = False,
 ) -> None:
@@ -52,7 +53,13 @@ def list_traces(
     client = connect()
     behavior_id = behavior and named("behavior", behavior, client.behaviors.list()).id
     filters = given(
-        user_id=user, session_id=session, search=search, behavior_id=behavior_id, option=option, since=moment(since)
+        user_id=user,
+        session_id=session,
+        search=search,
+        behavior_id=behavior_id,
+        option=option,
+        since=moment(since),
+        where=where,
     )
     found = islice(client.all_pages(client.traces.list, limit=min(limit, 500), **filters), limit)
     output.table(found, ("id", "timestamp", "user_message", "agent_response"), as_json, empty="No traces.")
@@ -71,7 +78,9 @@ def get(trace_id: str, as_json: Json = False) -> None:
         for name in ("system_prompt", "user_message", "documents", "tool_calls", "agent_response", "error")
     }
     output.record(
-        trace.model_dump(mode="json", include={"id", "timestamp", "user_id", "session_id", "metadata", "fields"})
+        trace.model_dump(
+            mode="json", include={"id", "timestamp", "user_id", "session_id", "metadata", "fields", "dimensions"}
+        )
         | shown
     )
     rows = [

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import TypedDict, Unpack
 
 from judgestack.calls import Call, Mode, Resource, Steps, fetch, find, operation, path, send
+from judgestack.resources.judges import Where
 from judgestack_core.api.alerts import AlertView, DeliveryView, HealthReport
 from judgestack_core.api.common import Paged
 
@@ -22,6 +23,9 @@ class AlertFields(TypedDict, total=False):
     emails: Sequence[str] | None
     dataset_id: str | None
     allow_noisy: bool
+    where: Where
+    group_by: str | None
+    paused: bool
 
 
 class Alerts(Resource[Mode]):

@@ -83,3 +83,8 @@ class Jobs(Resource[Mode]):
     @operation
     def promote(self, id: str, candidate: int = 0) -> Steps[JudgeView]:
         return fetch(JudgeView, Call("POST", path("/v1/jobs/{}/promote", id), {"candidate": candidate}))
+
+    @operation
+    def watch(self, id: str) -> Steps[JudgeView]:
+        """Saves a job's themes as a continuous judge that runs on the first judge's failures."""
+        return fetch(JudgeView, Call("POST", path("/v1/jobs/{}/watch", id)))

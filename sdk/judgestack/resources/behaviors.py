@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypedDict, Unpack
 
 from judgestack.calls import Call, Mode, Resource, Steps, fetch, find, operation, path, send
+from judgestack.resources.judges import Where
 from judgestack_core.api.behaviors import BehaviorStats, BehaviorView
 
 
@@ -41,6 +42,14 @@ class Behaviors(Resource[Mode]):
         return send(Call("DELETE", path("/v1/behaviors/{}", id), repeatable=False))
 
     @operation
-    def stats(self, id: str, range: str = "30d", *, all_versions: bool = False) -> Steps[BehaviorStats]:
-        query = {"range": range, "all_versions": all_versions or None}
+    def stats(
+        self,
+        id: str,
+        range: str = "30d",
+        *,
+        all_versions: bool = False,
+        where: Where = None,
+        group_by: str | None = None,
+    ) -> Steps[BehaviorStats]:
+        query = {"range": range, "all_versions": all_versions or None, "where": where, "group_by": group_by}
         return fetch(BehaviorStats, Call("GET", path("/v1/behaviors/{}/stats", id), query=query))

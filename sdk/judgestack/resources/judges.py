@@ -7,10 +7,12 @@ from datetime import datetime
 from typing import Any, Literal, TypedDict, Unpack
 
 from judgestack.calls import Call, Mode, Resource, Steps, Timeout, fetch, find, operation, parse, path, send
+from judgestack_core.api import slices
 from judgestack_core.api.common import CostEstimate, JobView, Paged
 from judgestack_core.api.gallery import GalleryEntry
 from judgestack_core.api.judges import JudgeVersionView, JudgeView
 from judgestack_core.api.labels import Alignment
+from judgestack_core.api.slices import Changes
 from judgestack_core.api.stats import Stats
 from judgestack_core.api.traces import Preview
 from judgestack_core.api.tuning import Effort, ImproveEstimate
@@ -18,6 +20,8 @@ from judgestack_core.api.verdicts import Trial, Verdict
 from judgestack_core.domain.limits import PAGE_SIZE
 
 When = datetime | str | None
+Where = str | Sequence[str] | Mapping[str, object] | None
+"""A slice: `"plan:pro"`, a list of such, or `{"plan": "pro"}`."""
 
 
 class JudgeOptions(TypedDict, total=False):
@@ -64,6 +68,16 @@ class VerdictFilters(TypedDict, total=False):
     origin: str | None
     superseded: bool | None
     trace_id: str | None
+    where: Where
+    counted: bool
+
+
+class ThemeOptions(TypedDict, total=False):
+    condition: str | None
+    where: Where
+    range: str
+    writer_model: str
+    model: str | None
 
 
 @dataclass
@@ -178,11 +192,46 @@ class Judges(Resource[Mode]):
 
     @operation
     def stats(
-        self, id: str, range: str = "30d", *, version: int | None = None, all_versions: bool = False
+        self,
+        id: str,
+        range: str = "30d",
+        *,
+        version: int | None = None,
+        all_versions: bool = False,
+        where: Where = None,
+        group_by: str | None = None,
     ) -> Steps[Stats]:
         """By default, over the versions that ask what the latest does."""
-        query = {"range": range, "version": version, "all_versions": all_versions or None}
+        query: dict[str, Any] = {"range": range, "version": version, "all_versions": all_versions or None}
+        query |= {"where": where, "group_by": group_by}
         return fetch(Stats, Call("GET", path("/v1/judges/{}/stats", id), query=query))
+
+    @operation
+    def changes(
+        self,
+        id: str,
+        dimension: str | None = None,
+        from_value: str | None = None,
+        to_value: str | None = None,
+        *,
+        range: str | None = None,
+        baseline: str | None = None,
+        until: When = None,
+        where: Where = None,
+        category: str | None = None,
+    ) -> Steps[Changes]:
+        """Between two values of a dimension, or by default between the last day and the week before."""
+        query = {"dimension": dimension, "from": from_value, "to": to_value, "where": where, "category": category}
+        periods = {"range": range, "baseline": baseline, "until": until}
+        return fetch(Changes, Call("GET", path("/v1/judges/{}/changes", id), query=query | periods))
+
+    @operation
+    def estimate_themes(self, id: str, **options: Unpack[ThemeOptions]) -> Steps[CostEstimate]:
+        return fetch(CostEstimate, Call("POST", path("/v1/judges/{}/themes/estimate", id), options))
+
+    @operation
+    def themes(self, id: str, **options: Unpack[ThemeOptions]) -> Steps[JobView]:
+        return fetch(JobView, Call("POST", path("/v1/judges/{}/themes", id), options, repeatable=False))
 
     @operation
     def preview(
@@ -255,6 +304,17 @@ class Verdicts(Resource[Mode]):
             "GET", path("/v1/judges/{}/verdicts/export", judge_id), query={"format": format, **filters}
         )
         return Paged(items=[response.text], next_cursor=response.headers.get("x-next-cursor"))
+
+
+class Dimensions(Resource[Mode]):
+    @operation
+    def get(self) -> Steps[slices.Dimensions]:
+        return fetch(slices.Dimensions, Call("GET", "/v1/dimensions"))
+
+    @operation
+    def set(self, keys: Sequence[str]) -> Steps[slices.Dimensions]:
+        """Replaces the declared keys. `job_id` names the job that recounts the stored verdicts."""
+        return fetch(slices.Dimensions, Call("PUT", "/v1/dimensions", {"keys": keys}))
 
 
 class Gallery(Resource[Mode]):

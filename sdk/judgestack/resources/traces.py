@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, TypedDict, Unpack
 
 from judgestack.calls import Call, Mode, Resource, Steps, fetch, find, operation, send
-from judgestack.resources.judges import When
+from judgestack.resources.judges import When, Where
 from judgestack_core.api.common import Paged, id_in_url
 from judgestack_core.api.traces import Erased, Ingested, Refused, Replayed, TraceSummary, TraceView
 
@@ -20,6 +20,7 @@ class TraceFilters(TypedDict, total=False):
     search: str | None
     behavior_id: str | None
     option: str | None
+    where: Where
 
 
 class Traces(Resource[Mode]):

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, StringConstraints
 
-from judgestack_core.api.common import Interval
+from judgestack_core.api.common import Interval, WhereInput, WhereText, where_as_text
 from judgestack_core.api.fields import Name
 from judgestack_core.api.stats import JudgeHealth
 from judgestack_core.domain.base import Input, Record
@@ -49,6 +49,9 @@ class AlertFields(Input):
     ) = None
     dataset_id: str | None = Field(None, max_length=200)
     allow_noisy: bool | None = None
+    where: Annotated[WhereText, BeforeValidator(where_as_text, json_schema_input_type=WhereInput)] | None = None
+    group_by: str | None = Field(None, max_length=200, description="Watch each of this dimension's values.")
+    paused: bool | None = None
 
 
 class AlertView(Record):
@@ -66,6 +69,10 @@ class AlertView(Record):
     emails: list[str]
     dataset_id: str | None
     allow_noisy: bool
+    where: dict[str, str | None] = {}
+    group_by: str | None = None
+    firing_for: list[str | None] = Field([], description="With `group_by`, the values that meet the condition.")
+    paused: bool = False
     status: AlertStatus
     detail: str | None = Field(None, description="What the status alone does not say.")
     last_notified_at: Moment | None

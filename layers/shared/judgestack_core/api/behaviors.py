@@ -6,6 +6,7 @@ from pydantic import Field
 
 from judgestack_core.api.common import Interval
 from judgestack_core.api.fields import Name, Note, Share
+from judgestack_core.api.slices import Recount
 from judgestack_core.domain.alignment.summary import AlignmentStatus
 from judgestack_core.domain.base import Input, Record
 from judgestack_core.domain.times import Moment
@@ -71,6 +72,16 @@ class Activity(Record):
     options: dict[str, int]
 
 
+class BehaviorGroup(Record):
+    value: str | None
+    seen: int
+    scored: int
+    detected: int
+    detection_rate: float | None
+    interval: Interval | None
+    options: dict[str, int]
+
+
 class BehaviorStats(Record):
     behavior_id: str
     since: Moment
@@ -83,3 +94,5 @@ class BehaviorStats(Record):
     alignment_status: AlignmentStatus
     options: list[OptionStats]
     activity: list[Activity]
+    groups: list[BehaviorGroup] | None = None
+    recounting: Recount | None = None

@@ -1,6 +1,7 @@
 """Shapes that many routes share."""
 
 import re
+from collections.abc import Mapping
 from typing import Annotated, Any, Generic, TypeVar
 from urllib.parse import urlencode
 
@@ -10,6 +11,7 @@ from judgestack_core.domain import limits
 from judgestack_core.domain.base import Input, Record
 from judgestack_core.domain.job import JobKind, JobStatus
 from judgestack_core.domain.times import Moment
+from judgestack_core.domain.traces.dimensions import NONE_NAME, as_value
 
 T = TypeVar("T")
 
@@ -22,6 +24,19 @@ Version = Annotated[int, Field(ge=1, le=999_999_999)]
 Limit = Annotated[int, Field(ge=1, le=limits.PAGE_SIZE)]
 Interval = tuple[float, float]
 """The bounds of a 95% interval."""
+WhereText = Annotated[
+    str,
+    Field(max_length=4000, description="A slice, as KEY:VALUE. Repeat it, or join with commas, to narrow it further."),
+]
+WhereInput = str | list[str] | dict[str, str | None]
+DimensionKey = Annotated[str, Field(min_length=1, max_length=200)]
+
+
+def where_as_text(given: Any) -> Any:
+    """A slice may also be given as a list of KEY:VALUE, or as an object."""
+    if isinstance(given, Mapping):
+        given = [f"{key}:{as_value(value) or NONE_NAME}" for key, value in given.items()]
+    return ",".join(given) if isinstance(given, list) and all(isinstance(each, str) for each in given) else given
 
 
 class ErrorBody(Record):

@@ -85,6 +85,13 @@ class Selection(Input):
 VariableMapping = dict[VariableName, Annotated[str, StringConstraints(max_length=1000)] | Selection]
 
 
+class After(Input):
+    """Runs the judge only where another's verdict meets a condition. The prompt may read its `{{reason}}`."""
+
+    judge_id: str = Field(max_length=200)
+    condition: str = Field("passed == false", max_length=300)
+
+
 class EvaluationSettings(Input):
     mode: Literal["on_demand", "continuous"] = "on_demand"
     sampling_rate: Share = 1.0
@@ -93,6 +100,7 @@ class EvaluationSettings(Input):
     filter: Filter = []
     daily_budget_usd: Annotated[Number, Field(ge=0)] | None = None
     scope: Literal["trace", "session"] = "trace"
+    after: After | None = None
 
 
 class WholeJudge(Input):

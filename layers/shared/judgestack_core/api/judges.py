@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from judgestack_core.api.common import CostEstimate, Limit, Version
 from judgestack_core.api.fields import Name, Note, Number, VariableName
 from judgestack_core.api.judge_input import (
+    After,
     Categories,
     Category,
     EvaluationSettings,
@@ -68,6 +69,7 @@ class JudgeFields(Input):
 class SettingsView(EvaluationSettings):
     # Release 0.1.0's client refuses a setting that it does not know.
     shorten: bool = Field(True, exclude_if=bool, description="Left out while it is true.")
+    after: After | None = Field(None, exclude_if=lambda after: after is None)
 
 
 class JudgeVersionView(Record):

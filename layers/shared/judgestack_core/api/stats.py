@@ -4,7 +4,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from judgestack_core.api.common import Interval, Version
+from judgestack_core.api.common import DimensionKey, Interval, Version, WhereText
+from judgestack_core.api.slices import Recount
 from judgestack_core.domain.alignment.summary import AlignmentStatus
 from judgestack_core.domain.base import Input, Record
 from judgestack_core.domain.judges.scale import JudgeType
@@ -14,6 +15,8 @@ from judgestack_core.domain.times import Moment
 class RangeQuery(Input):
     range: str = Field("30d", max_length=20, description="Such as 15m, 24h or 30d, or `all`.")
     all_versions: bool = Field(False, description="Also count the judge's versions that ask something else.")
+    where: WhereText | None = None
+    group_by: DimensionKey | None = None
 
 
 class StatsQuery(RangeQuery):
@@ -43,6 +46,12 @@ class Point(Figures):
 class Rate(Record):
     value: float
     interval: Interval
+
+
+class Group(Figures):
+    value: str | None = Field(description="Null for the traces that have none.")
+    first_seen: Moment
+    category_rates: dict[str, Rate] | None = None
 
 
 class Corrected(Record):
@@ -91,3 +100,7 @@ class Stats(Figures):
     series: list[Point] = Field(description="The buckets that have traffic, oldest first.")
     changes: list[Change] = []
     other_versions: list[Point] = Field([], description="Like `series`, for the versions that ask something else.")
+    groups: list[Group] | None = Field(
+        None, description="With `group_by`, the largest first. They add up to the whole."
+    )
+    recounting: Recount | None = None

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from judgestack_core.api.common import Rejection, TimeQuery, TraceId, Version
+from judgestack_core.api.common import Rejection, TimeQuery, TraceId, Version, WhereText
 from judgestack_core.api.fields import Share
 from judgestack_core.api.judges import JudgeFields
 from judgestack_core.api.verdicts import Verdict
@@ -61,6 +61,7 @@ class TraceView(TraceSummary):
     spans: list[dict[str, Any]] = []
     trace_ids: list[str] = Field([], description="For a session, its traces in order.")
     variables: dict[str, Any] = {}
+    dimensions: dict[str, str] = {}
     verdicts: list[Verdict] = []
     other_judges: list[NoVerdict] = []
     download_url: str | None = Field(
@@ -75,6 +76,7 @@ class TraceQuery(TimeQuery):
     search: str | None = Field(None, max_length=200, description="Text in the id, the user's message or the response.")
     behavior_id: str | None = None
     option: str | None = None
+    where: WhereText | None = None
 
 
 class UserQuery(Input):

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from judgestack_core.api.common import Limit, TimeQuery, TraceId, Version
+from judgestack_core.api.common import Limit, TimeQuery, TraceId, Version, WhereText
 from judgestack_core.api.judges import JudgeFields
 from judgestack_core.domain.base import Input, Record
 from judgestack_core.domain.evaluation.evaluation import Origin
@@ -67,6 +67,7 @@ class Verdict(Record):
     superseded: bool = Field(False, description="A later verdict on this trace has taken its place in rates.")
     created_at: Moment
     trace_timestamp: Moment | None = None
+    dimensions: dict[str, str] = Field({}, description="Its trace's values.")
 
     @property
     def value(self) -> Value | None:
@@ -99,6 +100,10 @@ class VerdictQuery(TimeQuery):
     origin: Origin | None = None
     superseded: bool | None = None
     trace_id: TraceId | None = None
+    where: WhereText | None = None
+    counted: bool = Field(
+        False, description="Only those that statistics count. `since` and `until` then go by the time of the trace."
+    )
 
 
 class ExportQuery(VerdictQuery):

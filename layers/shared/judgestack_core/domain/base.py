@@ -26,13 +26,20 @@ class Input(Record):
     @classmethod
     def _check_names_and_fold_keywords(cls, data: Any) -> Any:
         if isinstance(data, dict):
-            for name in data.keys() - cls.model_fields.keys():
-                close = difflib.get_close_matches(str(name), list(cls.model_fields), n=1)
-                hint = f"did you mean '{close[0]}'?" if close else f"the fields are {', '.join(cls.model_fields)}"
+            known = field_names(cls)
+            for name in data.keys() - known:
+                close = difflib.get_close_matches(str(name), known, n=1)
+                hint = f"did you mean '{close[0]}'?" if close else f"the fields are {', '.join(known)}"
                 raise ValueError(f"unknown field {str(name)[:80]!r}; {hint}")
             keywords = _keyword_fields(cls)
             return data | {name: data[name].strip().lower() for name in keywords if isinstance(data.get(name), str)}
         return data
+
+
+@cache
+def field_names(model: type[BaseModel]) -> list[str]:
+    """As they are written in a request."""
+    return [field.alias or name for name, field in model.model_fields.items()]
 
 
 @cache

@@ -5,9 +5,20 @@ from typing import Any, Literal
 from judgestack_core.domain.base import Record
 
 JobKind = Literal[
-    "backfill", "calibration", "compare", "improve", "draft", "evaluation", "erasure", "retention", "import"
+    "backfill",
+    "calibration",
+    "compare",
+    "improve",
+    "draft",
+    "themes",
+    "evaluation",
+    "erasure",
+    "retention",
+    "import",
+    "recount",
+    "migration",
 ]
-KINDS_THAT_CALL_MODELS: tuple[JobKind, ...] = ("backfill", "calibration", "compare", "improve", "draft", "evaluation")
+KINDS_THAT_CALL_MODELS = ("backfill", "calibration", "compare", "improve", "draft", "themes", "evaluation")
 JobStatus = Literal["pending", "running", "succeeded", "failed", "cancelled"]
 
 

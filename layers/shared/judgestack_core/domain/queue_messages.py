@@ -56,6 +56,27 @@ class Score(Work):
         return self.judge_id
 
 
+class Follow(Work):
+    """The judge has settled these traces, and other judges run after it."""
+
+    queue = "scoring"
+    judgestack: Literal["follow"] = "follow"
+    judge_id: str
+    trace_ids: list[str]
+
+
+class Compact(Work):
+    """The log of the judge's counts by slice has grown long."""
+
+    queue = "scoring"
+    judgestack: Literal["compact"] = "compact"
+    judge_id: str
+
+    @property
+    def group(self) -> str:
+        return f"compact {self.workspace_id}"
+
+
 class RunJob(Work):
     queue = "scoring"
     judgestack: Literal["run_job"] = "run_job"
@@ -117,6 +138,16 @@ class Deliver(Work):
 
 class Envelope(Record):
     work: Annotated[
-        Arrived | Score | RunJob | FinishRemoval | FinishErasure | CheckAlignment | Judged | CheckAlerts | Deliver,
+        Arrived
+        | Score
+        | Follow
+        | Compact
+        | RunJob
+        | FinishRemoval
+        | FinishErasure
+        | CheckAlignment
+        | Judged
+        | CheckAlerts
+        | Deliver,
         Field(discriminator="judgestack"),
     ]

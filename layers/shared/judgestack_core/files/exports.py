@@ -5,6 +5,8 @@ import io
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from pydantic import BaseModel
+
 from judgestack_core.domain import jsontext
 
 BYTE_ORDER_MARK = "\ufeff"
@@ -16,6 +18,14 @@ VERDICT_COLUMNS = (
     "shortened",
 )
 RECORD_COLUMNS = ("id", "input", "output", "expected", "metadata", "tags", "trace_id")
+
+
+def of_verdicts(verdicts: Iterable[BaseModel], file_format: str, keys: Sequence[str], *, header: bool) -> str:
+    """In CSV, each dimension has a column of its own."""
+    rows = [verdict.model_dump(mode="json") for verdict in verdicts]
+    columns = {f"dimensions.{key}": key for key in keys} if file_format == "csv" else {}
+    rows = [row | {column: row["dimensions"].get(key) for column, key in columns.items()} for row in rows]
+    return as_file(rows, file_format, [*VERDICT_COLUMNS, *columns], header=header)
 
 
 def as_file(rows: Iterable[Mapping[str, Any]], file_format: str, columns: Sequence[str], *, header: bool) -> str:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from judgestack_core.api.verdicts import Verdict
 from judgestack_core.domain.monitoring.alert import Alert, Notice
 from judgestack_core.domain.times import iso
+from judgestack_core.domain.traces.dimensions import in_words
 
 if TYPE_CHECKING:
     from email.message import EmailMessage
@@ -20,23 +21,34 @@ _ALIGNMENT_NOTES = {
 }
 
 
+class Slices(NamedTuple):
+    where: dict[str, str | None] = {}
+    groups: Sequence[dict[str, str | None]] = ()
+    finding: dict[str, Any] | None = None
+
+
 class Content(NamedTuple):
     alert: Alert
     judge_name: str
     notice: Notice
     examples: Sequence[Verdict]
     link: str
+    slices: Slices = Slices()
 
     @property
     def title(self) -> str:
         verb = {"matched": "fired", "held": "is held", "invalid": "can no longer fire"}.get(
             self.notice.event, self.notice.event
         )
-        return " ".join(f"Alert {verb}: {self.alert.name}".split())
+        groups = f" ({', '.join(map(in_words, self.slices.groups[:3]))})" if self.slices.groups else ""
+        return " ".join(f"Alert {verb}: {self.alert.name}{groups}".split())
 
     @property
     def summary(self) -> str:
         notice, judge = self.notice, f"Judge {self.judge_name} (version {self.notice.judge_version})"
+        groups = self.slices.groups if notice.event == "fired" else ()
+        if where := self.slices.where | (groups[0] if groups else {}):
+            judge += f", for {in_words(where)}"
         if notice.event == "test":
             return f"{judge}: this is a test message for the condition {self.alert.condition}."
         if notice.event == "held":
@@ -51,13 +63,18 @@ class Content(NamedTuple):
             elif notice.coverage is not None and notice.coverage < 0.995:
                 over += f", which cover {notice.coverage:.0%} of the traces meant for the judge"
             figure = f"{value:.3g} (95% interval {low:.3g} to {high:.3g})"
-            return f"{judge}: {figure} over {over}. The condition is {self.alert.condition}."
+            also = f" It is also met for {', '.join(map(in_words, groups[1:]))}." if groups[1:] else ""
+            return f"{judge}: {figure} over {over}. The condition is {self.alert.condition}.{also}{self._finding}"
         if notice.detail:
             return f"{judge}: {notice.detail}."
         return (
             f"{judge}: {notice.verdicts:,} {'verdict' if notice.verdicts == 1 else 'verdicts'} matched "
             f"{self.alert.condition}."
         )
+
+    @property
+    def _finding(self) -> str:
+        return f" Against the week before: {self.slices.finding['summary']}" if self.slices.finding else ""
 
     @property
     def paragraphs(self) -> list[str]:
@@ -80,6 +97,9 @@ class Content(NamedTuple):
             "interval": notice.figure and notice.figure[1:],
             "verdicts": notice.verdicts,
             "coverage": notice.coverage,
+            "where": self.slices.where,
+            "groups": self.slices.groups,
+            "finding": self.slices.finding,
             "examples": [
                 {
                     "trace_id": verdict.trace_id,

@@ -1,5 +1,6 @@
 """Storage for what is too large for the table."""
 
+from pathlib import Path
 from typing import Protocol
 
 
@@ -7,6 +8,9 @@ class Blobs(Protocol):
     def put(self, key: str, data: bytes) -> None: ...
 
     def get(self, key: str) -> bytes | None: ...
+
+    def as_file(self, key: str) -> Path:
+        """Where a blob that never changes can be read on this machine, for the next few minutes."""
 
     def delete_folder(self, folder: str) -> None:
         """Deletes every blob whose key starts with `folder` and a slash."""

@@ -13,7 +13,8 @@ from judgestack_core.domain.evaluation.verdict import Failure
 FAILURES_TO_OPEN = 8
 """Of different requests, with no answer between them, so that one bad trace cannot stop the others."""
 MAX_PAUSE = 15
-MAX_REMEMBERED = 1_000
+MAX_REMEMBERED = 20_000
+NEWCOMER_SECONDS = 5
 PROBE_SECONDS = 2
 SECONDS_BETWEEN_TRIALS = 0.05
 
@@ -28,6 +29,17 @@ class _Trouble:
     pause: float = 1
     probed_at: float = 0
     batch_at: float = 0
+    refused: set[int] = field(default_factory=set)
+    newcomers: int = 0
+    newcomers_at: float = 0
+
+    def lets_in_newcomer(self, request: int, now: float) -> bool:
+        """The requests that are waiting may be at fault themselves, so a few that have just come are tried too."""
+        if now >= self.newcomers_at + NEWCOMER_SECONDS:
+            self.newcomers, self.newcomers_at = 0, now
+        is_new = request not in self.refused and request not in self.failed and len(self.refused) < MAX_REMEMBERED
+        self.newcomers += is_new
+        return is_new and self.newcomers <= FAILURES_TO_OPEN
 
 
 class Breaker:
@@ -74,6 +86,9 @@ class Breaker:
             trouble = self._lanes.get(lane)
             if trouble is None or trouble.cause is None:
                 return None
+            if trouble.lets_in_newcomer(request, self._clock()):
+                return None
+            trouble.refused.update([request] if len(trouble.refused) < MAX_REMEMBERED else [])
             # A request that has failed before may be at fault itself, so others get the first chance.
             pause = trouble.pause * (2 if request in trouble.failed else 1)
             if self._clock() >= trouble.probed_at + pause:

@@ -15,7 +15,7 @@ from judgestack_core.errors import NotFound
 from judgestack_core.services.context import LEASE_SECONDS, Context
 
 RECENT = 200
-_LISTED_BY_DEFAULT = tuple(kind for kind in get_args(JobKind) if kind not in ("evaluation", "retention"))
+_LISTED_BY_DEFAULT = tuple(kind for kind in get_args(JobKind) if kind not in ("evaluation", "retention", "migration"))
 
 
 class Next(NamedTuple):

@@ -1,6 +1,7 @@
 """Evaluations, in their trace's partition. Each change commits together with its effect on the tallies."""
 
 import os
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import count
 
@@ -19,8 +20,10 @@ from judgestack_core.ports.table import (
     starting_with,
 )
 from judgestack_core.store.documents import Stored, decode, decode_each, pack, to_json, until_written
+from judgestack_core.store.slices.dimensions import Dimensions
+from judgestack_core.store.slices.segments import Slices
 from judgestack_core.store.tallies import RESOLUTIONS, TallyChange
-from judgestack_core.store.timeline import Timeline
+from judgestack_core.store.timeline import SHARDS, Timeline
 from judgestack_core.store.traces import Traces, trace_key
 
 PREFIX, EXPERIMENT_PREFIX = "evaluation#", "trial#"
@@ -32,7 +35,10 @@ Decide = Callable[[str, Evaluation | None], Evaluation | None]
 
 
 class Evaluations:
-    def __init__(self, table: Table, traces: Traces, workspace_id: str) -> None:
+    PARTS = SHARDS
+
+    def __init__(self, table: Table, traces: Traces, slices: Slices, dimensions: Dimensions, workspace_id: str) -> None:
+        self._slices, self._dimensions = slices, dimensions
         self._table, self._traces, self._workspace_id = table, traces, workspace_id
 
     def new_id(self, trace_id: str | None) -> str:
@@ -61,12 +67,16 @@ class Evaluations:
         items = self._table.query(self._partition_of(verdict_id), starting_with(PREFIX))
         return next((row.value for row in decode_each(Evaluation, items).values() if row.value.id == verdict_id), None)
 
-    def page(self, judge_id: str, window: Window, keep: Callable[[Evaluation], bool]) -> Page[Evaluation]:
+    def page(
+        self, judge_id: str, window: Window, keep: Callable[[Evaluation], bool], part: int | None = None
+    ) -> Page[Evaluation]:
+        """The list falls at random into `PARTS` parts, and `part` chooses one."""
+
         def read(item: Item) -> Evaluation | None:
             row = decode(Evaluation, item).value
             return row if row.id and keep(row) else None
 
-        return self._timeline(judge_id).page(window, read)
+        return self._timeline(judge_id).page(window, read, part)
 
     def lease(self, judge_id: str, rows: Rows, now: float) -> Rows:
         """Takes the rows that nobody else has changed since they were read. No count changes, so no transaction."""
@@ -96,6 +106,7 @@ class Evaluations:
                     self._table.transact([*puts, *tally.writes(conflicts)])
                 ended.update({trace_id: row for trace_id, row in results.items() if row})
                 del waiting[: len(results)]
+                self._slices.note_written(judge_id, len(tally.facts))
 
         until_written(attempt)
         return ended
@@ -117,8 +128,10 @@ class Evaluations:
             if new is None:
                 continue
             puts.append(self._put(self._live_key(judge_id, trace_id), new, stored.revision if stored else ABSENT))
-            if old and old.id and old.id == new.id:
-                continue  # The same verdict, with only its notes changed.
+            if old and _is_the_same_work(old, new):
+                if old.dimensions != new.dimensions:
+                    tally.move(old, new)
+                continue
             tally.count(new, 1)
             if new.receipt and not new.skip and new.receipt is not (old and old.receipt):
                 tally.spend(new.receipt, new)
@@ -132,6 +145,56 @@ class Evaluations:
                 puts.append(self._put(self._own_key(kept), kept, None))
                 tally.count(kept, 1)
         return puts, tally, results
+
+    def set_dimensions(self, values: Mapping[str, dict[str, str] | None]) -> set[str]:
+        """Gives every evaluation of each trace these dimensions. Returns the traces that are in some judge's counts."""
+        counted = set()
+
+        def rewrite(key: Key, row: Stored[Evaluation], tally: TallyChange) -> Put | None:
+            old, new = row.value, row.value.model_copy()
+            new.dimensions = values[old.trace_id or ""]
+            counted.update([old.trace_id or ""] if old.is_tallied else [])
+            if old.dimensions == new.dimensions:
+                return None
+            if old.is_tallied:
+                tally.move(old, new)
+            return self._put(key, new, row.revision)
+
+        self._rewrite(values, rewrite)
+        return counted
+
+    def delete_sliced(self, trace_ids: Iterable[str]) -> None:
+        """Deletes the rows that have dimensions, in such a way that their values' names can be swept up."""
+
+        def delete(key: Key, row: Stored[Evaluation], tally: TallyChange) -> Delete | None:
+            if row.value.is_tallied:
+                tally.count_deletion(row.value)
+            return Delete(key, row.revision) if row.value.dimensions else None
+
+        self._rewrite(trace_ids, delete)
+
+    def _rewrite(
+        self, trace_ids: Iterable[str], plan: Callable[[Key, Stored[Evaluation], TallyChange], Put | Delete | None]
+    ) -> None:
+        """Commits what `plan` makes of each evaluation of these traces. It must give None for one that is done."""
+        partitions, attempts = list(map(self._traces.partition, trace_ids)), count()
+
+        def attempt() -> None:
+            conflicts = next(attempts)
+            items = (item for each in partitions for item in self._table.query(each, starting_with(PREFIX)))
+            by_judge: dict[str, list[tuple[Key, Stored[Evaluation]]]] = defaultdict(list)
+            for key, row in decode_each(Evaluation, items).items():
+                by_judge[row.value.judge_id] += [(key, row)] if row.value.trace_id else []
+            for judge_id, rows in by_judge.items():
+                while rows:
+                    writes, tally = list[Put | Delete](), TallyChange(self._workspace_id, judge_id)
+                    while rows and len(writes) + len(tally) + _MAX_WRITES_FOR_ONE < MAX_TRANSACTION_WRITES:
+                        writes += filter(None, [plan(*rows.pop(), tally)])
+                    if writes:
+                        self._table.transact([*writes, *tally.writes(conflicts), self._dimensions.sweep_mark()])
+                        self._slices.note_written(judge_id, len(tally.facts))
+
+        until_written(attempt)
 
     def add_on_demand(self, evaluation: Evaluation) -> None:
         tally = TallyChange(self._workspace_id, evaluation.judge_id)
@@ -213,3 +276,10 @@ class Evaluations:
 
     def _partition_of(self, verdict_id: str) -> str:
         return self._traces.partition_of_key(verdict_id[4:28])
+
+
+def _is_the_same_work(old: Evaluation, new: Evaluation) -> bool:
+    """Whether only its notes or its dimensions have changed."""
+    if old.id:
+        return old.id == new.id
+    return old.dimensions != new.dimensions and old == new.model_copy(update={"dimensions": old.dimensions})

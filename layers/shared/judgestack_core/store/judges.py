@@ -9,8 +9,11 @@ from collections.abc import Callable, Iterable
 from judgestack_core.domain.base import Record
 from judgestack_core.domain.judges.judge import Judge, Revision
 from judgestack_core.domain.judges.verdict_types import YesOrNo
-from judgestack_core.ports.table import ABSENT, Add, Delete, Key, Put, Table, Write
+from judgestack_core.ports.table import ABSENT, Add, Delete, Key, Put, Table, Write, starting_with
 from judgestack_core.store.documents import Collection, decode_each, until_written
+from judgestack_core.store.trace_uses import TraceUses, Use
+
+_FOLLOWER = "follower#"
 
 
 class JudgeTombstone(Record):
@@ -20,8 +23,9 @@ class JudgeTombstone(Record):
 
 
 class Judges:
-    def __init__(self, table: Table, workspace_id: str) -> None:
+    def __init__(self, table: Table, uses: TraceUses, workspace_id: str) -> None:
         self._table, self._workspace_id = table, workspace_id
+        self._uses, self._note_uses = uses, uses.register("judge", self)
         self._directory, self._continuous = f"{workspace_id}#judges", f"{workspace_id}#continuous"
         self._count: Key = (f"{workspace_id}#counts", "judges")
         self._tombstones = Collection(table, JudgeTombstone, f"{workspace_id}#deleted-judges")
@@ -55,6 +59,28 @@ class Judges:
     def continuous(self) -> list[Judge]:
         return self.get_many(item.key[1] for item in self._table.query(self._continuous))
 
+    def followers(self, judge_id: str) -> list[Judge]:
+        """The judges that run after this one."""
+        listed = self._table.query(self.partition(judge_id), starting_with(_FOLLOWER))
+        found = self.get_many(item.key[1].removeprefix(_FOLLOWER) for item in listed)
+        return [judge for judge in found if judge.follows == judge_id]
+
+    def note_sources(self, judge_id: str, trace_ids: Iterable[str]) -> None:
+        """For a judge that a model wrote from these traces."""
+        self._note_uses(judge_id, ((trace_id, None) for trace_id in trace_ids))
+
+    def written_from(self, trace_ids: Iterable[str]) -> set[str]:
+        return {judge_id for trace_id in trace_ids for judge_id in self._uses.owners(trace_id, "judge")}
+
+    def keeps(self, use: Use, trace_id: str) -> bool:
+        return False
+
+    def erase(self, use: Use, trace_id: str) -> None:
+        """A version cannot be changed. Whoever asked for the deletion is told of it instead."""
+
+    def redact(self, use: Use, session_id: str) -> None:
+        """As for `erase`."""
+
     def create(self, judge: Judge) -> None:
         until_written(lambda: self._save(judge, ABSENT))
 
@@ -79,6 +105,8 @@ class Judges:
             self._versions(judge.id).put(f"{judge.version:09d}", judge, ABSENT),
             Put(marker) if judge.spec.evaluation_settings.mode == "continuous" else Delete(marker),
         ]
+        if judge.follows:
+            writes.append(Put((self.partition(judge.follows), _FOLLOWER + judge.id)))
         if revision == ABSENT:
             writes += [Put((self._directory, judge.id)), Add(self._count, {"judges": 1})]
         self._table.transact(writes)

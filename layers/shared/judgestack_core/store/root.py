@@ -1,5 +1,7 @@
 """The way into the store."""
 
+from collections.abc import Sequence
+
 from judgestack_core.ports.blobs import Blobs
 from judgestack_core.ports.queues import Queues
 from judgestack_core.ports.table import Table
@@ -15,6 +17,8 @@ from judgestack_core.store.jobs import Jobs
 from judgestack_core.store.judges import Judges
 from judgestack_core.store.outbox import Outbox
 from judgestack_core.store.retries import Retries
+from judgestack_core.store.slices.dimensions import Dimensions
+from judgestack_core.store.slices.segments import Slices
 from judgestack_core.store.tallies import Refusals, Tallies
 from judgestack_core.store.trace_uses import TraceUses
 from judgestack_core.store.traces import Traces
@@ -40,13 +44,15 @@ class WorkspaceStore:
 
     def __init__(self, table: Table, blobs: Blobs, outbox: Outbox, workspace_id: str) -> None:
         self._table = table
-        self.judges = Judges(table, workspace_id)
-        self.budgets = Budgets(table, self.judges)
         self.traces = Traces(table, blobs, workspace_id)
         self.trace_uses = TraceUses(table, self.traces)
+        self.judges = Judges(table, self.trace_uses, workspace_id)
+        self.budgets = Budgets(table, self.judges)
         self.end_users = EndUsers(table, workspace_id)
         self.uploads = Uploads(table, blobs, workspace_id)
-        self.evaluations = Evaluations(table, self.traces, workspace_id)
+        self.dimensions = Dimensions(table, workspace_id)
+        self.slices = Slices(table, blobs, outbox, workspace_id)
+        self.evaluations = Evaluations(table, self.traces, self.slices, self.dimensions, workspace_id)
         self.tallies = Tallies(table, workspace_id)
         self.refusals = Refusals(table, workspace_id)
         self.alignments = Alignments(table, self.judges, self.trace_uses, workspace_id)
@@ -55,6 +61,12 @@ class WorkspaceStore:
         self.datasets = Datasets(table, self.trace_uses, workspace_id)
         self.jobs = Jobs(table, self.trace_uses, workspace_id)
         self.retries = Retries(table, workspace_id)
+
+    def purge(self, trace_ids: Sequence[str], *, keep_heads: bool = True) -> None:
+        """Deletes all that is kept under these traces, but for their tombstones."""
+        self.evaluations.delete_sliced(trace_ids)
+        for trace_id in trace_ids:
+            self.traces.purge(trace_id, keep_head=keep_heads)
 
     def scrub(self) -> None:
         """Call after deleting text, so that no file keeps remains of it."""

@@ -1,20 +1,24 @@
-"""Counters by judge and time. Every statistic is read from here, never from the verdicts."""
+"""Counters by judge and time. Every statistic is read from here or from `slices`, never from the verdicts."""
 
 import random
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from judgestack_core.domain.evaluation.evaluation import Evaluation
 from judgestack_core.domain.evaluation.verdict import Receipt
 from judgestack_core.domain.judges.scale import scale_with_key
 from judgestack_core.domain.stats.tally import Series, count_of_cost, counts_of, series_of
 from judgestack_core.domain.times import DAY, END_OF_TIME, HOUR, MINUTE
-from judgestack_core.ports.table import LAST, Add, KeyRange, Table
+from judgestack_core.ports.table import LAST, Add, KeyRange, Table, Write
 from judgestack_core.store.documents import until_written
+from judgestack_core.store.slices.facts import COUNTERS, Facts
 
 RESOLUTIONS = (MINUTE, HOUR, DAY)
 MAX_SHARDS = 64
 REFUSAL_SHARDS = 4
+_SLICED = "s"
+
+Counts = Sequence[tuple[str, int]]
 
 
 class TallyChange:
@@ -25,13 +29,31 @@ class TallyChange:
         self._minutes: dict[tuple[int, Series], dict[str, int]] = {}
         self._buckets: set[tuple[int, int, Series]] = set()
         self._lifetime: Counter[str] = Counter()
+        self.facts = Facts()
 
     def __len__(self) -> int:
         """The most writes that it takes."""
-        return len(self._buckets) + 1
+        return len(self._buckets) + 2
 
     def count(self, evaluation: Evaluation, sign: int) -> None:
-        self._add(evaluation, counts_of(evaluation), sign)
+        counts = counts_of(evaluation)
+        self._add(evaluation, counts, sign)
+        if evaluation.dimensions and counts:
+            amounts = self._amounts(evaluation, counts)
+            amounts["n"] += sign
+            amounts["stored"] += sign
+
+    def count_deletion(self, evaluation: Evaluation) -> None:
+        """The row's counts stay, but no longer keep its values' names alive."""
+        if evaluation.dimensions and (counts := counts_of(evaluation)):
+            self._amounts(evaluation, counts)["stored"] -= 1
+
+    def move(self, old: Evaluation, new: Evaluation) -> None:
+        """For the same row with other dimensions. Its cost goes with it."""
+        for row, sign in ((old, -1), (new, 1)):
+            self.count(row, sign)
+            if row.receipt:
+                self._add(row, [count_of_cost(row.receipt.cost_usd)], sign)
 
     def count_run(self) -> None:
         self._lifetime["runs"] += 1
@@ -43,7 +65,7 @@ class TallyChange:
         if live:
             self._add(live, [(name, amount)], 1)
 
-    def _add(self, evaluation: Evaluation, counts: Iterable[tuple[str, int]], sign: int) -> None:
+    def _add(self, evaluation: Evaluation, counts: Counts, sign: int) -> None:
         minute, series = int(evaluation.trace_time or 0) // MINUTE * MINUTE, series_of(evaluation)
         counters = self._minutes.get((minute, series))
         if counters is None:
@@ -51,18 +73,27 @@ class TallyChange:
             self._buckets.update((size, minute // size * size, series) for size in RESOLUTIONS)
         for name, amount in counts:
             counters[name] += sign * amount
+        if evaluation.dimensions:
+            amounts = self._amounts(evaluation, counts_of(evaluation))
+            amounts.update({name: sign * amount for name, amount in counts if name in COUNTERS})
 
-    def writes(self, conflicts: int = 0) -> list[Add]:
+    def _amounts(self, evaluation: Evaluation, counts: Counts) -> Counter[str]:
+        minute, names = int(evaluation.trace_time or 0) // MINUTE * MINUTE, (name for name, _ in counts)
+        return self.facts.amounts(minute, series_of(evaluation), names, evaluation.dimensions or {})
+
+    def writes(self, conflicts: int = 0) -> list[Write]:
         """A quiet judge keeps to one shard, which is cheap to read. Each conflict spreads a writer over more."""
         shard = random.randrange(min(8**conflicts, MAX_SHARDS))
         merged: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
         for (minute, series), counters in self._minutes.items():
             for size in RESOLUTIONS:
                 name = f"{minute // size * size:010d}#{series.version}#{series.scale.key}#{series.replaced:d}#{shard}"
+                name += _SLICED if series.is_sliced else ""
                 merged[_partition(self._workspace_id, self._judge_id, size), name].update(counters)
         merged[f"{self._workspace_id}#lifetime", f"{self._judge_id}#{shard}"] = self._lifetime
         changed = {key: {name: n for name, n in counters.items() if n} for key, counters in merged.items()}
-        return [Add(key, counters) for key, counters in changed.items() if counters]
+        log = self.facts.as_item(self._workspace_id, self._judge_id) if self.facts else None
+        return [*(Add(key, counters) for key, counters in changed.items() if counters), *([log] if log else [])]
 
 
 def _partition(workspace_id: str, judge_id: str, resolution: int) -> str:
@@ -79,8 +110,22 @@ class Tallies:
         """The counters of every bucket that starts from `since` to `until`, oldest first."""
         partition = _partition(self._workspace_id, judge_id, resolution)
         for item in self._table.query(partition, KeyRange(f"{max(int(since), 0):010d}", f"{int(until):010d}#{LAST}")):
-            start, version, scale, replaced, _ = item.key[1].split("#")
-            yield int(start), Series(int(version), scale_with_key(scale), replaced == "1"), dict(item.counters)
+            start, version, scale, replaced, shard = item.key[1].split("#")
+            series = Series(int(version), scale_with_key(scale), replaced == "1", shard.endswith(_SLICED))
+            yield int(start), series, dict(item.counters)
+
+    def between(self, judge_id: str, since: int, until: int) -> Iterator[tuple[int, Series, dict[str, int]]]:
+        """The fewest buckets that cover just the minutes from `since` up to `until`."""
+
+        def cover(first: int, end: int, sizes: Sequence[int]) -> Iterator[tuple[int, Series, dict[str, int]]]:
+            if first < end and sizes:
+                start = min(-(-first // sizes[-1]) * sizes[-1], end)
+                stop = max(end // sizes[-1] * sizes[-1], start)
+                yield from cover(first, start, sizes[:-1])
+                yield from self.buckets(judge_id, sizes[-1], start, stop - 1) if start < stop else ()
+                yield from cover(stop, end, sizes[:-1])
+
+        return cover(since, until, RESOLUTIONS)
 
     def failures(self, judge_id: str) -> int:
         days = self.buckets(judge_id, DAY, 0)

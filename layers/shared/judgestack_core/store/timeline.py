@@ -54,14 +54,18 @@ class Timeline:
             is_full = len(entries) == PACE_SAMPLE
         return total * SHARDS
 
-    def page(self, window: Window, read: Callable[[Item], T | None]) -> Page[T]:
-        """`read` gives None for an item that a filter leaves out, so a page may be short and still have a cursor."""
+    def page(self, window: Window, read: Callable[[Item], T | None], shard: int | None = None) -> Page[T]:
+        """`read` gives None for an item that a filter leaves out, so a page may be short and still have a cursor.
+
+        Entries fall among the shards by chance, so one `shard` is a random sample.
+        """
+        partitions = self._shards if shard is None else [self._shards[shard]]
         first = FIRST if window.since is None else sortable(window.since)
         after = min(_decode(window.cursor), LAST if window.until is None else sortable(window.until))
         found: list[T] = []
         examined, size = 0, window.limit
         while first <= after:
-            shards = self._table.query_index(self._shards, KeyRange(first, after), size + 2, descending=True)
+            shards = self._table.query_index(partitions, KeyRange(first, after), size + 2, descending=True)
             merged = (entry for entry in heapq.merge(*shards, reverse=True) if entry.position != after)
             entries = list(islice(merged, size + 1))
             stored = self._table.get_many({entry.key for entry in entries[:size]})

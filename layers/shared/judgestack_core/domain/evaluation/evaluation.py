@@ -18,6 +18,7 @@ class Skip(NamedTuple):
     message: str
 
 
+NOT_TRIGGERED = "not_triggered"
 TRACE_DELETED = Skip("trace_deleted", "the trace was deleted before its turn came")
 
 
@@ -37,6 +38,8 @@ class Evaluation(Record):
     trace_id: str | None = None
     trace_time: float | None = None
     trace_revision: int | None = None
+    dimensions: dict[str, str] | None = None
+    """Its trace's values. A row that has any is counted by slice as well as in the tallies."""
     size: int | None = None
     """The memory that its text takes, while it is pending, so that workers take no more at once than they can hold."""
     content: str | None = None
@@ -59,9 +62,13 @@ class Evaluation(Record):
     """Set on the copy that is kept when a verdict gives way to a newer one."""
 
     @property
+    def is_tallied(self) -> bool:
+        return self.origin in ("live", "backfill")
+
+    @property
     def is_current(self) -> bool:
         """Whether this is the one row that stands for its trace in the judge's statistics."""
-        return self.origin in ("live", "backfill") and not self.replaced_by
+        return self.is_tallied and not self.replaced_by
 
     @property
     def current_answer(self) -> Answer | None:
@@ -102,7 +109,9 @@ class Evaluation(Record):
         return self.model_copy(update=changes)
 
     def without_trace(self) -> "Evaluation":
-        return self.model_copy(update=dict.fromkeys(("trace_id", "trace_time", "trace_revision", "incomplete")))
+        return self.model_copy(
+            update=dict.fromkeys(("trace_id", "trace_time", "trace_revision", "incomplete", "dimensions"))
+        )
 
     def without_words(self, note: str) -> "Evaluation":
         """With `note` in place of anything that the model said."""

@@ -5,7 +5,7 @@ from itertools import islice
 from typing import Any
 
 from judgestack_core.domain import limits
-from judgestack_core.domain.evaluation.evaluation import Breakdown, Skip
+from judgestack_core.domain.evaluation.evaluation import NOT_TRIGGERED, Breakdown, Skip
 from judgestack_core.domain.identifiers import digest, unit_hash
 from judgestack_core.domain.jsontext import is_blank
 from judgestack_core.domain.judges import mappings, shortening
@@ -52,30 +52,30 @@ def _unmet_condition(spec: JudgeSpec, trace: Trace) -> Condition | None:
     return next(unmet, None)
 
 
-def match(spec: JudgeSpec, trace: Trace, sampling_rate: float) -> Rendered | Skip:
+def match(spec: JudgeSpec, trace: Trace, sampling_rate: float, given: Mapping[str, Any]) -> Rendered | Skip:
     if condition := _unmet_condition(spec, trace):
         return Skip("filtered", f"the trace does not meet the filter: {condition}"[:300])
     # Every judge hashes the same id, so a smaller sample lies inside a larger one.
     if sampling_rate < 1 and unit_hash(trace.head.id) >= sampling_rate:
         return Skip("sampled_out", f"the trace is outside the sample of {sampling_rate:.4g}")
-    return prepare(spec, trace)
+    return prepare(spec, trace, given)
 
 
 def breakdown_of(trace: Trace, found: Rendered | Skip) -> Breakdown | None:
-    if trace.head.own_call or (isinstance(found, Skip) and found.code == "filtered"):
+    if trace.head.own_call or (isinstance(found, Skip) and found.code in ("filtered", NOT_TRIGGERED)):
         return None
     if trace.has_crashed:
         return "agent_error"
     return "blank_answer" if isinstance(found, Skip) and trace.has_blank_answer else None
 
 
-def prepare(spec: JudgeSpec, trace: Trace) -> Rendered | Skip:
-    """The prompt for a trace that has been chosen, unless it lacks what the judge needs."""
+def prepare(spec: JudgeSpec, trace: Trace, given: Mapping[str, Any]) -> Rendered | Skip:
+    """The prompt for a trace that has been chosen, unless it lacks what the judge needs. `given` adds values."""
     if trace.head.own_call:
         return OWN_CALL
     if skip := _unfit(spec, trace):
         return skip
-    values = values_for(spec, trace)
+    values = {**values_for(spec, trace), **given}
     if skip := _gap_in(spec, trace, values):
         return skip
     missing = [name for name in spec.declared_variables if name not in values]
@@ -86,11 +86,13 @@ def prepare(spec: JudgeSpec, trace: Trace) -> Rendered | Skip:
     return _render(spec, trace, values)
 
 
-def prepare_with_inputs(spec: JudgeSpec, trace: Trace | None, inputs: Mapping[str, Any]) -> Rendered | Skip:
+def prepare_with_inputs(
+    spec: JudgeSpec, trace: Trace | None, inputs: Mapping[str, Any], given: Mapping[str, Any]
+) -> Rendered | Skip:
     """The prompt for someone who asks by hand. A missing variable stays visible."""
     if trace and not inputs and (skip := _unfit(spec, trace)):
         return skip
-    values = {**(values_for(spec, trace) if trace else spec.constants), **inputs}
+    values = {**(values_for(spec, trace) if trace else spec.constants), **given, **inputs}
     from_trace = {name: value for name, value in values.items() if name not in inputs}
     return (trace and _gap_in(spec, trace, from_trace)) or _render(spec, trace, values)
 

@@ -57,14 +57,14 @@ def read_answer(verdict_type: VerdictType, reply: str, judged_text: str, field: 
     return Answer(value=values.pop(), reason=_text(own, "reason")[:MAX_REASON_CHARACTERS])
 
 
-def read_object(reply: str, field: str) -> dict[str, Any]:
-    """The reply's last JSON object that has text in `field`, for requests that are not verdicts."""
+def read_object(reply: str, field: str, *, is_text: bool = True) -> dict[str, Any]:
+    """The reply's last JSON object that has `field`, for requests that are not verdicts."""
     objects, _ = _split(reply)
     found = [(source, members) for source, members in objects if members.named(field)]
     if not found:
         raise _missing(field, objects)
     source, members = found[-1]
-    return dict(storable(json.loads(source, strict=False))) | {field: _text([members], field)}
+    return dict(storable(json.loads(source, strict=False))) | ({field: _text([members], field)} if is_text else {})
 
 
 def _text(objects: list[_Members], field: str) -> str:

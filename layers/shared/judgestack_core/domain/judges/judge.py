@@ -38,6 +38,13 @@ class Selection(Record):
     pick: Literal["all", "first", "last"] = "all"
 
 
+class After(Record):
+    """Another judge, and the condition that its verdict must meet."""
+
+    judge_id: str
+    condition: str
+
+
 class EvaluationSettings(Record):
     mode: Literal["on_demand", "continuous"] = "on_demand"
     sampling_rate: float = 1.0
@@ -46,6 +53,7 @@ class EvaluationSettings(Record):
     filter: list[Condition] = []
     daily_budget_usd: float | None = None
     scope: Literal["trace", "session"] = "trace"
+    after: After | None = None
 
 
 class JudgeSpec(Record):
@@ -142,6 +150,12 @@ class Judge(Record):
     def unsaved(cls, spec: JudgeSpec) -> "Judge":
         """A judge to try out, which has no id of its own."""
         return cls(id="draft", version=0, spec=spec, created_at=0, updated_at=0, updated_by="")
+
+    @property
+    def follows(self) -> str | None:
+        """The id of the judge that this one runs after."""
+        after = self.spec.evaluation_settings.after
+        return after.judge_id if after else None
 
     @property
     def judges_sessions(self) -> bool:

@@ -37,6 +37,12 @@ class Metric(NamedTuple):
     scale: Scale
     counted: Value | None = None
 
+    def value_at(self, share: float) -> float:
+        """A mean from 0 to 1, on the figure's own scale. Scores are counted in billionths, so more digits are noise."""
+        if self.counted is not None:
+            return share
+        return round(self.scale.low + share * (self.scale.high - self.scale.low), 7)
+
 
 COVERAGE = Metric("coverage", BINARY, True)
 """The share of the traces that a judge was meant for which have a verdict."""

@@ -7,9 +7,10 @@ from judgestack_core.domain.base import Record
 from judgestack_core.domain.judges.judge import Judge
 from judgestack_core.domain.stats.intervals import Estimate
 from judgestack_core.domain.times import MINUTE
+from judgestack_core.domain.traces.dimensions import Where
 
 Channel = Literal["webhook", "slack", "email", "dataset"]
-AlertStatus = Literal["ok", "firing", "no_data", "held", "invalid"]
+AlertStatus = Literal["ok", "firing", "no_data", "held", "invalid", "paused"]
 AlertEvent = Literal["fired", "matched", "recovered", "held", "restarted", "invalid", "test"]
 MAX_EXAMPLES = 5
 
@@ -28,6 +29,9 @@ class Alert(Record):
     secret: str
     cooldown_seconds: int
     allow_noisy: bool = False
+    where: Where = {}
+    group_by: str | None = None
+    paused: bool = False
     created_at: float
 
     @classmethod
@@ -50,8 +54,16 @@ class Alert(Record):
         )
 
 
+class Cause(Record):
+    """The slice that best explains why an alert fired."""
+
+    where: Where
+    before: float
+    after: float
+
+
 class Notice(Record):
-    """What a message says. It names its examples by id, so deleting a trace leaves none of its text here."""
+    """What a message says. It has ids and codes, so deleting a trace leaves none of its text here."""
 
     event: AlertEvent
     at: float
@@ -62,6 +74,9 @@ class Notice(Record):
     detail: str | None = None
     trace_ids: list[str] = []
     coverage: float | None = None
+    groups: list[int] = []
+    """The codes of the values that it is about. When it fires, the figure is the first one's."""
+    cause: Cause | None = None
     watched_id: str | None = None
     """Set where the built-in health watch borrows the alert's channels, to speak of this judge."""
 
@@ -70,6 +85,7 @@ class AlertState(Record):
     status: AlertStatus = "no_data"
     is_open: bool = False
     """It has fired and not yet recovered, whatever has become of the data since."""
+    open_groups: list[int] = []
     owed: Notice | None = None
     """The message that it has fired, while the cooldown holds that back."""
     detail: str | None = None

@@ -39,10 +39,11 @@ class ValueCondition:
     symbol: str
     threshold: Value
 
-    def matches(self, row: Evaluation) -> bool:
+    def matches(self, row: Evaluation, current: Callable[[Value], Value] = lambda value: value) -> bool:
+        """`current` gives a category's name today."""
         if row.answer is None or row.scale != self.scale:
             return False
-        return _OPERATORS[self.symbol](row.answer.value, self.threshold)
+        return _OPERATORS[self.symbol](current(row.answer.value), self.threshold)
 
 
 @dataclass(frozen=True)
@@ -82,14 +83,18 @@ class WindowCondition:
             return self.holds(float(value))
         return (value == self.metric.counted) == self.symbol.startswith(">")
 
-    def surely_holds(self, samples: Sequence[Sample]) -> bool:
+    def surely_holds(self, samples: Sequence[Sample], groups: int = 1) -> bool:
+        """The groups of one alert share its allowance of false alarms."""
+        return self.doubt(samples) < FALSE_ALARM / groups
+
+    def doubt(self, samples: Sequence[Sample]) -> float:
         """The first sample is the window, and must meet the condition. Any sample may supply the certainty."""
-        if not samples[0].verdicts or not self.holds(samples[0].estimate(self.metric).value):
-            return False
+        if not samples[0].verdicts or not self.holds(samples[0].value(self.metric)):
+            return 1
         rate = self.metric.scale.share_of(self.threshold)
         if self.symbol.startswith("<"):
-            return any(intervals.chance_of_at_most(n, trials, rate) < FALSE_ALARM for _, n, trials in samples)
-        return any(intervals.chance_of_at_most(trials - n, trials, 1 - rate) < FALSE_ALARM for _, n, trials in samples)
+            return min(intervals.chance_of_at_most(n, trials, rate) for _, n, trials in samples)
+        return min(intervals.chance_of_at_most(trials - n, trials, 1 - rate) for _, n, trials in samples)
 
 
 Condition = ValueCondition | FailureCondition | HealthCondition | WindowCondition
@@ -110,6 +115,14 @@ def parse_condition(verdict_type: VerdictType, text: str) -> Condition:
             f"condition: {text[:100]!r} is not one that a {verdict_type.scale.type} judge supports; "
             f"write one like {verdict_type.example_conditions()}, coverage < 0.9, status == failed or health != ok"
         )
+    return condition
+
+
+def parse_value_condition(verdict_type: VerdictType, text: str) -> ValueCondition:
+    condition = parse_condition(verdict_type, text)
+    if not isinstance(condition, ValueCondition):
+        example = verdict_type.example_conditions().partition(",")[0]
+        raise Invalid(f"condition: give one that a single verdict can meet, such as {example}")
     return condition
 
 

@@ -3,10 +3,12 @@
 import math
 from collections.abc import Sequence
 from functools import lru_cache
+from statistics import NormalDist
 from typing import NamedTuple
 
 TAIL = 0.025
 """Each side of a 95% interval."""
+_NORMAL = NormalDist()
 
 
 class Estimate(NamedTuple):
@@ -47,7 +49,7 @@ def _log_beta(a: float, b: float) -> float:
 @lru_cache(maxsize=4096)
 def beta_quantile(probability: float, a: float, b: float) -> float:
     """Newton's method, falling back on bisection whenever a step leaves the bracket."""
-    low, high, x = 0.0, 1.0, min(max(a / (a + b), 1e-9), 1 - 1e-9)
+    low, high, x = 0.0, 1.0, _near_quantile(probability, a, b)
     for _ in range(100):
         excess = beta_cdf(x, a, b) - probability
         low, high = (low, x) if excess > 0 else (x, high)
@@ -55,8 +57,20 @@ def beta_quantile(probability: float, a: float, b: float) -> float:
             break
         density = math.exp((a - 1) * math.log(x) + (b - 1) * math.log1p(-x) - _log_beta(a, b))
         step = x - excess / density if density else low
+        if abs(excess) < 1e-7 and low < step < high:  # Each step doubles the digits that are right.
+            return step
         x = step if low < step < high else (low + high) / 2
     return x
+
+
+def _near_quantile(probability: float, a: float, b: float) -> float:
+    """A first guess, by Abramowitz and Stegun's 26.5.22."""
+    if min(a, b) < 1:
+        return min(max(a / (a + b), 1e-9), 1 - 1e-9)
+    z, first, second = -_NORMAL.inv_cdf(probability), 1 / (2 * a - 1), 1 / (2 * b - 1)
+    shape, size = (z * z - 3) / 6, 2 / (first + second)
+    spread = z * math.sqrt(size + shape) / size - (second - first) * (shape + 5 / 6 - 2 / (3 * size))
+    return min(max(a / (a + b * math.exp(2 * spread)), 1e-12), 1 - 1e-12)
 
 
 def proportion(successes: float, trials: float) -> Estimate:
@@ -88,6 +102,37 @@ def stratified(strata: Sequence[tuple[float, Estimate]]) -> Estimate:
     below = math.hypot(*(weight * (part.value - part.low) for weight, part in strata))
     above = math.hypot(*(weight * (part.high - part.value) for weight, part in strata))
     return Estimate(value, max(value - below, 0.0), min(value + above, 1.0))
+
+
+def difference(before: tuple[float, float], after: tuple[float, float]) -> Estimate:
+    """The change between two proportions, each as successes and trials, with Newcombe's interval."""
+    old, new = _wilson(*before), _wilson(*after)
+    change = new.value - old.value
+    below = math.hypot(new.value - new.low, old.high - old.value)
+    return Estimate(change, change - below, change + math.hypot(new.high - new.value, old.value - old.low))
+
+
+def _wilson(successes: float, trials: float) -> Estimate:
+    z = _NORMAL.inv_cdf(1 - TAIL)
+    middle = (successes + z * z / 2) / (trials + z * z)
+    half = z * math.sqrt(successes * (trials - successes) / trials + z * z / 4) / (trials + z * z)
+    return Estimate(successes / trials, middle - half, middle + half)
+
+
+def log_chance_of_at_least(count: float, drawn: float, successes: float, trials: float) -> float:
+    """The log of the hypergeometric upper tail, which is Fisher's exact test, extended to fractional counts."""
+
+    def log_ways(whole: float, part: float) -> float:
+        return math.lgamma(whole + 1) - math.lgamma(part + 1) - math.lgamma(whole - part + 1)
+
+    most = min(drawn, successes)
+    count = min(count, most)
+    first = log_ways(successes, count) + log_ways(trials - successes, drawn - count) - log_ways(trials, drawn)
+    total = term = 1.0
+    while count + 1 <= most + 1e-9 and term > total * 1e-12:
+        term *= (successes - count) * (drawn - count) / ((count + 1) * (trials - successes - drawn + count + 1))
+        total, count = total + term, count + 1
+    return min(first + math.log(total), 0.0)
 
 
 def chance_of_at_most(successes: float, trials: float, rate: float) -> float:

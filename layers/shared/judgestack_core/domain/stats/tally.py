@@ -1,7 +1,7 @@
 """What an evaluation adds to its judge's counters, and what those counters say."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from judgestack_core.domain.stats.intervals import Estimate
 
 SCORE_UNIT = 1_000_000_000
 """Counters are integers, so scores are counted in billionths of their range."""
-NOT_MEANT = ("filtered", "sampled_out", "own_call")
+NOT_MEANT = ("filtered", "sampled_out", "own_call", "not_triggered")
 """The skips that the judge's author chose."""
 QUEUEING = ("model_busy", "budget_reserved", "cancelled", "model_loading")
 """The causes of waiting that are no fault."""
@@ -26,10 +26,13 @@ class Series(NamedTuple):
     scale: Scale
     replaced: bool
     """Verdicts that a newer version replaced count only when their own version is asked for."""
+    is_sliced: bool = False
+    """Whether these rows have dimensions, and so are also counted by slice."""
 
 
 def series_of(evaluation: Evaluation) -> Series:
-    return Series(evaluation.judge_version, evaluation.scale, evaluation.replaced_by == "version")
+    is_replaced = evaluation.replaced_by == "version"
+    return Series(evaluation.judge_version, evaluation.scale, is_replaced, bool(evaluation.dimensions))
 
 
 def counts_of(evaluation: Evaluation) -> list[tuple[str, int]]:
@@ -66,7 +69,7 @@ def count_of_cost(usd: float | None) -> tuple[str, int]:
 
 def cost_in(counters: Counter[str]) -> float | None:
     """In dollars, or None if that of any call is unknown. Format 1 counted `cost` in millionths."""
-    return None if counters["unpriced"] else (counters["cost"] * 1000 + counters["nanodollars"]) / 1e9
+    return None if counters["unpriced"] > 0 else (counters["cost"] * 1000 + counters["nanodollars"]) / 1e9
 
 
 class Sample(NamedTuple):
@@ -75,6 +78,9 @@ class Sample(NamedTuple):
     verdicts: int
     successes: float
     trials: float
+
+    def value(self, metric: Metric) -> float:
+        return metric.value_at(self.successes / self.trials)
 
     def estimate(self, metric: Metric) -> Estimate:
         share = intervals.proportion(self.successes, self.trials)
@@ -87,6 +93,13 @@ class Totals:
 
     scale: Scale
     counters: Counter[str] = field(default_factory=Counter)
+
+    @classmethod
+    def of_all(cls, scale: Scale, parts: Iterable["Totals"]) -> "Totals":
+        whole = cls(scale)
+        for part in parts:
+            whole.counters.update(part.counters)
+        return whole
 
     def add(self, series: Series, counters: dict[str, int], current: Callable[[str], Value] = str) -> None:
         """`current` gives a category's name today."""

@@ -94,7 +94,7 @@ def calls_in_text(text: str) -> tuple[str, list[Call]]:
     if "<tool_call>" in text:
         calls = [call for found in _TAGGED_CALL.findall(text) for call in _written_calls(unwrap(found))]
         return (_TAGGED_CALL.sub("", text).strip() if calls else text), calls
-    if text.startswith(_MISTRAL_CALLS):
+    if text.startswith(_MISTRAL_CALLS) and ("[ARGS]" in text[:200] or '"name"' in text[:200]):
         return "", [call for written in text.split(_MISTRAL_CALLS)[1:] for call in _mistral_calls(written)]
     if text.startswith(("Thought:", "Action:")) and (action := _REACT_CALL.search(text)):
         return text, [Call(None, action[1].strip(), unwrap(action[2].strip()))]

@@ -29,7 +29,7 @@ _PLACEHOLDER = re.compile(
     r"REDACTED|\*{3,}|"
     r"(?i:[\[<{(*_]{1,3} ?(\w+[ _])?(redacted|masked|filtered|hidden|scrubbed|omitted)[\w :-]*[\]>})*_]{1,3})"
 )
-_MEDIA = re.compile(r"(\[\w++, not shown\]\s*+)++")
+_MEDIA = re.compile(r"(\[\w++, not shown\]\s*+)++|data:[\w/.+-]++;base64,\S++")
 _JSON_START = re.compile(r'\s*(\{\s*"|\[\s*[\[{"])')
 _ELLIPSIS = re.compile(r"(\.\.\.|…)? ?([\[(<]truncated[^\[(<]*)?\Z", re.IGNORECASE)
 
@@ -43,7 +43,7 @@ def gap_of(value: Any) -> Gap | None:
 
 def is_only_media(value: Any) -> bool:
     """Whether this is a message with nothing in it but the placeholders of images or other files."""
-    return isinstance(value, str) and value.endswith(" not shown]") and _MEDIA.fullmatch(value) is not None
+    return isinstance(value, str) and value.startswith(("[", "data:")) and _MEDIA.fullmatch(value) is not None
 
 
 def gap_within(value: Any) -> Gap | None:

@@ -31,6 +31,15 @@ _METADATA = (
     *("ai.telemetry.metadata", "ai.settings.context", "traceloop.association.properties", "logfire.metadata"),
     "mlflow.traceTag",
 )
+_MODEL_KEYS = (
+    *("gen_ai.request.model", "llm.model_name", "ai.model.id", "langfuse.observation.model.name", "mlflow.llm.model"),
+    *("gen_ai.response.model", "model"),
+)
+
+
+def model_in(request: Any, attributes: Mapping[str, Any]) -> str | None:
+    """The model that a call went to: under the name that was asked for, where that is recorded."""
+    return find_id([attributes], _MODEL_KEYS) or find_id([request], ("model", "modelId"))
 
 
 def own_metadata(attributes: Mapping[str, Any]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any
 _THINKING = re.compile(r"\s*<(think|thinking|thought|reasoning)>")
 _END_OF_THINKING = "\n</think>\n"
 _HARMONY_STARTS, _HARMONY_ANSWER = ("<|channel|>", "<|start|>"), "<|channel|>final<|message|>"
-_REACT_ANSWER = re.compile(r"^(?:Final )?Answer: *", re.MULTILINE)
+_REACT_ANSWER = re.compile(r"^Final Answer:|(?:^Observation:|\AThought: I can answer)[^\n]*+\n++Answer:", re.MULTILINE)
 
 
 @dataclass(slots=True)
@@ -52,7 +52,9 @@ def final_answer(turns: Sequence[Message]) -> str | None:
 
 def without_thinking(text: str) -> str:
     """Leaves out the reasoning that open models write before they answer. Reasoning that never ends is no answer."""
-    if text.startswith(_HARMONY_STARTS):
+    if text.startswith("[THINK]"):
+        return text.partition("[/THINK]")[2].lstrip()
+    if text.startswith(_HARMONY_STARTS) and "<|message|>" in text:
         return text.partition(_HARMONY_ANSWER)[2].removesuffix("<|return|>").removesuffix("<|end|>")
     if text.startswith("Thought:") and (answer := _REACT_ANSWER.search(text)):
         return text[answer.end() :].lstrip()

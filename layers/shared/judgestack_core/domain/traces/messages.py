@@ -52,7 +52,10 @@ _TEXT_KEYS = {
 _BOOKKEEPING = re.compile(
     r"(?i:\bid|_id|model|reason|time|created|status|type|name|object|version|source|usage|token|error|url)|Id$|_at$"
 )
-_WORKING = re.compile(r"(?i)context|doc|history|thought|thinking|rationale|scratch|plan|draft|prompt|step|log|raw")
+_WORKING = re.compile(
+    r"(?i)context|doc|history|thought|thinking|rationale|scratch|plan|draft|prompt|intermediate|log|raw|meta|tool|trace"
+    r"|citation|reference|retriev|confidence|score|cost|latency|duration|elapsed|count|index|num_|config|state|items"
+)
 _NUDGE = re.compile(r"<system-reminder>|(?i:(please )?continue\.?)\Z|(\[\w+, not shown\]\s*)+\Z")
 _OBJECT_NAME = re.compile(r"<[\w.]+ object( [\w.<>]+)? at 0x[0-9a-fA-F]+>|\[object \w+\]")
 """What is recorded for a stream or a response that was never read."""
@@ -97,6 +100,9 @@ def _unless_plumbing(message: Message, before: Message) -> Message:
 def error_in(output: Any) -> str | None:
     """What went wrong, if this is a provider's error body and no answer."""
     body = unwrap(output)
+    chunks = streams.events_in(body) if isinstance(body, str) else body
+    if isinstance(chunks, list) and (broke_off := streams.error_among(chunks)):
+        return as_text((isinstance(broke_off, dict) and broke_off.get("message")) or broke_off)
     if not isinstance(body, dict):
         return None
     feedback = body.get("promptFeedback")
@@ -125,7 +131,9 @@ def as_instructions(turns: list[Message]) -> list[Message]:
 
 def _read(value: Any, role: str) -> list[Message]:
     if isinstance(value, str):
-        fields = streams.joined(streams.events_in(value)) or from_repr(value)
+        if streamed := streams.joined(streams.events_in(value)):
+            return _read(streamed, role)
+        fields = from_repr(value)
         if fields is None and is_cut_repr(value):
             return [Message(role, gaps.CUT)]
         return (_read(fields, role) if fields else []) or _from_parts([value], role)
@@ -190,13 +198,23 @@ def _is_one_field_of_many(output: dict[str, Any], key: str) -> bool:
     """Whether this is a structured answer that has such a field, and not a response that wraps its text."""
     if not isinstance(output[key], str):
         return False
-    texts = {name: value for name, value in output.items() if name != key and isinstance(value, str) and value}
-    others = [name for name in texts if name not in _TEXT_KEYS["user"] and not _BOOKKEEPING.search(name)]
-    if key in ("text", "content", "message"):
-        return bool(others)
-    # A chain's state holds its question and its working too. Other prose beside the answer was said with it.
-    is_state = not output.keys().isdisjoint((*_TEXT_KEYS["user"], "messages"))
-    return not is_state and any(" " in texts[name] and not _WORKING.search(name) for name in others)
+    others = {
+        name: value
+        for name, value in output.items()
+        if name != key and name not in _TEXT_KEYS["user"] and not _BOOKKEEPING.search(name)
+    }
+    if key in ("text", "content", "message") and any(isinstance(value, str) and value for value in others.values()):
+        return True
+    # A chain's state holds its question and its working too. Whatever else is beside the answer was said with it.
+    is_state = not (output.keys() - {key}).isdisjoint((*_TEXT_KEYS["user"], "messages"))
+    return not is_state and any(_has_substance(value) for name, value in others.items() if not _WORKING.search(name))
+
+
+def _has_substance(value: Any) -> bool:
+    """A flag or a single word, such as a route's name, has none."""
+    if isinstance(value, dict | list):
+        return any(map(_has_substance, value.values() if isinstance(value, dict) else value))
+    return " " in value or not value.isascii() if isinstance(value, str) else type(value) in (int, float)
 
 
 def _from_message(message: dict[str, Any], default_role: str) -> list[Message]:
@@ -239,7 +257,7 @@ def _content_of(message: dict[str, Any], extra: dict[str, Any]) -> Any:
     if content:
         return content
     audio = message.get("audio")
-    spoken = first_of(audio, "transcript") if isinstance(audio, dict) else None
+    spoken = first_of(audio, "transcript") or "[audio, not shown]" if isinstance(audio, dict) else None
     if other := spoken or message.get("refusal") or extra.get("refusal"):
         return other
     if message.keys().isdisjoint(_CONTENT_KEYS):
@@ -249,7 +267,7 @@ def _content_of(message: dict[str, Any], extra: dict[str, Any]) -> Any:
 
 
 def _is_part(part: dict[str, Any]) -> bool:
-    if "role" in part:
+    if "role" in part or "messages" in part:
         return False
     kind = calls.kind_of(part)
     is_known = kind in _TEXT_TYPES or kind in _HIDDEN_TYPES or kind in _PROMPT_TYPES

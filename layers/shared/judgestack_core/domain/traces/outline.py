@@ -8,7 +8,8 @@ from judgestack_core.domain.traces import documents, gaps, messages
 from judgestack_core.domain.traces.conventions.cuts import with_cuts_marked
 from judgestack_core.domain.traces.conventions.reader import read_step
 from judgestack_core.domain.traces.conventions.side_calls import Exchange, inner_spans
-from judgestack_core.domain.traces.conventions.tool_choice import answer_tool
+from judgestack_core.domain.traces.conventions.tool_choice import forces_its_only_tool
+from judgestack_core.domain.traces.identity import model_in
 from judgestack_core.domain.traces.message import Message, first_of
 from judgestack_core.domain.traces.span import Span, Step
 
@@ -167,8 +168,9 @@ def _exchange(span: Span, step: Step, texts: dict[str, str]) -> Exchange:
         if isinstance(turn.content, str):
             turn.content = texts.setdefault(turn.content, turn.content)
     answered = messages.read(step.output, "assistant") or messages.verbatim(step.output, "assistant")
-    tool = answer_tool(step.input, span.attributes) if answered and answered[-1].calls else None
-    return Exchange(asked, answered, span.name, step.error or messages.error_in(step.output), tool)
+    is_forced = bool(answered and answered[-1].calls) and forces_its_only_tool(step.input, span.attributes)
+    model = model_in(step.input if isinstance(step.input, dict) else None, span.attributes)
+    return Exchange(asked, answered, span.name, step.error or messages.error_in(step.output), is_forced, model)
 
 
 def asked_of(step: Step) -> list[Message]:

@@ -4,10 +4,13 @@ from typing import Any
 
 from judgestack_core.domain.jsontext import unwrap
 from judgestack_core.domain.judges.filters import look_up
+from judgestack_core.domain.traces import gaps
 
 _TEXT_PATHS = ("contentBlockDelta.delta.text", "delta.text", "delta.content", "textDelta", "outputText", "generation")
 _ARGUMENT_PATHS = ("contentBlockDelta.delta.toolUse.input", "delta.toolUse.input", "delta.partial_json")
 _CALL_PATHS = ("contentBlockStart.start.toolUse", "start.toolUse", "content_block")
+_FIELDS = ("data:", "event:", "id:", "retry:", ":")
+_CUT_OFF = {"delta": None}
 
 
 def joined(chunks: list[Any]) -> dict[str, Any] | None:
@@ -17,6 +20,9 @@ def joined(chunks: list[Any]) -> dict[str, Any] | None:
     events = [_event(chunk) for chunk in chunks if isinstance(chunk, dict)]
     if not any(map(_is_chunk, events)):
         return None
+    if error_among(chunks) or chunks[-1] is _CUT_OFF:
+        return {"role": "assistant", "content": gaps.CUT if chunks[-1] is _CUT_OFF else ""}
+    events = [event for event in events if not (event.get("choices") and event.get("index"))]  # Other candidates.
     for event in events:
         if event.get("type") == "response.completed" and isinstance(event.get("response"), dict):
             return dict(event["response"])
@@ -31,10 +37,19 @@ def joined(chunks: list[Any]) -> dict[str, Any] | None:
 
 def events_in(text: str) -> list[Any]:
     """The chunks of a response that was recorded as it came, as server-sent events. Empty for any other text."""
-    if not text.startswith(("data:", "event:")):
+    lines = [line for line in text.split("\n") if line.strip()] if text.startswith(_FIELDS) else []
+    if not all(line.startswith(_FIELDS) for line in lines):
         return []
-    data = (unwrap(line.removeprefix("data:").strip()) for line in text.split("\n") if line.startswith("data:"))
-    return [each for each in data if isinstance(each, dict)]
+    data = [line.removeprefix("data:").strip() for line in lines if line.startswith("data:")]
+    events = [event for event in map(unwrap, data) if isinstance(event, dict)]
+    return [*events, _CUT_OFF] if events and gaps.is_cut_json(data[-1]) else events
+
+
+def error_among(chunks: list[Any]) -> Any:
+    """The error that a stream broke off with, if it did."""
+    events = [_event(chunk) for chunk in chunks if isinstance(chunk, dict)]
+    errors = (event.get("error") or look_up(event, "response.error") for event in events)
+    return next(filter(None, errors), None) if any(map(_is_chunk, events)) else None
 
 
 def _are_fragments(texts: list[str]) -> bool:

@@ -11,8 +11,9 @@ from judgestack_core.domain.jsontext import as_text, is_blank, unwrap
 from judgestack_core.domain.traces import columns, documents, messages
 from judgestack_core.domain.traces.conventions import history
 from judgestack_core.domain.traces.conventions.side_calls import Exchange, without_side_calls
-from judgestack_core.domain.traces.conventions.tool_choice import answer_tool
-from judgestack_core.domain.traces.gaps import best_of, gap_of
+from judgestack_core.domain.traces.conventions.tool_choice import forces_its_only_tool
+from judgestack_core.domain.traces.gaps import CUT, best_of, gap_of
+from judgestack_core.domain.traces.identity import model_in
 from judgestack_core.domain.traces.message import Call, Message, final_answer, first_of, is_answer, last_said
 from judgestack_core.domain.traces.outline import Outline, asked_of
 from judgestack_core.domain.traces.span import Step
@@ -36,6 +37,8 @@ class Transcript:
     """The calls that were made before `user_message`, by their signatures."""
     fault: Exception | None = None
     """What a reader raised. The rest is then empty."""
+    model: str | None = None
+    """The model of the last call that was not on the side."""
 
     @property
     def has_content(self) -> bool:
@@ -123,8 +126,8 @@ def _of_any_trace(fields: Mapping[str, Any], outline: Outline) -> Transcript:
         # With no model call to go by, structured content is still better judged than ignored.
         asked = asked or messages.verbatim(outer.input, "user")
         answered = answered or messages.verbatim(outer.output, "assistant")
-        tool = answer_tool(outer.input, fields) if answered and answered[-1].calls else None
-        exchanges = [Exchange(asked, _after(asked, answered), answer_tool=tool)]
+        is_forced = any(turn.calls for turn in (answered or asked)[-1:]) and forces_its_only_tool(outer.input, fields)
+        exchanges = [Exchange(asked, _after(asked, answered), is_forced=is_forced, model=model_in(outer.input, {}))]
     history.align_ids([turn for each in exchanges for turn in (*each.asked, *each.answered)])
     turns = history.merge([*each.asked, *each.answered] for each in exchanges)
     history.add_tool_steps(turns, outline.tools())
@@ -148,6 +151,7 @@ def _of_any_trace(fields: Mapping[str, Any], outline: Outline) -> Transcript:
         output=_as_given(outer.output, response),
         error=error or (None if response else last.error or outline.last_error()),
         earlier_calls=_calls_before(question, asked, exchanges),
+        model=next((each.model for each in reversed(exchanges) if each.model), None),
     )
     listed = first_of(fields, *columns.DOCUMENTS)
     told.documents = _documents(outline, told) if listed is None else documents.read(listed)
@@ -204,9 +208,10 @@ def _answer_by_tool(calls: list[Call]) -> str | None:
 
 def _forced_answer(last: Exchange, turns: list[Message]) -> str | None:
     """The arguments of a forced call that nothing was done with."""
-    calls = turns[-1].calls if turns and last.answer_tool else []
-    is_answer = len(calls) == 1 and calls[0].name == last.answer_tool and calls[0].arguments
-    return as_text(calls[0].arguments) if is_answer else None
+    calls = turns[-1].calls if turns and last.is_forced else []
+    if len(calls) != 1 or not calls[0].arguments:
+        return None
+    return as_text(calls[0].arguments) if isinstance(calls[0].arguments, dict | list) else CUT
 
 
 def _as_given(given: Any, said: str | None) -> Any:

@@ -31,6 +31,7 @@ def _span(observation: dict[str, Any]) -> dict[str, Any]:
         "parent_id": observation.get("parentObservationId"),
         "name": name.removeprefix("execute_tool ") if observation.get("type") == "TOOL" else name,
         "type": observation.get("type"),
+        **({"model": observation["model"]} if observation.get("model") else {}),
         "start": observation.get("startTime"),
         "end": observation.get("endTime"),
         "input": unquote(observation.get("input")),

@@ -17,6 +17,7 @@ from judgestack_core.services.evaluation.budget import OVER_BUDGET
 from judgestack_core.services.jobs import FINISHED, GO_ON, Next
 from judgestack_core.services.judges.lookup import alignment_basis, model_of, require_judge
 from judgestack_core.services.results import stats
+from judgestack_core.services.results.totals import Counting
 
 MAX_CASES_IN_A_REQUEST = 2_000
 JUDGES_AT_A_TIME = 100
@@ -84,7 +85,7 @@ def _refresh(context: Context, judge_id: str, max_cases: int | None = None) -> A
         if judge is None or (max_cases and len(cases) > max_cases):
             return None
         basis = alignment_basis(context, judge.spec, previous)
-        live = stats.overall(judge, stats.totals_since(context, judge, LIVE_SPAN)[1]).by("class")
+        live = Counting(context, judge).last(LIVE_SPAN).whole.by("class")
         report = measure(judge.spec, basis, cases, live)
         labelled = sum(bool(case.labels) for case in cases)
         is_unproven = report.awaits_verdicts or report.labels < status.MIN_LABELS <= labelled

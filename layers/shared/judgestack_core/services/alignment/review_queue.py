@@ -15,9 +15,8 @@ from judgestack_core.domain.judges.template import Rendered
 from judgestack_core.domain.paging import Window
 from judgestack_core.domain.times import DAY
 from judgestack_core.services.context import Context
-from judgestack_core.services.evaluation import runner
+from judgestack_core.services.evaluation import runner, subjects
 from judgestack_core.services.evaluation.previews import PROMPT_CHARACTERS
-from judgestack_core.services.evaluation.runner import Subject
 from judgestack_core.services.judges.lookup import require_judge
 
 FRAME_SIZE = 10_000
@@ -46,7 +45,7 @@ def draw(context: Context, judge_id: str, request: ReviewRequest) -> ReviewQueue
     items = {}
     for part in context.store.traces.load_in_parts(trace_ids):
         for trace_id, trace in part.items():
-            prompt = runner.render(judge.spec, Subject(trace))
+            prompt = runner.render(judge.spec, subjects.of_trace(context, judge.spec, trace))
             text = prompt.text[:PROMPT_CHARACTERS] if isinstance(prompt, Rendered) else None
             conversation = trace.transcript.conversation if trace.head.size < 10 * PROMPT_CHARACTERS else None
             items[trace_id] = ReviewItem(trace_id=trace_id, conversation=conversation, prompt=text)

@@ -16,6 +16,7 @@ from judgestack_core.services import jobs
 from judgestack_core.services.context import LEASE_SECONDS, Context
 from judgestack_core.services.deletion import quotations, relinking, speakers, traces
 from judgestack_core.services.jobs import FINISHED, GO_ON, Next
+from judgestack_core.services.results import recount
 from judgestack_core.services.traces import ingest
 from judgestack_core.services.traces.lookup import trace_not_found
 
@@ -75,6 +76,12 @@ def _erase(context: Context, plan: ErasurePlan) -> Erased:
 
 def _advance(context: Context, plan: ErasurePlan, erased: Erased) -> bool:
     """Works for a while, changing `plan` and adding to `erased`. Says whether all is done."""
+    is_done = _remove_for_a_while(context, plan, erased)
+    recount.sweep(context)
+    return is_done
+
+
+def _remove_for_a_while(context: Context, plan: ErasurePlan, erased: Erased) -> bool:
     until = time.monotonic() + SECONDS_AT_A_TIME
     if plan.user_key and not relinking.advance(context, until, plan.user_key):
         return False

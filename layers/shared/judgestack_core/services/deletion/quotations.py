@@ -29,10 +29,11 @@ def search(context: Context, trace_ids: Sequence[str], after: Place | None, unti
     """Searches every version of every judge. `until` is monotonic."""
     quotes, found = _quotes(context, trace_ids), []
     last_text, is_quoted = "", False
-    for judge in _versions(context, after) if quotes else ():
+    written_from = context.store.judges.written_from(trace_ids)
+    for judge in _versions(context, after) if quotes or written_from else ():
         if (text := _text_of(judge.spec)) != last_text:
             last_text, is_quoted = text, _holds_any(text, quotes)
-        if is_quoted:
+        if is_quoted or (judge.id in written_from and judge.version == 1):
             found.append(Quotation(judge_id=judge.id, judge_name=judge.spec.name, version=judge.version))
         if time.monotonic() > until:
             return Found(found, (judge.id, judge.version))

@@ -9,6 +9,7 @@ from judgestack_core.services import jobs
 from judgestack_core.services.context import Context
 from judgestack_core.services.deletion import traces
 from judgestack_core.services.jobs import FINISHED, GO_ON, Next
+from judgestack_core.services.results import recount
 
 
 class Plan(Record):
@@ -30,7 +31,10 @@ def step(context: Context, job: Job, _deadline: float) -> Next:
     expired = [head for head in page.items if head.updated_at < cutoff and not _is_kept(context, head)]
     traces.remove(context, expired, "expired")
     job.done, job.plan = job.done + len(expired), Plan(cursor=page.next_cursor).model_dump()
-    return GO_ON if page.next_cursor else FINISHED
+    if page.next_cursor:
+        return GO_ON
+    recount.sweep(context)
+    return FINISHED
 
 
 def _is_kept(context: Context, head: Head) -> bool:

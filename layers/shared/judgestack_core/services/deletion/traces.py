@@ -13,6 +13,7 @@ from judgestack_core.domain.traces.trace import SESSION_PREFIX, Head
 from judgestack_core.services.alignment import report
 from judgestack_core.services.context import LEASE_SECONDS, Context
 from judgestack_core.services.deletion import speakers
+from judgestack_core.services.results import recount
 
 STEP = 100
 """The most traces to remove at once."""
@@ -32,12 +33,18 @@ def remove(context: Context, heads: Sequence[Head], cause: Literal["deleted", "e
     finish(context, work)
 
 
+def finish_late(context: Context, work: FinishRemoval) -> None:
+    """What the timer runs. Whoever removes traces sweeps once at the end, unless they die first."""
+    finish(context, work)
+    recount.sweep(context)
+
+
 def finish(context: Context, work: FinishRemoval) -> None:
     store = context.store
     tombstones = [head for head in store.traces.heads(work.trace_ids).values() if head.removed]
     for head in tombstones:
         _clear(context, head.id)
-        store.traces.purge(head.id)
+    store.purge([head.id for head in tombstones])
     store.end_users.unlink((head.user_key, head.id) for head in tombstones if head.user_key)
     for session_id in {head.session_id for head in tombstones if head.session_id}:
         _leave_session(context, SESSION_PREFIX + session_id)
@@ -67,9 +74,10 @@ def _leave_session(context: Context, session_id: str) -> None:
     store = context.store
     if not store.traces.still_stored(store.traces.member_ids(session_id)):
         _clear(context, session_id)
-        store.traces.purge(session_id, keep_head=False)
+        store.purge([session_id], keep_heads=False)
         return
     store.evaluations.redact(session_id, REDACTED)
+    recount.refresh(context, [session_id])
     store.traces.delete_session_download(session_id)
     store.trace_uses.redact(session_id)
     pending = [row for row in store.evaluations.of_trace(session_id) if row.state == "pending"]

@@ -30,6 +30,16 @@ def from_sample(context: Context, spec: JudgeSpec, sample: Iterable[Rendered], t
     )
 
 
+def with_writing(context: Context, judging: CostEstimate, writer: str, each: Usage, calls: int = 1) -> CostEstimate:
+    """Adds the calls in which a model writes."""
+    total, cost = judging.model_copy(), context.stack.catalog.resolve(writer).cost
+    total.calls += calls
+    total.input_tokens += calls * each.input_tokens
+    total.output_tokens += calls * each.output_tokens
+    total.cost_usd = None if cost is None or total.cost_usd is None else round(total.cost_usd + calls * cost(each), 6)
+    return total
+
+
 def for_traces(context: Context, judge_id: str, trace_ids: Sequence[str]) -> CostEstimate:
     """For evaluating each of these traces on demand."""
     spec = require_judge(context, judge_id).spec

@@ -1,13 +1,15 @@
-"""Tells alerts and alignment of settled evaluations. Being told twice does no harm."""
+"""Tells alerts, following judges and alignment of settled evaluations. Being told twice does no harm."""
 
 from collections.abc import Iterable, Sequence
 
 from judgestack_core.domain.alignment.summary import AlignmentSummary
 from judgestack_core.domain.evaluation.evaluation import Evaluation
-from judgestack_core.domain.queue_messages import Judged
+from judgestack_core.domain.paging import chunks
+from judgestack_core.domain.queue_messages import Follow, Judged
 from judgestack_core.domain.times import DAY
 from judgestack_core.services import jobs
 from judgestack_core.services.context import Context
+from judgestack_core.services.traces.ingest import IDS_PER_MESSAGE
 
 
 def announce(context: Context, judge_id: str, rows: Iterable[Evaluation]) -> None:
@@ -17,7 +19,18 @@ def announce(context: Context, judge_id: str, rows: Iterable[Evaluation]) -> Non
     live = [row.trace_id for row in settled if row.id and row.trace_id and row.origin == "live"]
     if live and any(not alert.window for alert in context.store.alerts.of_judge(judge_id)):
         context.outbox.send([Judged(workspace_id=context.workspace_id, judge_id=judge_id, trace_ids=live)])
+    if any(follower.continuous_since for follower in context.store.judges.followers(judge_id)):
+        tell_followers(context, judge_id, settled)
     tell_labels(context, judge_id, settled)
+
+
+def tell_followers(context: Context, judge_id: str, rows: Iterable[Evaluation]) -> None:
+    trace_ids = [row.trace_id or "" for row in rows if row.state != "pending"]
+    works = (
+        Follow(workspace_id=context.workspace_id, judge_id=judge_id, trace_ids=list(part))
+        for part in chunks(trace_ids, IDS_PER_MESSAGE)
+    )
+    context.outbox.send(list(works))
 
 
 def tell_labels(context: Context, judge_id: str, rows: Sequence[Evaluation]) -> None:

@@ -9,10 +9,10 @@ from judgestack_core.domain.judges.judge import Judge
 from judgestack_core.domain.traces.trace import Trace
 from judgestack_core.services import jobs
 from judgestack_core.services.context import Context
-from judgestack_core.services.evaluation import job_calls, runner
-from judgestack_core.services.evaluation.runner import Subject
+from judgestack_core.services.evaluation import job_calls, runner, subjects
 from judgestack_core.services.jobs import Next
 from judgestack_core.services.judges.lookup import model_of
+from judgestack_core.services.results import recount
 
 STEP = 200
 
@@ -54,9 +54,9 @@ def run(
     }
     for part in context.store.traces.load_in_parts(trace_ids):
         assignments = []
-        for trace_id, trace in part.items():
+        for trace_id, subject in subjects.of_traces(context, judge.spec, part).items():
             del results.skipped[trace_id]
-            assignment, row = runner.assign(judge, Subject(trace), "experiment", context.now), existing.get(trace_id)
+            assignment, row = runner.assign(judge, subject, "experiment", context.now), existing.get(trace_id)
             if row and assignment.prompt and row.settles(assignment.evaluation):
                 results.settled[trace_id] = row
             else:
@@ -93,7 +93,8 @@ def take_back_deleted(context: Context, traces: Sequence[Trace]) -> None:
     """Call after storing what a model said of these traces, since one may have been deleted while the model read it."""
     store, trace_ids = context.store, {trace.head.id for trace in traces}
     for trace_id in trace_ids - store.traces.still_stored(trace_ids):
-        store.traces.purge(trace_id)
+        store.purge([trace_id])
+        recount.sweep(context)
         store.scrub()
     for trace in traces:
         members = {member.head.id for member in trace.members}

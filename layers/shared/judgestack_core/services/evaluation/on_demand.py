@@ -7,12 +7,13 @@ from judgestack_core.domain.evaluation import matching
 from judgestack_core.domain.evaluation.evaluation import Evaluation
 from judgestack_core.domain.identifiers import new_id
 from judgestack_core.domain.judges.judge import Judge
+from judgestack_core.domain.traces.dimensions import values_of
 from judgestack_core.domain.traces.json_format import read_trace
 from judgestack_core.domain.traces.trace import Head, Trace, assemble, user_key
 from judgestack_core.errors import EvaluationFailed, Invalid, TooLarge
 from judgestack_core.services import idempotency
 from judgestack_core.services.context import BATCH_SECONDS, REQUEST_SECONDS, Context
-from judgestack_core.services.evaluation import events, experiments, runner
+from judgestack_core.services.evaluation import events, experiments, runner, subjects
 from judgestack_core.services.evaluation.runner import Assignment, Subject
 from judgestack_core.services.judges.lookup import require_judge
 from judgestack_core.services.judges.manage import checked_spec
@@ -57,7 +58,11 @@ def try_draft(context: Context, request: TryRequest) -> Trial:
 def assign(context: Context, judge: Judge, subject: Subject) -> Assignment:
     """Refuses what the runner would skip, and a model that the operator does not have."""
     context.stack.catalog.resolve(judge.spec.model)
+    if subject.trace and subject.inputs is not None:
+        subject = subjects.of_trace(context, judge.spec, subject.trace)._replace(inputs=subject.inputs)
     assignment = runner.assign(judge, subject, "on_demand", context.now)
+    if subject.trace:
+        assignment.evaluation.dimensions = values_of(subject.trace, context.store.dimensions.all_keys())
     prompt = assignment.prompt
     if skip := (
         matching.mistake_in(judge.spec, prompt, subject.inputs or {}) if prompt else assignment.evaluation.skip

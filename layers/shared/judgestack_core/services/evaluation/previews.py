@@ -9,8 +9,7 @@ from judgestack_core.domain.paging import Window
 from judgestack_core.domain.times import CLOCK_SKEW, DAY, HOUR
 from judgestack_core.domain.traces.trace import Trace
 from judgestack_core.services.context import Context
-from judgestack_core.services.evaluation import estimates, runner
-from judgestack_core.services.evaluation.runner import Subject
+from judgestack_core.services.evaluation import estimates, runner, subjects
 from judgestack_core.services.judges import manage
 from judgestack_core.services.judges.lookup import require_judge
 from judgestack_core.services.judges.views import judge_view
@@ -26,7 +25,7 @@ def preview(context: Context, judge_id: str, request: PreviewRequest) -> list[Pr
         spec = manage.checked_spec(context, spec, request.changes.changes())
 
     def describe(trace: Trace) -> Preview:
-        found = runner.render(spec, Subject(trace), spec.evaluation_settings.sampling_rate)
+        found = runner.render(spec, subjects.of_trace(context, spec, trace), spec.evaluation_settings.sampling_rate)
         if isinstance(found, Skip):
             return Preview(trace_id=trace.head.id, would_score=False, code=found.code, reason=found.message)
         return Preview(
@@ -50,9 +49,9 @@ def project(context: Context, spec: JudgeSpec) -> Projection:
         per_day *= DAY / min(max(now - heads[-1].timestamp, 1 if page.next_cursor else HOUR), DAY)
     sample = [head.id for head in heads[:: len(heads) // PROJECTION_SAMPLE + 1]]
     found = (
-        runner.render(spec, Subject(trace), 1)
+        runner.render(spec, subject, 1)
         for part in context.store.traces.load_in_parts(sample)
-        for trace in part.values()
+        for subject in subjects.of_traces(context, spec, part).values()
     )
     prompts = (prompt for prompt in found if isinstance(prompt, Rendered))
     estimate = estimates.from_sample(context, spec, prompts, per_day * settings.sampling_rate / max(len(sample), 1))

@@ -37,6 +37,8 @@ class Subject(NamedTuple):
     trace: Trace | None
     inputs: Mapping[str, Any] | None = None
     """With inputs, even none, a missing variable is left visible. Without, it is a reason to skip."""
+    trigger: str | Skip | None = None
+    """For a judge that runs after another: the reason in that one's verdict, or why it is not to run."""
 
 
 @dataclass(eq=False, slots=True)
@@ -90,13 +92,16 @@ def assign(
 
 def render(spec: JudgeSpec, subject: Subject, sampling_rate: float | None = None) -> Rendered | Skip:
     """What the judge would be sent, or why it would be sent nothing."""
-    trace, inputs = subject
+    trace, inputs, trigger = subject
+    if isinstance(trigger, Skip) and not inputs:
+        return trigger
+    given = {"reason": trigger} if isinstance(trigger, str) else {}
     try:
         if trace is None or inputs is not None:
-            return matching.prepare_with_inputs(spec, trace, inputs or {})
+            return matching.prepare_with_inputs(spec, trace, inputs or {}, given)
         if sampling_rate is None:
-            return matching.prepare(spec, trace)
-        return matching.match(spec, trace, sampling_rate)
+            return matching.prepare(spec, trace, given)
+        return matching.match(spec, trace, sampling_rate, given)
     except Exception as error:
         # A trace can have any shape. One that breaks a reader is accounted for, and must not hold up its batch.
         telemetry.log_crash(error)

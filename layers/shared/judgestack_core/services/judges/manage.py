@@ -6,9 +6,9 @@ from typing import Any
 from judgestack_core.api.judge_input import apply_changes
 from judgestack_core.domain.evaluation import matching
 from judgestack_core.domain.identifiers import new_id
-from judgestack_core.domain.judges.judge import Judge, JudgeSpec, Revision
+from judgestack_core.domain.judges.judge import After, Judge, JudgeSpec, Revision
 from judgestack_core.domain.monitoring.alert import Alert
-from judgestack_core.domain.monitoring.conditions import fitting_condition
+from judgestack_core.domain.monitoring.conditions import fitting_condition, parse_value_condition
 from judgestack_core.errors import Invalid
 from judgestack_core.services import idempotency, jobs
 from judgestack_core.services.context import Context
@@ -18,6 +18,8 @@ from judgestack_core.services.judges.lookup import alignment_basis, judge_not_fo
 def checked_spec(context: Context, current: JudgeSpec | None, changes: Mapping[str, Any]) -> JudgeSpec:
     spec = apply_changes(current, changes)
     matching.check_mapping(spec)
+    if spec.evaluation_settings.after and _trigger_of(spec) != (current and _trigger_of(current)):
+        _check_after(context, spec, spec.evaluation_settings.after)
     has_budget = spec.evaluation_settings.daily_budget_usd is not None
     # A judge whose model the operator has since removed can still be renamed or stopped.
     if current is None or spec.model != current.model or has_budget:
@@ -29,6 +31,32 @@ def checked_spec(context: Context, current: JudgeSpec | None, changes: Mapping[s
                 "price_unknown",
             )
     return spec
+
+
+def _trigger_of(spec: JudgeSpec) -> object:
+    return spec.evaluation_settings.after, spec.evaluation_settings.scope
+
+
+def _check_after(context: Context, spec: JudgeSpec, after: After) -> None:
+    first = context.store.judges.get(after.judge_id)
+    try:
+        if first is None:
+            raise Invalid(f"judge_id: there is no judge {after.judge_id[:80]!r} in this workspace")
+        if first.spec.evaluation_settings.scope != spec.evaluation_settings.scope:
+            raise Invalid(f"judge_id: both must have the same scope, and its is {first.spec.evaluation_settings.scope}")
+        parse_value_condition(first.spec.verdict_type, after.condition)
+    except Invalid as error:
+        raise Invalid(f"evaluation_settings.after.{error.message}") from None
+
+
+def _refuse_circle(context: Context, judge_id: str, spec: JudgeSpec) -> None:
+    passed, after = {judge_id}, spec.evaluation_settings.after
+    while after:
+        if after.judge_id in passed:
+            raise Invalid("evaluation_settings.after: the judge would run after itself")
+        passed.add(after.judge_id)
+        first = context.store.judges.get(after.judge_id)
+        after = first.spec.evaluation_settings.after if first else None
 
 
 def create(context: Context, changes: Mapping[str, Any], retry: idempotency.Retry | None = None) -> Judge:
@@ -47,6 +75,7 @@ def create(context: Context, changes: Mapping[str, Any], retry: idempotency.Retr
 def update(context: Context, judge_id: str, changes: Mapping[str, Any]) -> Revision:
     def next_version(latest: Judge) -> Judge:
         spec = checked_spec(context, latest.spec, changes)
+        _refuse_circle(context, judge_id, spec)
         return (
             latest if spec.model_dump() == latest.spec.model_dump() else _next_version(context, judge_id, latest, spec)
         )

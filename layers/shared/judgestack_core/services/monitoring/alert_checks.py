@@ -15,18 +15,20 @@ from judgestack_core.domain.monitoring.conditions import (
     fitting_condition,
     why_unfit,
 )
-from judgestack_core.domain.paging import Window, chunks
+from judgestack_core.domain.paging import chunks
 from judgestack_core.domain.times import parse_duration
+from judgestack_core.domain.traces.dimensions import Where
 from judgestack_core.services.alignment import report
 from judgestack_core.services.context import Context
 from judgestack_core.services.judges.lookup import alignment_summary, judges_by_id, model_of
 from judgestack_core.services.monitoring import datasets, delivery
-from judgestack_core.services.results import stats
+from judgestack_core.services.monitoring.windows import AlertWindow, Reading
 from judgestack_core.services.results.health import health_of
 from judgestack_core.services.results.lineage import Lineage
+from judgestack_core.services.traces.slices import Slice
 from judgestack_core.store.alerts import MAX_MATCHES
 
-MIN_TO_RECOVER = 5
+NOT_SURE = "the condition is met, but by too few verdicts or too little to be sure"
 JUDGE_STOPPED = "the judge is no longer continuous, so no live trace reaches it"
 NOTHING_SAMPLED = "the judge's sampling_rate is 0, so it scores no live trace"
 
@@ -39,7 +41,8 @@ def check_all(context: Context) -> None:
     for alert in listed:
         if judge := watched.get(alert.judge_id):
             condition = fitting_condition(judge.spec.verdict_type, alert.condition)
-            Watch(context, alert, judge, condition).check()
+            if not alert.paused:
+                Watch(context, alert, judge, condition).check()
             if isinstance(condition, HealthCondition) and alert.channels != ["dataset"]:
                 has_own_watch.add(judge.id)
     for judge in continuous:
@@ -52,8 +55,10 @@ def on_verdicts(context: Context, judge_id: str, trace_ids: Sequence[str]) -> No
     for judge in context.store.judges.get_many([judge_id]):
         for alert in context.store.alerts.of_judge(judge_id):
             condition = fitting_condition(judge.spec.verdict_type, alert.condition)
-            if isinstance(condition, ValueCondition | FailureCondition):
+            if isinstance(condition, ValueCondition | FailureCondition) and not alert.paused:
+                chosen = Slice(context, alert.where)
                 fresh = [row for row in rows if row.origin == "live" and row.changed_at >= alert.created_at]
+                fresh = [row for row in fresh if chosen.holds(row.dimensions)]
                 Watch(context, alert, judge, condition).take(list(filter(condition.matches, fresh)))
 
 
@@ -97,6 +102,9 @@ class Watch:
         """Why the alert can no longer fire."""
         if self._condition is None:
             return why_unfit(self._judge.spec.verdict_type, self._alert.condition)
+        keys = [*self._alert.where, *filter(None, [self._alert.group_by])]
+        if gone := keys and sorted(set(keys) - set(self._context.store.dimensions.all_keys())):
+            return f"{gone[0]} is no longer a dimension"
         is_blind = self._judge.continuous_since is not None and not self._judge.spec.evaluation_settings.sampling_rate
         if is_blind and not isinstance(self._condition, HealthCondition):
             return NOTHING_SAMPLED
@@ -168,7 +176,7 @@ class Watch:
         if is_broken and not state.is_open:
             state.is_open, state.owed = True, notice
         elif is_mended and state.is_open:
-            notice.event, notice.trace_ids = "recovered", []
+            notice.event, notice.trace_ids, notice.cause = "recovered", [], None
             recovery = None if state.owed else notice
             state.is_open, state.owed = False, None
         elif state.owed and is_broken and self._has_cooled(state):
@@ -208,35 +216,50 @@ class Watch:
         return self._notice("restarted", detail=state.detail) if state.is_open else None
 
     def _check_window(self, state: AlertState, condition: WindowCondition) -> Notice | None:
-        context, judge = self._context, self._judge
-        seconds = parse_duration(self._alert.window or "")
-        if state.restarted and context.now < state.restarted[1] + seconds:
+        context, alert = self._context, self._alert
+        if state.restarted and context.now < state.restarted[1] + parse_duration(alert.window or ""):
             state.detail = state.restarted[0]
-        resolution = stats.resolution_for(2 * seconds)
-        _, longer = stats.totals_since(context, judge, 2 * seconds)
-        longer = {start: totals for start, totals in longer.items() if start + resolution > state.model_since}
-        since = (context.now - seconds) // resolution * resolution
-        window = stats.overall(judge, {start: totals for start, totals in longer.items() if start >= since})
-        samples = [each.sample(condition.metric) for each in (window, stats.overall(judge, longer))]
-        if not samples[0].verdicts:
+        window = AlertWindow(context, alert, self._judge, condition, state.model_since)
+        if not window.whole.samples[0].verdicts:
             state.status = "no_data"
             return None
-        figure = samples[0].estimate(condition.metric)
-        is_met, is_broken = condition.holds(figure.value), condition.surely_holds(samples)
-        if is_met and not is_broken and not state.is_open:
-            state.detail = "the condition is met, but by too few verdicts or too little to be sure"
-        notice = self._notice("fired", figure=figure, verdicts=samples[0].verdicts, coverage=window.coverage)
+        if alert.group_by:
+            return self._check_groups(state, condition, window, alert.group_by)
+        is_broken = condition.surely_holds(window.whole.samples)
+        if window.is_met(window.whole) and not is_broken and not state.is_open:
+            state.detail = NOT_SURE
+        notice = self._about(window.whole, condition)
         if is_broken and (not state.is_open or (state.owed and self._has_cooled(state))):
-            notice.trace_ids = self._examples(condition, since)
-        is_mended = samples[0].verdicts >= MIN_TO_RECOVER and not is_met
-        return self._transition(state, notice, is_broken=is_broken, is_mended=is_mended)
+            self._explain(notice, window, alert.where)
+        return self._transition(state, notice, is_broken=is_broken, is_mended=window.is_mended(window.whole))
 
-    def _examples(self, condition: WindowCondition, since: float) -> list[str]:
-        lineage, current = Lineage(self._context, self._judge), self._judge.spec.verdict_type.current
+    def _check_groups(
+        self, state: AlertState, condition: WindowCondition, window: AlertWindow, key: str
+    ) -> Notice | None:
+        """Each value that falls is told of once. The alert recovers when all have, or have no verdicts any more."""
+        was_open, broken = state.open_groups if state.is_open else [], window.broken_groups()
+        untold = state.owed.groups if state.owed else []
+        lasting = [code for code in was_open if code in window.groups and not window.is_mended(window.groups[code])]
+        state.open_groups = list(dict.fromkeys([*broken, *lasting]))
+        news = [code for code in state.open_groups if code not in was_open or code in untold]
+        if not state.open_groups:
+            state.detail = NOT_SURE if any(map(window.is_met, window.groups.values())) else state.detail
+        if state.is_open and not news:
+            state.owed = None
+            state.is_open = bool(state.open_groups) or was_open != untold
+        notice = self._about(window.groups[news[0]] if news else window.whole, condition)
+        notice.groups = news or was_open
+        if news and (news != untold or self._has_cooled(state)):
+            self._explain(notice, window, self._alert.where | {key: news[0]})
+            state.owed = notice
+        return self._transition(state, notice, is_broken=bool(news), is_mended=not state.open_groups)
 
-        def shows_it(row: Evaluation) -> bool:
-            answer = row.current_answer
-            return bool(answer and lineage.is_alike(row.judge_version) and condition.is_example(current(answer.value)))
+    def _about(self, reading: Reading, condition: WindowCondition) -> Notice:
+        sample, coverage = reading.samples[0], reading.totals.coverage
+        return self._notice(
+            "fired", figure=sample.estimate(condition.metric), verdicts=sample.verdicts, coverage=coverage
+        )
 
-        rows = self._context.store.evaluations.page(self._judge.id, Window(MAX_EXAMPLES, since=since), shows_it).items
-        return [row.trace_id or "" for row in rows]
+    def _explain(self, notice: Notice, window: AlertWindow, where: Where) -> None:
+        notice.cause = window.cause(where)
+        notice.trace_ids = (notice.cause and window.examples(where | notice.cause.where)) or window.examples(where)

@@ -18,6 +18,8 @@ from judgestack_core.notify import webhook
 from judgestack_core.services import idempotency
 from judgestack_core.services.context import Context
 from judgestack_core.services.judges.lookup import judges_by_id, require_judge
+from judgestack_core.services.traces import slices
+from judgestack_core.services.traces.slices import Slice
 
 DEFAULT_WINDOW = "1h"
 MAX_WINDOW = 30 * DAY
@@ -58,7 +60,8 @@ def update(context: Context, alert_id: str, fields: AlertFields) -> AlertView:
     old = require(context, alert_id)
     alert = _build(context, fields, old)
     context.store.alerts.save(alert)
-    if (alert.judge_id, alert.condition, alert.window) != (old.judge_id, old.condition, old.window):
+    watched = {"judge_id", "condition", "window", "where", "group_by", "paused"}
+    if alert.model_dump(include=watched) != old.model_dump(include=watched):
         context.store.alerts.reset_states([alert_id])
     return _view_of_saved(context, alert, old)
 
@@ -81,12 +84,26 @@ def _build(context: Context, fields: AlertFields, old: Alert | None) -> Alert:
     values: dict[str, Any] = (
         old.model_dump() if old else {"id": "", "secret": webhook.new_secret(), "created_at": context.now}
     )
-    values |= fields.model_dump(include={"name", "allow_noisy"}, exclude_none=True)
+    values |= fields.model_dump(include={"name", "allow_noisy", "paused"}, exclude_none=True)
     values |= _destinations(context, fields, values)
+    values |= _slice(context, fields, values, kind)
     values.setdefault("cooldown_seconds", DEFAULT_COOLDOWNS[kind])
     if cooldown:
         values["cooldown_seconds"] = 0 if cooldown in ("0", "0s") else _seconds("cooldown", cooldown)
     return Alert.model_validate(values | {"judge_id": judge.id, "condition": condition, "window": window})
+
+
+def _slice(context: Context, fields: AlertFields, old: dict[str, Any], kind: str) -> dict[str, Any]:
+    where, group_by = old.get("where", {}), old.get("group_by")
+    if "where" in fields.model_fields_set:
+        where = slices.read(context, fields.where).where
+    if "group_by" in fields.model_fields_set:
+        group_by = slices.require_key(context, "group_by", fields.group_by) if fields.group_by else None
+    if group_by and kind != "window":
+        raise Invalid("group_by: only an alert on a rate or a mean can watch each value")
+    if where and kind == "health":
+        raise Invalid("where: health is the whole judge's, and cannot be sliced")
+    return {"where": where, "group_by": group_by}
 
 
 def _seconds(field: str, written: str) -> int:
@@ -188,16 +205,18 @@ def get(context: Context, alert_id: str) -> AlertView:
 def _views(context: Context, listed: list[Alert]) -> list[AlertView]:
     states = context.store.alerts.states(alert.id for alert in listed)
     judges = judges_by_id(context, (alert.judge_id for alert in listed))
-    return [_view(alert, states.get(alert.id), judges.get(alert.judge_id)) for alert in listed]
+    return [_view(alert, states.get(alert.id), judges.get(alert.judge_id), Slice(context)) for alert in listed]
 
 
-def _view(alert: Alert, state: AlertState | None, judge: Judge | None) -> AlertView:
+def _view(alert: Alert, state: AlertState | None, judge: Judge | None, names: Slice) -> AlertView:
     condition = fitting_condition(judge.spec.verdict_type, alert.condition) if judge else None
     state = state or AlertState(status="no_data" if alert.window else "ok")
     if judge and condition is None:
         state.detail = why_unfit(judge.spec.verdict_type, alert.condition)
     elif judge and judge.continuous_since is None and state.status in ("ok", "no_data"):
         state.status, state.detail = "no_data", "the judge is not continuous, so no live trace reaches it"
+    firing_for = state.open_groups if state.is_open else []
+    status = state.status if condition else "invalid"
     return AlertView(
         id=alert.id,
         name=alert.name,
@@ -213,7 +232,11 @@ def _view(alert: Alert, state: AlertState | None, judge: Judge | None) -> AlertV
         emails=alert.emails,
         dataset_id=alert.dataset_id,
         allow_noisy=alert.allow_noisy,
-        status=state.status if condition else "invalid",
+        where=names.written(alert.where),
+        group_by=alert.group_by,
+        firing_for=[names.name(alert.group_by or "", code) for code in firing_for],
+        paused=alert.paused,
+        status="paused" if alert.paused else status,
         detail=state.detail,
         last_notified_at=state.notified_at,
         created_at=alert.created_at,

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from judgestack_core.api.behaviors import (
     Activity,
     BehaviorFields,
+    BehaviorGroup,
     BehaviorStats,
     BehaviorView,
     ExampleTrace,
@@ -28,8 +29,10 @@ from judgestack_core.services import idempotency
 from judgestack_core.services.context import Context
 from judgestack_core.services.judges import manage
 from judgestack_core.services.judges.lookup import alignment_summary, judges_by_id, require_judge
-from judgestack_core.services.results import stats
+from judgestack_core.services.results import recount
 from judgestack_core.services.results.lineage import Lineage
+from judgestack_core.services.results.totals import Counting, range_seconds
+from judgestack_core.services.traces import slices
 from judgestack_core.services.traces.lookup import page_of_traces, summaries
 
 EXAMPLES = 5
@@ -166,13 +169,17 @@ def _counted_value(
 def statistics(context: Context, behavior_id: str, query: RangeQuery) -> BehaviorStats:
     behavior, judge = require(context, behavior_id)
     options = behavior.options_for(judge.spec)
-    since, buckets = stats.totals_since(
-        context, judge, stats.range_seconds(context, query.range), all_versions=query.all_versions
-    )
+    chosen = slices.read(context, query.where)
+    key = query.group_by and slices.require_key(context, "group_by", query.group_by)
+    counting = Counting(context, judge, chosen, all_versions=query.all_versions)
+    counted = counting.last(range_seconds(context, query.range), key)
+    since, totals = counted.since, counted.whole
     value_of = _counted_value(context, judge, all_versions=query.all_versions)
-    window = Window(EXAMPLES_FROM, since=since)
-    recent = context.store.evaluations.page(judge.id, window, lambda row: value_of(row) is not None).items
-    totals = stats.overall(judge, buckets)
+
+    def is_example(row: Evaluation) -> bool:
+        return value_of(row) is not None and chosen.holds(row.dimensions)
+
+    recent = context.store.evaluations.page(judge.id, Window(EXAMPLES_FROM, since=since), is_example).items
 
     def activity(start: float, totals: Totals) -> Activity:
         counts = {each.name: totals.count_of(each.value) for each in options}
@@ -201,28 +208,42 @@ def statistics(context: Context, behavior_id: str, query: RangeQuery) -> Behavio
             examples=examples[:EXAMPLES],
         )
 
-    rate = (
-        intervals.proportion(whole.detected, whole.scored)
-        if whole.scored and any(each.detected for each in options)
-        else None
-    )
+    def detection(counts: Activity) -> dict[str, Any]:
+        has_rate = counts.scored and any(each.detected for each in options)
+        rate = intervals.proportion(counts.detected, counts.scored) if has_rate else None
+        figures = {"detection_rate": rate and rate.value, "interval": rate and (rate.low, rate.high)}
+        return figures | {"scored": counts.scored, "detected": counts.detected}
+
+    def group(key: str, code: int, totals: Totals) -> BehaviorGroup:
+        counts = activity(since, totals)
+        return BehaviorGroup(
+            value=chosen.name(key, code), seen=totals.seen, options=counts.options, **detection(counts)
+        )
+
+    largest_first = sorted(counted.groups.items(), key=lambda each: -each[1].seen)
     return BehaviorStats(
         behavior_id=behavior.id,
         since=since,
-        scored=whole.scored,
-        detected=whole.detected,
-        detection_rate=rate and rate.value,
-        interval=rate and (rate.low, rate.high),
+        **detection(whole),
         coverage=totals.coverage,
         missing=totals.missing,
         alignment_status=alignment_summary(context, judge).status,
         options=list(map(option_stats, options)),
-        activity=[activity(start, each) for start, each in buckets.items() if each.rated],
+        activity=[activity(start, each) for start, each in counted.by_time.items() if each.rated],
+        groups=[group(key, *each) for each in largest_first] if key else None,
+        recounting=recount.progress(context) if key or chosen.where else None,
     )
 
 
 def find_traces(context: Context, query: TraceQuery) -> Paged[TraceSummary]:
     """With a behavior and no option, the traces in which it was detected."""
+    found = _find_traces(context, query)
+    if not found.items and not query.cursor:
+        slices.read(context, query.where)  # Refuses a value that is unknown, rather than find nothing.
+    return found
+
+
+def _find_traces(context: Context, query: TraceQuery) -> Paged[TraceSummary]:
     if not query.behavior_id:
         if query.option:
             raise Invalid("option: give a behavior_id with it")

@@ -8,18 +8,22 @@ from judgestack_core.domain import jsontext
 from judgestack_core.domain.identifiers import new_id
 from judgestack_core.domain.judges.judge import Judge
 from judgestack_core.domain.monitoring.alert import Alert, Channel, Delivery, Notice
+from judgestack_core.domain.monitoring.conditions import WindowCondition, fitting_condition
 from judgestack_core.domain.queue_messages import Deliver
 from judgestack_core.domain.times import HOUR, MINUTE
 from judgestack_core.errors import Invalid, JudgestackError, Unavailable
 from judgestack_core.notify import webhook
-from judgestack_core.notify.content import Content
+from judgestack_core.notify.content import Content, Slices
 from judgestack_core.services.context import LEASE_SECONDS, Context
 from judgestack_core.services.judges.lookup import alignment_summary, require_judge
 from judgestack_core.services.monitoring import alerts, datasets
+from judgestack_core.services.results import change_wording
 from judgestack_core.services.results.verdicts import VerdictReader
+from judgestack_core.services.traces.slices import Slice
 
 RETRY_AFTER = (2, 10, 30, 2 * MINUTE, 10 * MINUTE, HOUR, 5 * HOUR, 18 * HOUR)
 MAX_CARRIERS = 20
+MAX_NAMED = 20
 
 Carriers = Sequence[tuple[str, Channel]]
 """Alerts' ids, each with one of its channels."""
@@ -27,7 +31,8 @@ Carriers = Sequence[tuple[str, Channel]]
 
 def carriers_for(judge: Judge, listed: Sequence[Alert]) -> Carriers:
     """The channels that hear of a judge's health: those of its own alerts, or else the workspace's. Each only once."""
-    speaking = [(alert, channel) for alert in listed for channel in alert.channels if channel != "dataset"]
+    active = (alert for alert in listed if not alert.paused)
+    speaking = [(alert, channel) for alert in active for channel in alert.channels if channel != "dataset"]
     chosen = [(alert, channel) for alert, channel in speaking if alert.judge_id == judge.id] or speaking
     by_destination = {alert.destination(channel): (alert.id, channel) for alert, channel in reversed(chosen)}
     return list(by_destination.values())[-MAX_CARRIERS:]
@@ -116,6 +121,20 @@ def deliver(context: Context, work: Deliver) -> None:
     )
 
 
+def _slices(context: Context, alert: Alert, judge: Judge, notice: Notice) -> Slices:
+    """Values are named only now, so that one which has been erased is not sent."""
+    names, key, cause = Slice(context), alert.group_by or "", notice.cause
+    slices = Slices(names.written(alert.where), [{key: names.name(key, code)} for code in notice.groups[:MAX_NAMED]])
+    condition = fitting_condition(judge.spec.verdict_type, alert.condition)
+    if cause and isinstance(condition, WindowCondition):
+        where = names.written(cause.where)
+        summary = change_wording.of_finding(condition.metric, where, cause.before, cause.after)
+        return slices._replace(
+            finding={"where": where, "before": cause.before, "after": cause.after, "summary": summary}
+        )
+    return slices
+
+
 def _send(context: Context, alert: Alert, delivery: Delivery) -> None:
     settings, notice = context.stack.settings, delivery.notice
     if delivery.channel not in alert.channels:
@@ -132,6 +151,7 @@ def _send(context: Context, alert: Alert, delivery: Delivery) -> None:
         notice,
         [reader.view(rows[each]) for each in notice.trace_ids if each in rows and rows[each].id],
         f"{settings.public_url.rstrip('/')}/app/judges/{judge.id}?workspace={context.workspace_id}",
+        Slices() if notice.watched_id else _slices(context, alert, judge, notice),
     )
     if delivery.channel == "email":
         context.stack.mailer.send(content.email(settings.mail_from, alert.emails, delivery.id))

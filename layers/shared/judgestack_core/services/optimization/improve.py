@@ -22,8 +22,7 @@ from judgestack_core.domain.judges.template import Rendered
 from judgestack_core.errors import Invalid
 from judgestack_core.services import jobs
 from judgestack_core.services.context import Context
-from judgestack_core.services.evaluation import estimates, experiments, generate, runner
-from judgestack_core.services.evaluation.runner import Subject
+from judgestack_core.services.evaluation import estimates, experiments, generate, runner, subjects
 from judgestack_core.services.jobs import FINISHED, GO_ON, Next
 from judgestack_core.services.judges.lookup import require_judge
 from judgestack_core.services.optimization import candidates
@@ -91,21 +90,18 @@ def estimate(context: Context, judge_id: str, request: ImproveRequest) -> Improv
     judge = require_judge(context, judge_id)
     plan = _plan(context, judge, request)
     parts = context.store.traces.load_in_parts(example.trace_id for example in plan.search[:50])
-    found = (runner.render(judge.spec, Subject(trace)) for part in parts for trace in part.values())
+    found = (
+        runner.render(judge.spec, each)
+        for part in parts
+        for each in subjects.of_traces(context, judge.spec, part).values()
+    )
     prompts = [prompt for prompt in found if isinstance(prompt, Rendered)]
     total = estimates.from_sample(context, judge.spec, prompts, _calls(plan) / max(len(prompts), 1))
     proposals = BUDGETS[request.budget].proposals if prompts else 0
     each = Usage(input_tokens=(len(judge.spec.prompt) + MISTAKES_SHOWN * MISTAKE_CHARACTERS) // 4, output_tokens=600)
-    cost = context.stack.catalog.resolve(request.writer_model).cost
-    return ImproveEstimate(
-        model=total.model,
-        calls=total.calls + proposals,
-        input_tokens=total.input_tokens + proposals * each.input_tokens,
-        output_tokens=total.output_tokens + proposals * each.output_tokens,
-        cost_usd=None if cost is None or total.cost_usd is None else round(total.cost_usd + proposals * cost(each), 6),
-        labels=len(plan.search) + len(plan.held_out),
-        budget=request.budget,
-    )
+    total = estimates.with_writing(context, total, request.writer_model, each, proposals)
+    fields = total.model_dump(exclude={"exact_count"})
+    return ImproveEstimate(**fields, labels=len(plan.search) + len(plan.held_out), budget=request.budget)
 
 
 def start(context: Context, judge_id: str, request: ImproveRequest) -> Job:

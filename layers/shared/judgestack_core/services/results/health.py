@@ -27,8 +27,16 @@ MIN_RISE = 0.25
 MIN_MISSED_TRACES = 10
 BY_CHANCE = 0.001
 
-_UNREADABLE = ("text_cut", "text_redacted", "text_not_recorded", "trace_too_large", "prompt_too_large", "unreadable")
-_NOT_OFFERED = ("sampled_out", "own_call")
+_UNREADABLE: tuple[str, ...] = (
+    "text_cut",
+    "text_redacted",
+    "text_not_recorded",
+    "trace_too_large",
+    "prompt_too_large",
+    "unreadable",
+)
+_UNREADABLE += ("trigger_invalid",)
+_NOT_OFFERED = ("sampled_out", "own_call", "not_triggered")
 
 Buckets = list[tuple[int, Series, dict[str, int]]]
 
@@ -157,6 +165,7 @@ class _Checkup:
                 settings.filter,
                 settings.requires_vars,
                 settings.scope,
+                settings.after,
                 each.declared_variables,
                 each.variable_mapping,
             ]

@@ -1,87 +1,38 @@
-"""A judge's live statistics and health, from its tallies."""
+"""A judge's live statistics and health, as a whole and by slice."""
 
-from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
-from judgestack_core.api.stats import Corrected, Point, Rate, Stats, StatsQuery
+from judgestack_core.api.stats import Corrected, Group, Point, Rate, Stats, StatsQuery
 from judgestack_core.domain.alignment.summary import Correction
 from judgestack_core.domain.judges.judge import Judge
 from judgestack_core.domain.judges.verdict_types import Metric, VerdictType
 from judgestack_core.domain.stats import intervals
 from judgestack_core.domain.stats.intervals import Estimate
-from judgestack_core.domain.stats.tally import Series, Totals, cost_in
-from judgestack_core.domain.times import CLOCK_SKEW, DAY, END_OF_TIME, HOUR, MINUTE, parse_duration
-from judgestack_core.errors import Invalid
+from judgestack_core.domain.stats.tally import Totals, cost_in
+from judgestack_core.domain.times import DAY
 from judgestack_core.services.context import Context
 from judgestack_core.services.judges.lookup import alignment_summary, require_judge
+from judgestack_core.services.results import recount
 from judgestack_core.services.results.health import health_of
 from judgestack_core.services.results.lineage import Lineage
-
-
-def resolution_for(seconds: float) -> int:
-    if seconds <= 6 * HOUR:
-        return MINUTE
-    return HOUR if seconds <= 7 * DAY else DAY
-
-
-def totals_since(
-    context: Context, judge: Judge, seconds: float, *, all_versions: bool = False
-) -> tuple[int, dict[int, Totals]]:
-    """The start of the bucket in which the range begins, and the totals of each bucket from there on.
-
-    By default they cover the versions that ask what this one does.
-    """
-    since, wanted, _ = _split_totals(
-        context, judge, judge.spec.verdict_type, seconds, _counted(context, judge, all_versions)
-    )
-    return since, wanted
-
-
-def _counted(context: Context, judge: Judge, all_versions: bool) -> Callable[[Series], bool]:
-    lineage = Lineage(context, judge)
-    return lambda series: not series.replaced and (all_versions or lineage.is_alike(series.version))
-
-
-def _split_totals(
-    context: Context, judge: Judge, verdict_type: VerdictType, seconds: float, is_wanted: Callable[[Series], bool]
-) -> tuple[int, dict[int, Totals], dict[int, Totals]]:
-    resolution = resolution_for(seconds)
-    since = int(max(context.now - seconds, 0)) // resolution * resolution
-    # A trace that is dated in the future is in no range yet, except in all of time.
-    until = context.now + CLOCK_SKEW if since else END_OF_TIME
-    wanted: dict[int, Totals] = defaultdict(lambda: Totals(judge.spec.scale))
-    others: dict[int, Totals] = defaultdict(lambda: Totals(judge.spec.scale))
-    for start, series, counters in context.store.tallies.buckets(judge.id, resolution, since, until):
-        if is_wanted(series):
-            wanted[start].add(series, counters, verdict_type.current)
-        elif not series.replaced:
-            others[start].add(series, counters, verdict_type.current)
-    return since, wanted, others
-
-
-def overall(judge: Judge, buckets: dict[int, Totals]) -> Totals:
-    whole = Totals(judge.spec.scale)
-    for totals in buckets.values():
-        whole.counters.update(totals.counters)
-    return whole
-
-
-def range_seconds(context: Context, written: str) -> float:
-    try:
-        return context.now if written == "all" else parse_duration(written)
-    except ValueError as error:
-        raise Invalid(f"range: {error}") from None
+from judgestack_core.services.results.totals import Counted, Counting, range_seconds, resolution_for
+from judgestack_core.services.traces import slices
 
 
 def for_judge(context: Context, judge_id: str, query: StatsQuery) -> Stats:
     latest = require_judge(context, judge_id)
     judge = require_judge(context, judge_id, query.version) if query.version else latest
     verdict_type = judge.spec.verdict_type_under(latest.spec)
-    seconds = range_seconds(context, query.range)
-    since, buckets, others = _split_totals(context, judge, verdict_type, seconds, _selection(context, judge, query))
-    whole, summary = overall(judge, buckets), alignment_summary(context, judge)
-    correction = summary.correction
+    seconds, chosen = range_seconds(context, query.range), slices.read(context, query.where)
+    key = query.group_by and slices.require_key(context, "group_by", query.group_by)
+    counting = Counting(
+        context, judge, chosen, all_versions=query.all_versions, only_as=verdict_type if query.version else None
+    )
+    counted, summary = counting.last(seconds, key), alignment_summary(context, judge)
+    since, whole = counted.since, counted.whole
+    correction = None if chosen.where else summary.correction  # The labels stand for all of the traffic.
     return Stats(
         **_figures(verdict_type, whole),
         judge_id=judge.id,
@@ -97,16 +48,25 @@ def for_judge(context: Context, judge_id: str, query: StatsQuery) -> Stats:
         alignment_status=summary.status,
         corrected=corrected(verdict_type, correction) if correction and correction.until >= since else None,
         health=health_of(context, latest),
-        series=_points(verdict_type, buckets),
+        series=_points(verdict_type, counted.by_time),
         changes=Lineage(context, latest).changes(since),
-        other_versions=_points(verdict_type, others),
+        other_versions=_points(verdict_type, counted.other_versions),
+        groups=_groups(verdict_type, counted, partial(chosen.name, key)) if key else None,
+        recounting=recount.progress(context) if key or chosen.where else None,
     )
 
 
-def _selection(context: Context, judge: Judge, query: StatsQuery) -> Callable[[Series], bool]:
-    if query.version:
-        return lambda series: series.version == query.version
-    return _counted(context, judge, query.all_versions)
+def _groups(verdict_type: VerdictType, counted: Counted, name_of: Callable[[int], str | None]) -> list[Group]:
+    groups = [
+        Group(
+            value=name_of(code),
+            first_seen=counted.first_minutes[code],
+            category_rates=_category_rates(verdict_type, totals),
+            **_figures(verdict_type, totals),
+        )
+        for code, totals in counted.groups.items()
+    ]
+    return sorted(groups, key=lambda group: (-group.seen, group.value or ""))
 
 
 def _points(verdict_type: VerdictType, buckets: dict[int, Totals]) -> list[Point]:
@@ -175,10 +135,10 @@ class Glance(NamedTuple):
 
 
 def glance(context: Context, judge: Judge) -> Glance:
-    _, buckets = totals_since(context, judge, 30 * DAY)
-    whole, verdict_type = overall(judge, buckets), judge.spec.verdict_type
+    counted = Counting(context, judge).last(30 * DAY)
+    whole, verdict_type = counted.whole, judge.spec.verdict_type
     commonest = next(iter(whole.by("class")), "")
     metric = verdict_type.headline or Metric("rate", verdict_type.scale, commonest)
-    samples = [totals.sample(metric) for totals in buckets.values() if totals.rated]
+    samples = [totals.sample(metric) for totals in counted.by_time.values() if totals.rated]
     shares = [sample.successes / sample.trials for sample in samples]
     return Glance(whole.estimate(metric), None if verdict_type.headline else commonest, shares, whole.coverage)

@@ -6,6 +6,7 @@ from judgestack_core.domain.evaluation import matching
 from judgestack_core.domain.evaluation.evaluation import Evaluation
 from judgestack_core.domain.judges.judge import Judge
 from judgestack_core.domain.times import iso
+from judgestack_core.domain.traces.dimensions import values_of
 from judgestack_core.domain.traces.gaps import gap_of
 from judgestack_core.domain.traces.trace import BUILT_IN_VARIABLES, Head
 from judgestack_core.services.context import Context
@@ -36,6 +37,7 @@ def detail(context: Context, trace_id: str) -> TraceView:
         fields={name: value for name, value in document.items() if name in trace.fields},
         trace_ids=[member.head.id for member in trace.members],
         variables={name: value for name, value in variables.items() if value is not None and not gap_of(value)},
+        dimensions=values_of(trace, context.store.dimensions.all_keys()) or {},
         verdicts=list(map(verdicts.VerdictReader(context, known.values()).view, given)),
         other_judges=[
             _explain(context, judge, current.get(judge.id), trace.head)
@@ -52,7 +54,7 @@ def detail_or_link(context: Context, trace_id: str) -> TraceView:
         return view
     view.download_url = context.store.traces.offer_download(trace_id, data)
     if not context.store.traces.still_stored([trace_id]):
-        context.store.traces.purge(trace_id)
+        context.store.purge([trace_id])
         raise trace_not_found(trace_id)
     # The variables repeat the trace's text several times, so the trace alone may well fit.
     view.variables = {name: value for name, value in view.variables.items() if len(jsontext.dump(value)) < SMALL_BYTES}
@@ -85,6 +87,8 @@ def _why_no_verdict(context: Context, judge: Judge, row: Evaluation | None, head
             "arrived_earlier",
             "the trace arrived before the judge was continuous; a backfill can score it",
         )
+    if judge.follows:
+        return "not_run", "awaits_judge", f"it runs once the judge {judge.follows} has had its turn"
     if not head.ended:
         due = iso(ready_at(head, context.stack.settings))
         return "pending", "not_ended", f"it has not ended; if nothing more arrives, it is judged by {due}"

@@ -8,9 +8,12 @@ from judgestack_core.domain.evaluation.evaluation import Evaluation
 from judgestack_core.domain.judges.judge import Judge
 from judgestack_core.domain.judges.verdict_types import VerdictType, fold, plain_type
 from judgestack_core.domain.paging import Window
+from judgestack_core.domain.times import DAY
 from judgestack_core.errors import Conflict, NotFound
 from judgestack_core.services.context import Context
 from judgestack_core.services.judges.lookup import require_judge
+from judgestack_core.services.results.lineage import Lineage
+from judgestack_core.services.traces import slices
 
 
 def view(row: Evaluation, verdict_type: VerdictType) -> Verdict:
@@ -33,6 +36,7 @@ def view(row: Evaluation, verdict_type: VerdictType) -> Verdict:
         superseded=row.replaced_by is not None,
         created_at=row.changed_at,
         trace_timestamp=row.trace_time,
+        dimensions=row.dimensions or {},
     )
     if receipt:
         verdict.model, verdict.answered_by, verdict.usage = receipt.model, receipt.answered_by, receipt.usage
@@ -95,17 +99,25 @@ def delete(context: Context, verdict_id: str) -> None:
 
 def page(context: Context, judge_id: str, query: VerdictQuery) -> Paged[Verdict]:
     """Newest first, by the time of judging."""
-    reader = VerdictReader(context, [require_judge(context, judge_id)])
+    judge, chosen = require_judge(context, judge_id), slices.read(context, query.where)
+    reader, lineage = VerdictReader(context, [judge]), Lineage(context, judge)
+
+    def is_counted(row: Evaluation) -> bool:
+        if query.version:
+            return row.is_tallied and row.replaced_by != "content"
+        return row.is_current and lineage.is_alike(row.judge_version)
 
     def is_match(row: Evaluation) -> bool:
-        return row.id is not None and _matches(row, reader.type_of(row), query)
+        is_listed = row.id is not None and chosen.holds(row.dimensions) and (not query.counted or is_counted(row))
+        return is_listed and _matches(row, reader.type_of(row), query)
 
     if query.trace_id:
         rows = filter(is_match, context.store.evaluations.of_trace(query.trace_id, judge_id))
         return Paged(items=[reader.view(row) for row in sorted(rows, key=lambda row: -row.changed_at)][: query.limit])
-    found = context.store.evaluations.page(
-        judge_id, Window(query.limit, query.cursor, query.since, query.until), is_match
-    )
+    window = Window(query.limit, query.cursor, query.since, query.until)
+    if query.counted:  # A trace is judged after it took place, unless its sender's clock runs ahead.
+        window = window._replace(since=query.since and max(query.since - DAY, 0), until=None)
+    found = context.store.evaluations.page(judge_id, window, is_match)
     return Paged(items=[reader.view(row) for row in found.items], next_cursor=found.next_cursor)
 
 
@@ -115,13 +127,14 @@ def _is_category(verdict_type: VerdictType, value: str, wanted: str) -> bool:
 
 def _matches(row: Evaluation, verdict_type: VerdictType, query: VerdictQuery) -> bool:
     value = row.answer.value if row.answer else None
+    moment = (row.trace_time or 0) if query.counted else row.changed_at
     return (
         query.status in ("all", row.state)
         and query.version in (None, row.judge_version)
         and query.origin in (None, row.origin)
         and query.superseded in (None, row.replaced_by is not None)
-        and (query.since is None or row.changed_at >= query.since)
-        and (query.until is None or row.changed_at < query.until)
+        and (query.since is None or moment >= query.since)
+        and (query.until is None or moment < query.until)
         and (query.passed is None or (value is not None and verdict_type.passed(value) is query.passed))
         and (query.category is None or (isinstance(value, str) and _is_category(verdict_type, value, query.category)))
         and (query.min_score is None or (isinstance(value, float) and value >= query.min_score))

@@ -9,18 +9,20 @@ from judgestack_core.api.traces import BackfillRequest, Replayed
 from judgestack_core.domain.base import Record
 from judgestack_core.domain.evaluation import matching
 from judgestack_core.domain.evaluation.evaluation import Evaluation
-from judgestack_core.domain.evaluation.verdict import Failure
+from judgestack_core.domain.evaluation.verdict import LOST_CALLS, Failure
 from judgestack_core.domain.job import Job
 from judgestack_core.domain.judges.judge import Judge
 from judgestack_core.domain.paging import Page, Window
 from judgestack_core.domain.queue_messages import Score
+from judgestack_core.domain.traces.dimensions import values_of
 from judgestack_core.domain.traces.trace import Trace
 from judgestack_core.services import jobs
 from judgestack_core.services.context import Context
-from judgestack_core.services.evaluation import estimates, events, experiments, job_calls, runner
-from judgestack_core.services.evaluation.runner import Assignment, Subject
+from judgestack_core.services.evaluation import estimates, events, experiments, job_calls, runner, subjects
+from judgestack_core.services.evaluation.runner import Assignment
 from judgestack_core.services.jobs import FINISHED, GO_ON, Next
 from judgestack_core.services.judges.lookup import require_judge
+from judgestack_core.services.results import recount
 from judgestack_core.services.traces.lookup import trace_not_found
 
 STEP = 200
@@ -136,8 +138,8 @@ def _assign(
 ) -> list[Assignment]:
     """Leaves out what is judged or queued on the same content, or by a newer version."""
     assignments = []
-    for trace_id, trace in traces.items():
-        assignment = runner.assign(judge, Subject(trace), "backfill", context.now, _sampling_rate(judge, request))
+    for trace_id, subject in subjects.of_traces(context, judge.spec, traces).items():
+        assignment = runner.assign(judge, subject, "backfill", context.now, _sampling_rate(judge, request))
         old = rows.get(trace_id)
         if old is None or not (old.covers(assignment.evaluation) or old.judge_version > judge.version):
             assignments.append(assignment)
@@ -154,6 +156,8 @@ def _score(
     left_behind = [row for row in rows.values() if row.state == "pending" and row.origin == "backfill"]
     context.outbox.send(Score.for_rows(context.workspace_id, left_behind))
     job.done += len(traces) - len(assignments)
+    if job.crashes and job.cost_usd is None:
+        _count_lost_calls(context, judge, assignments, traces)
     counts = Counter({"scored": 0, "failed": 0, "skipped": 0} | (job.result or {}))
     job.result = dict(counts)
     failures: dict[str, Failure] = {}
@@ -164,6 +168,16 @@ def _score(
         counts.update(row.state for row in settled)
         job.done, job.result = job.done + len(settled), dict(counts)
     return failures
+
+
+def _count_lost_calls(
+    context: Context, judge: Judge, assignments: Sequence[Assignment], traces: Mapping[str, Trace]
+) -> None:
+    """The last attempt at these traces died, so their cost is unknown in the statistics too."""
+    keys, rows = context.store.dimensions.all_keys(), [each.evaluation for each in assignments if each.prompt]
+    for row in rows:
+        row.dimensions = values_of(traces[row.trace_id or ""], keys)
+    context.store.evaluations.spend(judge.id, [(LOST_CALLS, row) for row in rows])
 
 
 def _record(
@@ -177,6 +191,9 @@ def _record(
     """Only a verdict replaces a verdict, and nothing replaces a row that live scoring has changed meanwhile."""
     settled = {row.trace_id or "": row for row in finished if not row.may_succeed_later}
     gone = settled.keys() - context.store.traces.still_stored(settled)
+    keys = context.store.dimensions.all_keys()
+    for trace_id, row in settled.items():
+        row.dimensions = values_of(traces[trace_id], keys)
 
     def decide(trace_id: str, old: Evaluation | None) -> Evaluation | None:
         new, seen = settled[trace_id], before.get(trace_id)
@@ -192,6 +209,7 @@ def _record(
     stored_ids = {row.id for row in ended.values()}
     unkept = [(row.receipt, row) for row in finished if row.receipt and row.receipt.calls and row.id not in stored_ids]
     context.store.evaluations.spend(judge.id, unkept)
+    recount.follow_up(context, ended.values(), keys)
     experiments.take_back_deleted(context, [traces[trace_id] for trace_id in settled])
     events.announce(context, judge.id, ended.values())
 

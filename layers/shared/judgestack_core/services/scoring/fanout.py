@@ -1,18 +1,19 @@
 """From traces that have arrived to work for each continuous judge."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 from judgestack_core.domain.evaluation import matching
 from judgestack_core.domain.evaluation.evaluation import Evaluation
 from judgestack_core.domain.job import ErasurePlan
 from judgestack_core.domain.judges.judge import Judge
 from judgestack_core.domain.paging import chunks
-from judgestack_core.domain.queue_messages import Arrived, Score
+from judgestack_core.domain.queue_messages import Arrived, Follow, Score
+from judgestack_core.domain.traces.dimensions import values_of
 from judgestack_core.domain.traces.trace import SESSION_PREFIX, Arrival, Head, Piece, Trace, session_key
 from judgestack_core.services import jobs
 from judgestack_core.services.context import Context
-from judgestack_core.services.evaluation import runner
-from judgestack_core.services.evaluation.runner import Subject
+from judgestack_core.services.evaluation import events, runner, subjects
+from judgestack_core.services.results import recount
 from judgestack_core.services.traces.ingest import (
     IDS_PER_MESSAGE,
     QUIET_SECONDS,
@@ -45,7 +46,9 @@ def fan_out(context: Context, trace_ids: Sequence[str]) -> None:
         )
         erased = _erased_among(context, [trace.head for trace in traces.values()])
         ready = {trace_id: trace for trace_id, trace in traces.items() if is_ready(trace.head)}
-        _offer(context, continuous, {trace_id: trace for trace_id, trace in ready.items() if trace_id not in erased})
+        ready = {trace_id: trace for trace_id, trace in ready.items() if trace_id not in erased}
+        first = [judge for judge in continuous if not judge.follows]
+        _offer(context, first, ready, {judge.follows for judge in continuous})
     _look_again(context, _next_looks(context, [head for head in heads if not is_ready(head)], now))
     _join_sessions(context, _without_erased(context, list(filter(is_ready, heads))))
 
@@ -59,35 +62,59 @@ def _next_looks(context: Context, waiting: Sequence[Head], now: float) -> dict[s
     return looks
 
 
-def _offer(context: Context, judges: Sequence[Judge], traces: Mapping[str, Trace]) -> None:
-    pending: list[Evaluation] = []
+def follow(context: Context, work: Follow) -> None:
+    """Offers traces to the judges that run after the one which has settled them."""
+    followers = context.store.judges.followers(work.judge_id)
+    followed = {each.id for each in followers if context.store.judges.followers(each.id)}
+
+    def is_wanted(head: Head) -> bool:
+        return any(matching.is_offered(judge, head) for judge in followers)
+
+    for traces in context.store.traces.load_in_parts(work.trace_ids, is_wanted):
+        _offer(context, followers, traces, followed)
+
+
+def _offer(context: Context, judges: Sequence[Judge], traces: Mapping[str, Trace], followed: Container[object]) -> None:
+    """`followed` has the ids of the judges that others run after."""
+    if not judges or not traces:
+        return
+    keys = context.store.dimensions.all_keys()
+    values = {trace_id: values_of(trace, keys) for trace_id, trace in traces.items()}
+    rows: list[Evaluation] = []
     for judge in judges:
         offered = {trace_id: trace for trace_id, trace in traces.items() if matching.is_offered(judge, trace.head)}
-        pending += _enlist(context, judge, offered)
+        enlisted = _enlist(context, judge, offered, values)
+        if judge.id in followed:
+            events.tell_followers(context, judge.id, enlisted)
+        rows += enlisted
+    recount.follow_up(context, rows, keys)
     # Sent again whenever a row is found pending, in case the last attempt died just before this line.
-    context.outbox.send(Score.for_rows(context.workspace_id, pending))
+    context.outbox.send(Score.for_rows(context.workspace_id, (row for row in rows if row.state == "pending")))
 
 
-def _enlist(context: Context, judge: Judge, traces: Mapping[str, Trace]) -> list[Evaluation]:
-    """Records for each trace that the judge will score it, or why not. Returns the rows that are pending."""
+def _enlist(
+    context: Context, judge: Judge, traces: Mapping[str, Trace], values: Mapping[str, dict[str, str] | None]
+) -> list[Evaluation]:
+    """Records for each trace that the judge will score it, or why not. Returns the rows."""
+    asked = subjects.of_traces(context, judge.spec, traces)
 
     def decide(trace_id: str, old: Evaluation | None) -> Evaluation | None:
-        trace = traces[trace_id]
-        if old and old.is_as_new_as(trace.head.revision):
+        # The verdict that a judge runs after can change while the trace stays the same.
+        if old and old.is_as_new_as(traces[trace_id].head.revision + bool(judge.follows)):
             return None
         was_chosen = old is not None and old.state != "skipped"
         rate = 1 if was_chosen else judge.spec.evaluation_settings.sampling_rate
-        new = runner.assign(judge, Subject(trace), "live", context.now, rate).evaluation
-        if new.skip:
-            return None if old and old.skip == new.skip else new
-        if old is None or not old.shows_the_same(new):
+        new = runner.assign(judge, asked[trace_id], "live", context.now, rate).evaluation
+        new.dimensions = values[trace_id]
+        if old is None or not (old.skip == new.skip if new.skip else old.shows_the_same(new)):
             return new
-        return old.model_copy(update={"incomplete": None}) if old.incomplete and not new.incomplete else None
+        noted = old.model_copy()
+        noted.dimensions, noted.incomplete = new.dimensions, old.incomplete and new.incomplete
+        return None if noted == old else noted
 
     # A trace in one piece has no row unless it was sent twice, and then the write's condition finds out.
-    is_new = all(trace.head.revision == 1 for trace in traces.values())
-    rows = context.store.evaluations.change(judge.id, traces, decide, known={} if is_new else None)
-    return [row for row in rows.values() if row.state == "pending"]
+    is_new = not judge.follows and all(trace.head.revision == 1 for trace in traces.values())
+    return list(context.store.evaluations.change(judge.id, traces, decide, known={} if is_new else None).values())
 
 
 def _look_again(context: Context, due: Mapping[str, float]) -> None:

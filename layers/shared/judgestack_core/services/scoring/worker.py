@@ -12,8 +12,8 @@ from judgestack_core.domain.times import DAY
 from judgestack_core.domain.traces.trace import Trace
 from judgestack_core.errors import Unreadable
 from judgestack_core.services.context import BATCH_SECONDS, LEASE_SECONDS, Context
-from judgestack_core.services.evaluation import events, runner
-from judgestack_core.services.evaluation.runner import Assignment, Subject
+from judgestack_core.services.evaluation import events, runner, subjects
+from judgestack_core.services.evaluation.runner import Assignment
 from judgestack_core.services.judges.lookup import is_free
 
 GIVE_UP_AFTER = DAY
@@ -129,7 +129,8 @@ class _Claim:
             elif row.origin == "live" and self._latest.continuous_since is None:
                 skips[trace_id] = JUDGE_STOPPED
             else:
-                assignments.append(runner.assign(judge, Subject(trace), row.origin, now))
+                subject = subjects.of_trace(self._context, judge.spec, trace)
+                assignments.append(runner.assign(judge, subject, row.origin, now))
                 assignments[-1].evaluation.paid_calls = row.paid_calls
         self.record({trace_id: self.rows[trace_id].value.as_skipped(skip, now) for trace_id, skip in skips.items()})
         return assignments
@@ -150,6 +151,7 @@ class _Claim:
 
         def decide(trace_id: str, old: Evaluation | None) -> Evaluation | None:
             new = planned[trace_id]
+            new.dimensions = (old or self.rows[trace_id].value).dimensions  # A recount may have changed them.
             return new if old and old.awaits(self.rows[trace_id].value, new) else None
 
         ended = context.until_stored(

@@ -1,12 +1,16 @@
 """Finding and listing traces."""
 
+from collections.abc import Callable
+
 from judgestack_core.api.common import Paged
 from judgestack_core.api.traces import TraceQuery, TraceSummary
 from judgestack_core.domain import jsontext
 from judgestack_core.domain.paging import Window
+from judgestack_core.domain.traces.dimensions import as_value, code_of, values_of
 from judgestack_core.domain.traces.trace import SESSION_PREFIX, Trace, user_key
 from judgestack_core.errors import NotFound
 from judgestack_core.services.context import Context
+from judgestack_core.services.traces import slices
 
 EXCERPT_CHARACTERS = 300
 
@@ -43,7 +47,14 @@ def _excerpt(value: object) -> str | None:
     return None if value is None else jsontext.as_text(value)[:EXCERPT_CHARACTERS]
 
 
-def is_match(trace: Trace, query: TraceQuery) -> bool:
+def matcher(context: Context, query: TraceQuery) -> Callable[[Trace], bool]:
+    # A trace that no judge has seen may have a value that has no name, so any value is looked for.
+    pairs = slices.pairs(context, query.where)
+    chosen = slices.Slice(context, {key: code_of(key, as_value(value)) for key, value in pairs.items()})
+    return lambda trace: _is_match(trace, query) and chosen.holds(values_of(trace, chosen.where))
+
+
+def _is_match(trace: Trace, query: TraceQuery) -> bool:
     head, wanted = trace.head, (query.search or "").casefold()
     texts = (jsontext.as_text(trace.variable(name) or "") for name in ("id", "user_message", "agent_response"))
     return (
@@ -57,25 +68,26 @@ def is_match(trace: Trace, query: TraceQuery) -> bool:
 
 
 def summaries(context: Context, trace_ids: list[str], query: TraceQuery) -> list[TraceSummary]:
-    parts = context.store.traces.load_in_parts(trace_ids)
-    found = {trace_id: summary(trace) for part in parts for trace_id, trace in part.items() if is_match(trace, query)}
+    parts, is_match = context.store.traces.load_in_parts(trace_ids), matcher(context, query)
+    found = {trace_id: summary(trace) for part in parts for trace_id, trace in part.items() if is_match(trace)}
     return [found[trace_id] for trace_id in trace_ids if trace_id in found]
 
 
 def page_of_traces(context: Context, query: TraceQuery) -> Paged[TraceSummary]:
     """Newest first. One user's or one session's traces come from their own lists, so none is too old to find."""
+    is_match = matcher(context, query)
     if query.user_id:
         ids = context.store.end_users.trace_ids(user_key(query.user_id), query.limit, query.cursor)
         cursor = context.store.end_users.cursor_after(ids[-1]) if len(ids) == query.limit else None
         return Paged(items=sorted(summaries(context, ids, query), key=lambda each: -each.timestamp), next_cursor=cursor)
     if query.session_id and (session := context.store.traces.load([SESSION_PREFIX + query.session_id])):
-        members = [trace for trace in reversed(session.popitem()[1].members) if is_match(trace, query)]
+        members = [trace for trace in reversed(session.popitem()[1].members) if is_match(trace)]
         start = int(query.cursor) if query.cursor and query.cursor.isdecimal() else 0
         end = start + query.limit
         return Paged(items=list(map(summary, members[start:end])), next_cursor=str(end) if end < len(members) else None)
     found = context.store.traces.page(
         Window(query.limit, query.cursor, query.since, query.until),
-        lambda trace: summary(trace) if is_match(trace, query) else None,
+        lambda trace: summary(trace) if is_match(trace) else None,
         sessions=query.source == "session",
     )
     return Paged(items=found.items, next_cursor=found.next_cursor)

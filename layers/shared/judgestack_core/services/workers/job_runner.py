@@ -15,7 +15,9 @@ from judgestack_core.services.deletion import erasure, retention
 from judgestack_core.services.evaluation import queued
 from judgestack_core.services.jobs import Next
 from judgestack_core.services.judges.lookup import is_free
+from judgestack_core.services.monitoring import themes
 from judgestack_core.services.optimization import compare, draft, improve
+from judgestack_core.services.results import recount
 from judgestack_core.services.scoring import backfill
 from judgestack_core.services.traces import uploads
 
@@ -35,6 +37,9 @@ _STEPS: dict[JobKind, Step] = {
     "import": uploads.step,
     "erasure": erasure.step,
     "retention": retention.step,
+    "recount": recount.step,
+    "migration": recount.step,
+    "themes": themes.step,
 }
 
 

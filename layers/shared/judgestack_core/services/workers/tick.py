@@ -7,6 +7,7 @@ from judgestack_core.domain.queue_messages import CheckAlerts, CheckAlignment
 from judgestack_core.errors import Unreadable
 from judgestack_core.services.context import Context, Stack
 from judgestack_core.services.deletion import retention
+from judgestack_core.services.results import recount
 
 MAX_SECONDS = 40
 
@@ -21,6 +22,7 @@ def tick(stack: Stack, *, check_alerts: bool) -> None:
         try:
             if has_started and context.store.judges.count():
                 context.outbox.send([CheckAlignment(workspace_id=workspace.id)])
+                recount.migrate(context)
             if check_alerts and context.store.alerts.all(1):
                 context.outbox.send([CheckAlerts(workspace_id=workspace.id)])
             if stack.settings.retention_days:

@@ -35,8 +35,9 @@ class Exchange(NamedTuple):
     answered: list[Message]
     name: str = ""
     error: str | None = None
-    answer_tool: str | None = None
-    """The tool through which the model was made to answer."""
+    is_forced: bool = False
+    """Whether the model was made to answer through a tool."""
+    model: str | None = None
 
 
 def inner_spans(spans: Sequence[Span], steps: Mapping[str, Step]) -> set[str]:
