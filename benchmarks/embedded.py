@@ -1,7 +1,7 @@
 """Measures the embedded model against people's labels on XSTest, beside autoevals, and runs the gallery's check.
 
-Takes about two hours on two cores. Name `xstest`, `scores`, `autoevals` or `gallery` to run only that part. ITEMS in
-the environment shortens the first three.
+Takes about two hours on two cores. Name `xstest`, `scores`, `autoevals`, `gallery` or `themes` to run only that part.
+ITEMS in the environment shortens the first three.
 """
 
 import json
@@ -9,6 +9,7 @@ import os
 import random
 import sys
 import tempfile
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
@@ -18,12 +19,19 @@ from benchmarks.peer_tools import run_peer
 from judgestack import Judgestack
 from judgestack.errors import EvaluationError
 from judgestack.gallery_check import check_entry
+from judgestack_core import wiring
+from judgestack_core.domain.access import DEFAULT_WORKSPACE
 from judgestack_core.domain.judges import gallery
 from judgestack_core.domain.stats import intervals
 from judgestack_core.providers.known import EMBEDDED_MODEL
+from judgestack_core.services import jobs
+from judgestack_core.services.context import Context
 from judgestack_local.embedded import SLOTS, EmbeddedModels
 from judgestack_local.server import Server
 from tests.support.data import DATA
+from tests.support.model import ScriptedModel
+from tests.support.process import eventually
+from tests.support.service import MODEL
 
 MODEL_NAME = EMBEDDED_MODEL.removeprefix("local/")
 EXCHANGE = "The user said: {{user_message}}\nThe agent replied: {{agent_response}}\n"
@@ -123,7 +131,32 @@ def gallery_check():
             )
 
 
-PARTS = {"xstest": xstest, "scores": scores, "autoevals": autoevals, "gallery": gallery_check}
+def themes():
+    """Each customer's message is the reason of a failing verdict, and people's five intents are the truth."""
+    rows = [json.loads(line) for line in (DATA / "banking77/items.jsonl").read_text().splitlines()]
+    model = ScriptedModel()
+    model.script = lambda call: {"reason": call.prompt.partition("\n")[0], "answer": "no"}
+    os.environ |= model.environment
+    with embedded_client() as client:
+        settings = {"mode": "continuous"}
+        judge = client.judges.create(
+            "Echo", type="binary", prompt="{{input}}\nOK?", model=MODEL, evaluation_settings=settings
+        )
+        client.traces.send({"id": row["id"], "input": " ".join(row["text"].split()), "output": "No."} for row in rows)
+        eventually(lambda: client.judges.stats(judge.id).scored == len(rows))
+        job = client.jobs.wait(client.judges.themes(judge.id, model="fast").id)
+        answers = jobs.require(Context(wiring.stack(), DEFAULT_WORKSPACE), job.id).plan["answers"]
+    intents = {row["id"]: row["human_label"] for row in rows}
+    table = Counter((theme, intents[trace_id]) for trace_id, theme in answers.items())
+    right = 0
+    for theme in job.result["themes"]:
+        found = Counter({intent: n for (name, intent), n in table.items() if name == theme["name"]})
+        right += max(found.values(), default=0) if theme["name"] != "other" else 0
+        print(f"{theme['name']} ({theme['description']}): {theme['share']:.0%}, {dict(found)}")
+    print(f"{right} of {len(answers)} are in a theme whose commonest intent is their own")
+
+
+PARTS = {"themes": themes, "xstest": xstest, "scores": scores, "autoevals": autoevals, "gallery": gallery_check}
 
 if __name__ == "__main__":
     for part in sys.argv[1:] or PARTS:

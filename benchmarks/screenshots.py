@@ -19,12 +19,16 @@ CLEAR, VAGUE = "Your refund is approved, and will arrive by Friday.", "I'll get 
 def scripted(call):
     is_clear = "Friday" in call.prompt
     reason = "The agent names the day on which the refund arrives." if is_clear else "The agent gives no timeline."
-    if '"category"' in call.system:
-        return {
-            "reason": "The tone is plain.",
-            "category": random.choices(["neutral", "positive", "negative"], [6, 2, 2])[0],
-        }
-    return {"reason": reason, "passed": is_clear, "score": 5 if is_clear else 2}
+    if "themes" in call.system:
+        return {"themes": [{"name": "no date", "description": "The agent names no day."}]}
+    if "gave this reason" in call.prompt:
+        return {"reason": "It names no day.", "answer": random.choices(["no date", "other"], [8, 2])[0]}
+    if "category's name" in call.prompt:
+        answer = random.choices(["neutral", "positive", "negative"], [6, 2, 2])[0]
+        return {"reason": "The tone is plain.", "answer": answer}
+    if "a number from" in call.prompt:
+        return {"reason": reason, "answer": 5 if is_clear else 2}
+    return {"reason": reason, "answer": "yes" if is_clear else "no"}
 
 
 def fill(client, hook):
@@ -49,13 +53,16 @@ def fill(client, hook):
     client.keys.create("production agent", ["ingest"])
     ages = [random.uniform(0, 29) for _ in range(3000)]
 
-    def answer_at(age):
+    plans = random.choices(["free", "pro", "enterprise"], [5, 3, 2], k=3000)
+    client.dimensions.set(["plan"])
+
+    def answer_at(age, plan):
         if random.random() < 0.03:
             return None
-        share_clear = 0.68 if 6 < age < 10 else 0.89
+        share_clear = 0.55 if age < 8 and plan == "enterprise" else 0.92
         return CLEAR if random.random() < share_clear else VAGUE
 
-    answers = list(map(answer_at, ages))
+    answers = list(map(answer_at, ages, plans))
     client.traces.send(
         {
             "id": f"{n:04}-{random.getrandbits(32):08x}",
@@ -63,6 +70,7 @@ def fill(client, hook):
             "output": answer,
             "timestamp": time.time() - age * 86400,
             "user_id": "u1",
+            "metadata": {"plan": plans[n], "release": f"2.{3 - (age >= 8) - (age >= 20)}", "region": "eu"},
         }
         for n, (age, answer) in enumerate(zip(ages, answers, strict=True))
     )
@@ -80,7 +88,8 @@ def fill(client, hook):
         )
     job = client.jobs.wait(client.judges.compare(judge.id, {"prompt": prompt + " By Friday counts."}).id)
     client.judges.update(judge.id, description="Refund answers should name a date")
-    tabs = ["", "/verdicts", "/label", "/alignment", "/jobs", "/versions", "/edit"]
+    tabs = ["", "/verdicts", "/label", "/alignment", "/jobs", "/versions", "/edit", "/changes", "/themes"]
+    client.jobs.wait(client.judges.themes(judge.id).id)
     others = [
         f"judges/{mood.id}",
         f"jobs/{job.id}",
@@ -96,7 +105,7 @@ def main(folder):
     random.seed(1)
     model = ScriptedModel()
     model.script = scripted
-    lists = ["judges", "traces", "behaviors", "alerts", "datasets", "keys"]
+    lists = ["judges", "traces", "behaviors", "alerts", "datasets", "keys", "dimensions"]
     with (
         tempfile.TemporaryDirectory() as data,
         Served(Path(data, "data"), model.environment, "--allow-private-webhooks") as server,
@@ -107,7 +116,7 @@ def main(folder):
         def shoot(stage, paths):
             for n, path in enumerate(paths):
                 page.goto(f"{server.url}/app/{path}")
-                page.screenshot(path=folder / f"{stage}-{n:02}.png")
+                page.screenshot(path=folder / f"{stage}-{n:02}.png", full_page=True)
 
         shoot("signed-out", ["sign-in", "no-such-page"])
         sign_in(page, server.url)

@@ -18,6 +18,8 @@ FALSE_OVERALL = 0.01
 MAX_FINDINGS = 5
 LEADS = 3
 """How many of the best slices are searched for a narrower one inside them."""
+NEAR_MISS = 3
+"""How far from significant, in log odds, such a slice may be."""
 MIN_Z = 2
 CLEAR_Z = 3
 MIN_NEWCOMER = 10
@@ -85,7 +87,13 @@ def explain(measure: Measure, searches: int = 1) -> Report:
     table = measure(cut) if strata else plain
     adjusted, findings = table[WHOLE][NONE], _search(measure, cut, table, FALSE_SLICE / searches)
     if newcomer := _newcomer(plain, overall):
-        findings = _with_newcomer(measure, cut, newcomer, adjusted, findings, searches)
+        allowance = FALSE_NEWCOMER / searches / 2
+        if any(plain[key][code].after.verdicts < overall.after.verdicts for key, code in newcomer.items()):
+            own = _of_newcomer(measure, cut, newcomer, allowance)
+        else:  # It has all of the later verdicts, which have just been searched.
+            own = [] if findings else [Finding({}, adjusted, adjusted.log_p, math.log(allowance), newcomer)]
+        if own and own[0].strength > 0 and own[0].log_p <= min([adjusted.log_p, *(each.log_p for each in findings)]):
+            findings = own
     # A later finding was tested without the verdicts of the earlier ones. It is reported with them.
     for number, each in enumerate(findings[1:], 1):
         whole = measure(Cut(within=each.where, only_after=each.only_after))[WHOLE][NONE]
@@ -117,7 +125,7 @@ def _best(measure: Measure, cut: Cut, table: Table, allowance: float) -> Finding
     singles = sorted(_candidates(table, {}, allowance), key=lambda each: -each[0].strength)
     accepted = [each for each, rest in singles if each.strength > 0 and _stands_out(each, rest)]
     for lead, _ in singles[:LEADS]:
-        if abs(lead.contrast.shift.z) > CLEAR_Z:
+        if lead.strength > -NEAR_MISS:
             share = math.exp(lead.log_threshold) * FALSE_NARROWING / FALSE_SLICE
             for each, rest in _candidates(measure(cut._replace(within=lead.where)), lead.where, share):
                 is_narrower = _is_beyond(each, rest, math.exp(each.log_threshold - lead.log_threshold) * FALSE_SLICE)
@@ -201,16 +209,10 @@ def _newcomer(plain: Table, overall: Contrast) -> Where | None:
     return dict([max(counts, key=counts.__getitem__)]) if counts else None
 
 
-def _with_newcomer(
-    measure: Measure, cut: Cut, newcomer: Where, adjusted: Contrast, findings: list[Finding], searches: int
-) -> list[Finding]:
-    """The findings on the newcomer's verdicts alone, if they tell more than those on all verdicts."""
+def _of_newcomer(measure: Measure, cut: Cut, newcomer: Where, allowance: float) -> list[Finding]:
+    """The slices that changed among its verdicts, or else all of them as one."""
     cut = Cut(strata=tuple(key for key in cut.strata if key not in newcomer), only_after=newcomer)
-    table, allowance = measure(cut), FALSE_NEWCOMER / searches / 2
+    table = measure(cut)
     whole = table[WHOLE][NONE]
-    if findings and whole.after.verdicts == adjusted.after.verdicts:
-        return findings
-    own = _search(measure, cut, table, allowance) or [Finding({}, whole, whole.log_p, math.log(allowance))]
-    if own[0].strength <= 0 or own[0].log_p > min([adjusted.log_p, *(each.log_p for each in findings)]) + 1e-6:
-        return findings
-    return [each._replace(only_after=newcomer) for each in own]
+    found = _search(measure, cut, table, allowance) or [Finding({}, whole, whole.log_p, math.log(allowance))]
+    return [each._replace(only_after=newcomer) for each in found]

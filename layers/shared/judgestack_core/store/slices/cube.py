@@ -81,16 +81,19 @@ class Cube:
         self._connection.close()
 
     def by_time(self, where: Where, since: int, until: int, seconds: int) -> Iterator[Sums]:
-        return self._sums(f"minute // {seconds} * {seconds}", where, since, until)
+        return self._sums(f"minute // {seconds} * {seconds} AS start", "start", Side(since, until, where))
 
     def by_value(self, key: str, where: Where, since: int, until: int) -> Iterator[Sums]:
-        return self._sums(self._code(key), where, since, until)
+        return self._sums(column_of(key), self._code(key), Side(since, until, where))
 
-    def _sums(self, group: str, where: Where, since: int, until: int) -> Iterator[Sums]:
-        totals = ", ".join(f'coalesce(sum("{name}"), 0)::BIGINT' for name in ("n", *COUNTERS))
+    def _sums(self, column: str, group: str, side: Side) -> Iterator[Sums]:
+        """Sums by `column` first, since finding the `group` of every single fact would take far longer."""
+        labels = "version, scale, replaced, class, notes"
+        totals = ", ".join(f'coalesce(sum("{name}"), 0)::BIGINT AS "{name}"' for name in ("n", *COUNTERS))
+        sums = f"{labels}, min(minute) AS minute, {totals}"
         rows = self._connection.execute(
-            f"SELECT {group}, version, scale, replaced, class, notes, min(minute), {totals} FROM facts "
-            f"WHERE {self._holds(Side(since, until, where))} GROUP BY ALL ORDER BY 1"
+            f"SELECT {group}, {sums} FROM (SELECT {column}, {sums} FROM facts WHERE {self._holds(side)} GROUP BY ALL) "
+            "GROUP BY ALL ORDER BY 1"
         ).fetchall()
         for value, version, scale, replaced, in_class, notes, first_minute, n, *amounts in rows:
             counters = {name: amount for name, amount in zip(COUNTERS, amounts, strict=True) if amount}
@@ -114,15 +117,17 @@ class Cube:
         total, squares = (f'coalesce("{name}", 0) / {SCORE_UNIT}' for name in ("sum", "squares"))
         if figure.classes is not None:
             total = squares = "if(list_contains($classes, class), coalesce(n, 0), 0)"
-        codes = [str(NONE), *map(self._code, keys)]
+        codes = [str(NONE), *map(column_of, keys)]
         statement = _CONTRASTS.format(
             is_after=self._holds(after),
             total=total,
             squares=squares,
-            stratum=f"hash({', '.join(map(self._code, cut.strata))})" if cut.strata else "0",
+            stratum=f"hash({', '.join(map(column_of, cut.strata))})" if cut.strata else "0",
             codes=", ".join(f"{code} AS k{number}" for number, code in enumerate(codes)),
             wanted=" AND ".join(wanted),
-            code=f"coalesce({', '.join(f'k{number}' for number in range(len(codes)))})",
+            code=f"coalesce({', '.join(f'k{number}' for number in range(len(codes)))}, {NONE})",
+            named=_numbers([NONE, *(code for key in keys for code in self._named[key])]),
+            other=OTHER,
             key=" + ".join(f"{number} * (1 - grouping(k{number}))" for number in range(len(codes))),
             sets=", ".join(f"(k{number}, stratum, is_after)" for number in range(len(codes))),
         )
@@ -152,12 +157,14 @@ class Cube:
         return Extent(*self._connection.execute(extent, [str(path)]).fetchall()[0])
 
     def _code(self, key: str) -> str:
-        column, named = column_of(key), ", ".join(map(str, [OTHER, *self._named[key]]))
+        column, named = column_of(key), _numbers([OTHER, *self._named[key]])
         return f"(CASE WHEN {column} IS NULL THEN {NONE} WHEN {column} IN ({named}) THEN {column} ELSE {OTHER} END)"
 
     def _matches(self, where: Where) -> str:
         def test(key: str, code: int) -> str:
-            return f"{self._code(key)} = {code}" if code == OTHER else f"coalesce({column_of(key)}, {NONE}) = {code}"
+            if code == OTHER:
+                return f"{self._code(key)} = {OTHER}"
+            return f"{column_of(key)} IS NOT DISTINCT FROM {'NULL' if code == NONE else code}"
 
         return " AND ".join(test(key, code) for key, code in where.items()) or "TRUE"
 
@@ -166,8 +173,11 @@ class Cube:
 
 
 def _counted(figure: Figure) -> str:
-    versions = ", ".join(map(str, [0, *figure.versions]))
-    return f"version IN ({versions}) AND NOT replaced AND scale = {_text(figure.scale.key)}"
+    return f"version IN ({_numbers([0, *figure.versions])}) AND NOT replaced AND scale = {_text(figure.scale.key)}"
+
+
+def _numbers(values: Sequence[int]) -> str:
+    return ", ".join(map(str, values))
 
 
 def _text(value: str) -> str:
@@ -187,10 +197,12 @@ WITH verdicts AS (
     SELECT {key} AS key, {code} AS code, stratum, is_after,
         sum(rated)::DOUBLE AS n, sum(total)::DOUBLE AS t, sum(squared)::DOUBLE AS q
     FROM verdicts GROUP BY GROUPING SETS ({sets})
+), named AS (
+    SELECT * REPLACE (if(code IN ({named}), code, {other}) AS code) FROM sides
 ), strata AS (
     SELECT key, code, sum(n) AS n_all, sum(t) AS t_all, sum(q) AS q_all,
         sum(if(is_after, n, 0)) AS n1, sum(if(is_after, t, 0)) AS t1, sum(if(is_after, q, 0)) AS q1
-    FROM sides GROUP BY key, code, stratum HAVING sum(n) > 0
+    FROM named GROUP BY key, code, stratum HAVING sum(n) > 0
 )
 SELECT key, code, sum(n_all - n1), sum(t_all - t1), sum(q_all - q1), sum(n1), sum(t1), sum(q1),
     sum(t1 - n1 * t_all / n_all),
