@@ -49,6 +49,9 @@ bench: .venv/.dev
 	$(BIN)/python -m benchmarks.versus
 	$(BIN)/python -m benchmarks.cost
 	$(BIN)/python -m benchmarks.wide
+	$(BIN)/python -m benchmarks.signals
+	$(BIN)/python -m benchmarks.slices
+	$(BIN)/python -m benchmarks.changes
 
 replay: .venv/.dev
 	$(BIN)/python -m benchmarks.replay

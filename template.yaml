@@ -40,6 +40,10 @@ Parameters:
     Default: 900
     MinValue: 1
     Description: The silence after which a session is judged.
+  OtlpEndpoint:
+    Type: String
+    Default: ''
+    Description: An OTLP/HTTP address that every verdict is pushed to. Empty pushes nothing.
   MailFrom:
     Type: String
     Default: ''
@@ -103,6 +107,7 @@ Globals:
         JUDGESTACK_MODELS: !Ref Models
         JUDGESTACK_RETENTION_DAYS: !Ref RetentionDays
         JUDGESTACK_SESSION_IDLE_SECONDS: !Ref SessionIdleSeconds
+        JUDGESTACK_OTLP_ENDPOINT: !Ref OtlpEndpoint
         JUDGESTACK_MAIL_FROM: !Ref MailFrom
         JUDGESTACK_ALLOW_PRIVATE_WEBHOOKS: !Ref AllowPrivateWebhooks
 
@@ -203,11 +208,14 @@ Resources:
               Resource: [!GetAtt Bucket.Arn, !Sub '${Bucket.Arn}/*']
             - Effect: Allow
               Action: sqs:SendMessage
-              Resource: [!GetAtt TracesQueue.Arn, !GetAtt ScoringQueue.Arn]
+              Resource: [!GetAtt TracesQueue.Arn, !GetAtt ScoringQueue.Arn, !GetAtt AlertsQueue.Arn]
             - Effect: Allow
               Action: secretsmanager:GetSecretValue
               Resource: [!Ref AdminKey]
       Events:
+        Verdicts:
+          Type: HttpApi
+          Properties: {ApiId: !Ref Api, Method: POST, Path: '/v1/judges/{judge_id}/verdicts'}
         Traces:
           Type: HttpApi
           Properties: {ApiId: !Ref Api, Method: POST, Path: '/v1/traces'}
@@ -287,7 +295,7 @@ Resources:
               Resource: [!GetAtt Bucket.Arn, !Sub '${Bucket.Arn}/*']
             - Effect: Allow
               Action: sqs:SendMessage
-              Resource: [!GetAtt TracesQueue.Arn, !GetAtt ScoringQueue.Arn]
+              Resource: [!GetAtt TracesQueue.Arn, !GetAtt ScoringQueue.Arn, !GetAtt AlertsQueue.Arn]
       Events:
         Queue:
           Type: SQS

@@ -13,12 +13,14 @@ from collections import Counter
 
 import pytest
 
-from benchmarks.harness import scripted_model
+from benchmarks.harness import scripted_model, with_dimensions
 from judgestack_core import telemetry
+from judgestack_core.domain.access import DEFAULT_WORKSPACE
 from scripts.local_aws import DUMMY_CREDENTIALS
 from tests.support import template
 from tests.support.data import DATA
 from tests.support.service import on_moto
+from tests.support.slicing import declare
 
 PER_MILLION = {
     "writes": 0.625,
@@ -93,11 +95,17 @@ class Meter:
         self.units.update({"API": 1} if function == "ingest" else {"SQS": 2})
 
 
-def record(rate, per_request, model):
+def record(rate, per_request, model, *, is_sliced=False):
     with pytest.MonkeyPatch.context() as patch, on_moto(model, patch) as service:
         service.judge(continuous=True)
         producer = service.client_as(service.client.keys.create("agent", ["ingest"]).key)
-        meter, listed = Meter(service), real_traces()
+        listed = list(with_dimensions(real_traces())) if is_sliced else real_traces()
+        if is_sliced:
+            declare(service, "plan", "customer")
+            # A value is named once, and so costs next to nothing among a million verdicts.
+            store = service.stack.store.workspace(DEFAULT_WORKSPACE)
+            store.dimensions.name({key: str(value) for key, value in each["metadata"].items()} for each in listed)
+        meter = Meter(service)
         for start in range(0, VERDICTS, per_request):
             producer.traces.send(listed[start : start + per_request])
             meter.invoked("ingest", per_request)
@@ -109,7 +117,7 @@ def record(rate, per_request, model):
             size = max(1, min(source["BatchSize"], round(arriving)))
             for batch in (messages[start : start + size] for start in range(0, len(messages), size)):
                 assert service.invoke(function, {"Records": batch}) == {"batchItemFailures": []}
-                meter.invoked(function, sum(len(json.loads(each["body"])["trace_ids"]) for each in batch))
+                meter.invoked(function, sum(len(json.loads(each["body"]).get("trace_ids", ())) for each in batch))
         recorded = meter.units.copy(), meter.partitions.copy()
         assert service.client.judges.list()[0].run_count == VERDICTS
         return recorded
@@ -119,6 +127,10 @@ def main():
     os.environ |= DUMMY_CREDENTIALS
     telemetry.logger().registered_handler.setLevel(logging.ERROR)
     with scripted_model(0) as model:
+        units, _ = record(100, 10, model, is_sliced=True)
+        print(
+            f"With three dimensions: {sum(units[name] / VERDICTS * price for name, price in PER_MILLION.items()):.2f}"
+        )
         for rate, per_request in ((100, 10), (100, 100), (1000, 100), (10_000, 100)):
             units, partitions = record(rate, per_request, model)
             parts = {name: round(units[name] / VERDICTS * price, 2) for name, price in PER_MILLION.items()}

@@ -122,7 +122,7 @@ def autoevals():
 
 def gallery_check():
     with embedded_client() as client:
-        for entry in client.gallery.list():
+        for entry in (each for each in client.gallery.list() if each.examples):
             found = check_entry(client, entry, "fast", SLOTS, lambda: None)
             print(
                 f"{entry.id}: {found.agreed} of {found.examples}; hard {found.hard_agreed} of {found.hard}; "

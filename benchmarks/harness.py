@@ -53,6 +53,14 @@ def serving(model, *flags):
         yield server
 
 
+def with_dimensions(listed):
+    """Gives each trace a release, one of 3 plans and one of 1,000 customers."""
+    chance = random.Random(0)
+    for trace in listed:
+        values = {"release": "1.0", "plan": chance.choice(["free", "pro", "team"]), "customer": chance.randrange(1000)}
+        yield trace | {"metadata": values}
+
+
 def timed(run):
     began = time.perf_counter()
     run()

@@ -18,7 +18,7 @@ from pathlib import Path
 import httpx
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from benchmarks.harness import CONTINUOUS, bodies, resident_mib, scripted_model, serving, timed, traces
+from benchmarks.harness import CONTINUOUS, bodies, resident_mib, scripted_model, serving, timed, traces, with_dimensions
 from benchmarks.peer_tools import NO_TELEMETRY, peer_folder, run_peer
 from scripts import local_aws
 from tests.support.process import eventually
@@ -42,6 +42,7 @@ def our_verdicts_a_second(model, listed, *flags):
     with serving(model, *flags) as server:
         client, requests = server.client, bodies(listed)
         judge = client.judges.create("Good", **CONTINUOUS)
+        client.dimensions.set(list(listed[0].get("metadata", ())))
         seconds = timed(
             lambda: [
                 post_all(server, requests),
@@ -59,7 +60,10 @@ def throughput():
     listed = traces(5000)
     with scripted_model(0.5) as model:
         ours = our_verdicts_a_second(model, listed, "--concurrency", "1000")
-        report("Tuned", ours, "autoevals", 5000 / run_peer("autoevals", listed, model), "verdicts/s")
+        sliced = our_verdicts_a_second(model, list(with_dimensions(listed)), "--concurrency", "1000")
+        theirs = 5000 / run_peer("autoevals", listed, model)
+        report("Tuned", ours, "autoevals", theirs, "verdicts/s")
+        report("Tuned, with three dimensions", sliced, "autoevals", theirs, "verdicts/s")
         # pydantic-evals starts every case at once, and slows down with more than about a thousand.
         theirs = 1000 / run_peer("pydantic_evals", listed[:1000], model)
         report("Default", our_verdicts_a_second(model, listed), "pydantic-evals", theirs, "verdicts/s")

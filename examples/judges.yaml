@@ -1,4 +1,6 @@
 # judgestack apply examples/judges.yaml
+dimensions: [plan]
+
 judges:
   - name: Clear refund timeline
     type: binary
@@ -19,6 +21,14 @@ judges:
       Did the agent blame the user?
     pass_on: no
     outcomes: {yes: blames, no: polite}
+
+  - name: No tool failed
+    rule: [tool_calls.error not_exists]
+    evaluation_settings: {mode: continuous}
+
+  - name: Thumbs
+    source: external
+    type: binary
 
 behaviors:
   - name: Vague answer

@@ -1,10 +1,12 @@
 """Keys and workspaces."""
 
 from judgestack_core.api.access import KeyView, NewKey, NewWorkspace, WorkspaceChanges, WorkspaceView
+from judgestack_core.api.moving import ExportHeader, ExportPart, ExportPartQuery, ImportPart, ImportProgress, NewImport
 from judgestack_core.http.api import Routes
 from judgestack_core.http.request import Request
 from judgestack_core.services.accounts import keys, workspaces
 from judgestack_core.services.context import Context
+from judgestack_core.services.workers import moving
 
 routes = Routes("/v1")
 
@@ -49,6 +51,28 @@ def update_workspace(request: Request, workspace: str, body: WorkspaceChanges) -
 def delete_workspace(request: Request, workspace: str) -> None:
     """It must be empty. Its keys are revoked."""
     workspaces.delete(request.stack, request.key, workspace)
+
+
+@routes.add("GET", "/export", "admin")
+def start_export(context: Context) -> ExportHeader:
+    """Ask again after the last part. The judges whose marks differ must be recounted by the import."""
+    return moving.header(context)
+
+
+@routes.add("GET", "/export/parts", "admin")
+def export_part(context: Context, query: ExportPartQuery) -> ExportPart:
+    return moving.export_part(context, query.cursor)
+
+
+@routes.add("POST", "/import", "admin")
+def start_import(context: Context, body: NewImport) -> ImportProgress:
+    """The workspace must be unused, or hold the start of this same import."""
+    return moving.start_import(context, body)
+
+
+@routes.add("POST", "/import/parts", "admin")
+def import_part(context: Context, body: ImportPart) -> ImportProgress:
+    return moving.import_part(context, body)
 
 
 @routes.add("POST", "/workspaces/{workspace}/favorite", "write")

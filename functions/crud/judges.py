@@ -1,6 +1,6 @@
 """Judges, their verdicts and their statistics."""
 
-from judgestack_core.api.common import Paged
+from judgestack_core.api.common import Paged, PageQuery
 from judgestack_core.api.gallery import GalleryEntry, InstallRequest
 from judgestack_core.api.judges import (
     ForceQuery,
@@ -12,8 +12,8 @@ from judgestack_core.api.judges import (
     VersionsQuery,
 )
 from judgestack_core.api.models import ModelList, ModelQuery
-from judgestack_core.api.stats import Stats, StatsQuery
-from judgestack_core.api.verdicts import ExportQuery, Verdict, VerdictQuery
+from judgestack_core.api.stats import Relation, RelationQuery, Stats, StatsQuery
+from judgestack_core.api.verdicts import ExportQuery, Verdict, VerdictFeed, VerdictQuery
 from judgestack_core.files import exports
 from judgestack_core.http.api import Routes
 from judgestack_core.http.request import Request
@@ -24,7 +24,7 @@ from judgestack_core.services.evaluation import models, previews
 from judgestack_core.services.judges import gallery, manage
 from judgestack_core.services.judges.lookup import page_of_judges, require_judge
 from judgestack_core.services.judges.views import judge_view, judge_views, page_of_versions
-from judgestack_core.services.results import dimensions, stats, verdicts
+from judgestack_core.services.results import dimensions, feed, relations, stats, verdicts
 
 routes = Routes("/v1")
 
@@ -80,6 +80,18 @@ def export_verdicts(context: Context, judge_id: str, query: ExportQuery) -> Repl
     page = verdicts.page(context, judge_id, query)
     text = exports.of_verdicts(page.items, query.format, dimensions.keys(context), header=not query.cursor)
     return Reply(text, headers=cursor_header(page.next_cursor), media_type=exports.MEDIA_TYPES[query.format])
+
+
+@routes.add("GET", "/verdicts", "read")
+def verdict_feed(context: Context, query: PageQuery) -> VerdictFeed:
+    """Every judge's verdicts in the order that they were made. A reader that keeps the cursor gets each once."""
+    return feed.page(context, query)
+
+
+@routes.add("GET", "/judges/{judge_id}/relation", "read")
+def judge_relation(context: Context, judge_id: str, query: RelationQuery) -> Relation:
+    """What another judge says of the traces to which this one gave each of its answers."""
+    return relations.between(context, judge_id, query)
 
 
 @routes.add("GET", "/verdicts/{verdict_id}", "read")

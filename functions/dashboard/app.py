@@ -11,7 +11,7 @@ from judgestack_core.http.request import Request
 from judgestack_core.http.responses import Reply, status_of
 from judgestack_core.services.context import Context
 
-from . import alerts, behaviors, datasets, editor, judges, keys, labelling, session, slices, traces, tuning
+from . import alerts, behaviors, data, datasets, editor, judges, keys, labelling, session, slices, traces, tuning
 from .pages import redirect, render
 
 _HEADERS = {
@@ -71,5 +71,5 @@ class Dashboard(Api):
 
 handler = Dashboard(
     *(routes, session.routes, editor.routes, judges.routes, tuning.routes, labelling.routes),
-    *(traces.routes, behaviors.routes, alerts.routes, datasets.routes, keys.routes, slices.routes),
+    *(traces.routes, behaviors.routes, alerts.routes, datasets.routes, data.routes, keys.routes, slices.routes),
 )

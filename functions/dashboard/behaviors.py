@@ -2,7 +2,6 @@
 
 from judgestack_core.api.behaviors import BehaviorFields
 from judgestack_core.api.stats import RangeQuery
-from judgestack_core.domain.stats.intervals import proportion
 from judgestack_core.errors import JudgestackError
 from judgestack_core.http.api import Routes
 from judgestack_core.http.request import Request
@@ -11,7 +10,7 @@ from judgestack_core.services.context import Context
 from judgestack_core.services.monitoring import behaviors
 from judgestack_core.services.results import dimensions, totals
 
-from .charts import MAX_LINES, Chart
+from .charts import MAX_LINES, Chart, share_of
 from .judges import offered_judges
 from .pages import attempt, filled, page, redirect
 
@@ -53,7 +52,10 @@ def show_behavior(context: Context, request: Request, behavior_id: str) -> Reply
         for option in ([each for each in found.options if each.detected] or found.options)[:MAX_LINES]:
             chart.add(
                 option.name,
-                [(each.start, proportion(each.options[option.name], each.scored)) for each in found.activity],
+                [
+                    (each.start, share_of(each.options[option.name], each.scored, each.design_effect))
+                    for each in found.activity
+                ],
             )
     behavior = behaviors.view(*behaviors.require(context, behavior_id))
     return page(

@@ -112,10 +112,15 @@ def of_judge(spec: JudgeSpec, stats: Stats, releases: Sequence[Group], now: floa
     chart.others = [chart.dot(start, figure) for start, figure in _figures(others)]
     if stats.categories:
         counted = [
-            (point.start, point.categories) for point in points if point.categories and any(point.categories.values())
+            (point.start, point.categories, point.design_effect)
+            for point in points
+            if point.categories and any(point.categories.values())
         ]
         for name in sorted(stats.categories, key=stats.categories.__getitem__, reverse=True)[:MAX_LINES]:
-            chart.add(name, [(start, proportion(each.get(name, 0), sum(each.values()))) for start, each in counted])
+            chart.add(
+                name,
+                [(start, share_of(each.get(name, 0), sum(each.values()), effect)) for start, each, effect in counted],
+            )
         return chart
     chart.add("Mean score" if bounds else "Pass rate", _figures(points))
     if (corrected := stats.corrected) and corrected.interval and corrected.until >= stats.since:
@@ -123,6 +128,10 @@ def of_judge(spec: JudgeSpec, stats: Stats, releases: Sequence[Group], now: floa
         start = corrected.since // stats.bucket_seconds * stats.bucket_seconds
         chart.corrected = (chart.dot(start, estimate), chart.dot(corrected.until, estimate))
     return chart
+
+
+def share_of(count: int, total: int, design_effect: float) -> Estimate:
+    return proportion(count / design_effect, total / design_effect)
 
 
 def _figures(points: Sequence[Point]) -> list[tuple[float, Estimate]]:

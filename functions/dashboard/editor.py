@@ -52,6 +52,8 @@ def _as_form(spec: JudgeSpec) -> dict[str, str]:
         "outcome_no": spec.outcomes and spec.outcomes.no,
         "variables": ", ".join(spec.variables or ()),
         "filter": "\n".join(map(str, settings.filter)),
+        "source": spec.source,
+        "rule": "\n".join(map(str, spec.rule)),
         "after_judge": settings.after and settings.after.judge_id,
         "after_condition": settings.after and settings.after.condition,
         "requires_vars": "on" if settings.requires_vars else "",
@@ -72,8 +74,11 @@ def _lines(text: str) -> list[str]:
 def _from_form(form: Mapping[str, str]) -> dict[str, Any]:
     given = {name: value.strip() or None for name, value in form.items()}
     fields: dict[str, Any] = {name: given.get(name) for name in ("name", "type", "model", "description", "temperature")}
+    source = given.get("source") or "model"
     fields |= {
-        "prompt": form.get("prompt", ""),
+        "source": source,
+        "rule": _lines(form.get("rule", "")) if source == "rule" else [],
+        "prompt": form.get("prompt", "") if source == "model" else "",
         "variables": form.get("variables", "").replace(",", " ").split() or None,
     }
     if given.get("type") == "binary":
@@ -99,7 +104,16 @@ def _from_form(form: Mapping[str, str]) -> dict[str, Any]:
         "requires_vars": bool(given.get("requires_vars")),
         "shorten": bool(given.get("shorten")),
     }
+    if source == "external":
+        fields["evaluation_settings"] = {"scope": given.get("scope") or "trace"}
     return validate(JudgeFields, fields).changes()
+
+
+def _inputs(form: Mapping[str, str]) -> list[str]:
+    """The variables that a trial of the draft needs."""
+    if form.get("source") == "rule":
+        return list(dict.fromkeys(line.split()[0] for line in _lines(form.get("rule", "")))) or ["agent_response"]
+    return template.references(form.get("prompt", "")) or ["input", "output"]
 
 
 def _editor(
@@ -114,7 +128,7 @@ def _editor(
         form=form,
         models=models.listing(context.stack.catalog).models,
         recent=page_of_traces(context, TraceQuery.model_validate({"limit": RECENT_TRACES, "source": source})).items,
-        inputs=template.references(form.get("prompt", "")) or ["input", "output"],
+        inputs=_inputs(form),
         others=[each for each in offered_judges(context) if each.id != form.get("judge_id")],
         built_in=BUILT_IN_VARIABLES,
         **values,
@@ -159,7 +173,9 @@ def try_judge(context: Context, request: Request) -> Reply[str]:
         typed = {
             name.removeprefix("input."): value for name, value in form.items() if name.startswith("input.") and value
         }
-        source = {"trace_id": form["trace_id"]} if form.get("trace_id") else {"inputs": typed}
+        source: dict[str, Any] = {"trace_id": form["trace_id"]} if form.get("trace_id") else {"inputs": typed}
+        if form.get("scope") == "span" and form.get("span_id"):
+            source["span_id"] = form["span_id"].strip()
         draft = _from_form(form | {"name": form.get("name") or "draft"})
         return _editor(
             context, request, form, trial=on_demand.try_draft(context, validate(TryRequest, {"judge": draft, **source}))

@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 import pydantic_core
 
 from judgestack_core.api.judges import JudgeVersionView, RestoreRequest, VersionsQuery
-from judgestack_core.api.stats import StatsQuery
+from judgestack_core.api.stats import RelationQuery, StatsQuery
 from judgestack_core.api.verdicts import VerdictQuery
 from judgestack_core.domain.judges.judge import Judge, Revision
 from judgestack_core.errors import JudgestackError
@@ -20,7 +20,7 @@ from judgestack_core.services.judges import manage
 from judgestack_core.services.judges.lookup import page_of_judges, require_judge
 from judgestack_core.services.judges.views import judge_views, page_of_versions
 from judgestack_core.services.monitoring import alerts
-from judgestack_core.services.results import overviews, stats, verdicts
+from judgestack_core.services.results import overviews, relations, stats, verdicts
 from judgestack_core.services.results.health import health_of
 from judgestack_core.services.traces import refusals
 
@@ -76,7 +76,7 @@ def after_revision(context: Context, revision: Revision, tab: str = "") -> Reply
     judge = revision.after
     notices = {
         "turned": ",".join(alert.id for alert in manage.turned_alerts(context, revision)),
-        "started": "1" if judge.continuous_since == judge.updated_at else "",
+        "started": "1" if judge.continuous_since == judge.updated_at and judge.spec.source == "model" else "",
     }
     query = urlencode({name: value for name, value in notices.items() if value})
     return redirect(f"/app/judges/{judge.id}{tab}?{query}".removesuffix("?"))
@@ -124,6 +124,23 @@ def overview(context: Context, request: Request, judge_id: str) -> Reply[str]:
 def list_verdicts(context: Context, request: Request, judge_id: str) -> Reply[str]:
     found = verdicts.page(context, judge_id, filled(VerdictQuery, request.query, limit=ROWS_PER_PAGE))
     return judge_page(context, request, require_judge(context, judge_id), "verdicts.html", verdicts=found)
+
+
+@routes.add("GET", "/{judge_id}/relation", "read")
+def show_relation(context: Context, request: Request, judge_id: str) -> Reply[str]:
+    judge = require_judge(context, judge_id)
+    scope = judge.spec.evaluation_settings.scope
+    others = [
+        each for each in offered_judges(context) if each.id != judge_id and each.spec.evaluation_settings.scope == scope
+    ]
+    others.sort(key=lambda each: each.spec.source != "external")
+    if not others:
+        return judge_page(context, request, judge, "relation.html")
+    query = filled(RelationQuery, {"other": others[0].id} | request.query)
+    values = {"others": others, "other": require_judge(context, query.other), "span": query.range}
+    return judge_page(
+        context, request, judge, "relation.html", None, relation=relations.between(context, judge_id, query), **values
+    )
 
 
 @routes.add("GET", "/{judge_id}/versions", "read")

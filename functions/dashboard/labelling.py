@@ -70,7 +70,7 @@ def save_label(context: Context, request: Request, judge_id: str) -> Reply[str]:
     def save() -> Reply[str]:
         label = filled(NewLabel, request.form, trace_id=request.form.get("trace_id"))
         labels.save(context, judge_id, [label])
-        return redirect(f"/app/judges/{judge_id}/label?{urlencode({'last': label.trace_id})}")
+        return redirect(f"/app/judges/{judge_id}/label?{urlencode({'last': label.subject_id})}")
 
     return attempt(save, lambda problem: _page(context, request, judge_id, problem))
 

@@ -17,6 +17,7 @@ from judgestack_core.domain.base import M, field_names, validate
 from judgestack_core.domain.identifiers import digest
 from judgestack_core.domain.times import iso
 from judgestack_core.domain.traces.dimensions import in_words
+from judgestack_core.domain.traces.trace import span_in, trace_in
 from judgestack_core.errors import Forbidden, JudgestackError
 from judgestack_core.http.request import Request
 from judgestack_core.http.responses import Reply, status_of
@@ -59,6 +60,11 @@ def _url(path: str, **query: Any) -> str:
     return f"{path}?{urlencode(given)}".removesuffix("?")
 
 
+def _trace_url(subject_id: str, span_id: str | None = None) -> str:
+    span_id = span_id or span_in(subject_id)
+    return f"/app/traces/{id_in_url(trace_in(subject_id))}" + (f"#span-{quote(span_id, safe='')}" if span_id else "")
+
+
 def _narrowed(written: str | None, where: Mapping[str, str | None]) -> str:
     return ",".join(filter(None, [written, where_as_text(where)]))
 
@@ -80,7 +86,7 @@ def _environment() -> Environment:
         "count": "{:,}".format,
         "when": lambda moment: datetime.fromtimestamp(moment, UTC).strftime("%d %b %Y, %H:%M UTC").lstrip("0"),
         "segment": lambda text: quote(text, safe=""),
-        "trace_url": lambda trace_id: f"/app/traces/{id_in_url(trace_id)}",
+        "trace_url": _trace_url,
         "label": lambda code: code.replace("_", " ").replace(":", ": "),
     }
     environment.globals |= {"url": _url, "narrowed": _narrowed, "in_words": in_words}

@@ -11,6 +11,7 @@ from judgestack_core.services.monitoring import behaviors
 from judgestack_core.services.results import trace_detail
 from judgestack_core.services.traces import refusals
 
+from . import span_tree
 from .judges import ROWS_PER_PAGE
 from .pages import filled, page, redirect
 
@@ -28,7 +29,8 @@ def list_traces(context: Context, request: Request) -> Reply[str]:
 def show_trace(context: Context, request: Request, trace_id: str) -> Reply[str]:
     trace = trace_detail.detail(context, trace_id)
     judged = judges_by_id(context, (verdict.judge_id for verdict in trace.verdicts)).values()
-    return page(context, request, "trace.html", trace=trace, names={judge.id: judge.spec.name for judge in judged})
+    names = {judge.id: judge.spec.name for judge in judged}
+    return page(context, request, "trace.html", trace=trace, names=names, tree=span_tree.of_trace(trace))
 
 
 @routes.add("POST", "/delete-trace", "write")

@@ -1,15 +1,17 @@
-"""The ingest function: traces in our own JSON, as OTLP and as Polarity's events, and GenAI log events."""
+"""The ingest function: traces in our own JSON, as OTLP and as Polarity's events, GenAI log events, and feedback."""
 
 from typing import Any
 
 from judgestack_core.api.common import Rejection
 from judgestack_core.api.traces import Ingested
+from judgestack_core.api.verdicts import ExternalVerdicts, VerdictsTaken
 from judgestack_core.errors import JudgestackError, Unavailable
 from judgestack_core.files import otlp
 from judgestack_core.http.api import Api, Routes
 from judgestack_core.http.request import Request
 from judgestack_core.http.responses import Reply, error_reply
 from judgestack_core.services.context import Context
+from judgestack_core.services.scoring import external
 from judgestack_core.services.traces import ingest, refusals
 
 from . import otlp_wire, polarity
@@ -38,6 +40,12 @@ def ingest_logs(context: Context, request: Request) -> Reply[dict[str, Any]]:
     return _take_otlp(context, request, otlp.LOGS)
 
 
+@routes.add("POST", "/judges/{judge_id}/verdicts", "ingest")
+def add_verdicts(context: Context, judge_id: str, body: ExternalVerdicts) -> VerdictsTaken:
+    """Feedback or another tool's scores, for an external judge. They may come before their traces."""
+    return external.take(context, judge_id, body.verdicts)
+
+
 def _take_events(context: Context, events: Any) -> Ingested:
     arrivals, rejected = polarity.read_events(events)
     ingest.check_count(len(arrivals))
@@ -51,15 +59,19 @@ def _take_events(context: Context, events: Any) -> Ingested:
 
 def _take_otlp(context: Context, request: Request, signal: otlp.Signal) -> Reply[Any]:
     read = otlp.read_spans if signal is otlp.TRACES else otlp.read_logs
-    arrivals, problems = read(otlp_wire.decode(request, signal))
+    export = otlp_wire.decode(request, signal)
+    arrivals, problems = read(export)
     ingest.check_count(len(arrivals), context.stack.intake.otlp_traces)
     codes = ["malformed_otlp"] if problems else []
     for position, error in ingest.take(context, arrivals).items():
         piece = arrivals[position].piece
         problems += [error.message] * len(piece.spans or piece.events or ())
         codes.append(error.code)
-    refusals.count(context.stack, context.workspace_id, codes)
-    return otlp_wire.success(request, signal, problems)
+    evaluations = otlp.read_evaluations(export, signal)
+    not_taken = external.take_events(context, evaluations) if evaluations else []
+    refusals.count(context.stack, context.workspace_id, codes + [refusals.EVALUATION_REFUSED] * len(not_taken))
+    # A span is kept, whatever becomes of its events.
+    return otlp_wire.success(request, signal, problems + (not_taken if signal is otlp.LOGS else []))
 
 
 class Ingest(Api):
@@ -67,7 +79,7 @@ class Ingest(Api):
         if error.code == "internal_error":
             error = Unavailable(error.message, error.code, retry_after=5)  # An exporter drops its data after a 500.
         # What is only put off is sent again.
-        if not isinstance(error, Unavailable):
+        if not isinstance(error, Unavailable) and "judge_id" not in request.parameters:
             refusals.count(request.stack, self._workspace_of(request), [error.code])
         reply = error_reply(error)
         return otlp_wire.failure(request, reply) if otlp_wire.looks_like_otlp(request) else reply

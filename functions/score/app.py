@@ -12,6 +12,7 @@ from judgestack_core.domain.queue_messages import (
     FinishErasure,
     FinishRemoval,
     Follow,
+    PushVerdicts,
     RunJob,
     Score,
     Work,
@@ -19,6 +20,7 @@ from judgestack_core.domain.queue_messages import (
 from judgestack_core.services.alignment import report
 from judgestack_core.services.context import Context
 from judgestack_core.services.deletion import erasure, traces
+from judgestack_core.services.monitoring import push
 from judgestack_core.services.results import totals
 from judgestack_core.services.scoring import fanout, worker
 from judgestack_core.services.workers import job_runner
@@ -31,6 +33,7 @@ _RUN_ALONE: dict[type[Work], Callable[[Context, Any], None]] = {
     CheckAlignment: report.check_all,
     Follow: fanout.follow,
     Compact: totals.compact,
+    PushVerdicts: push.run,
 }
 
 

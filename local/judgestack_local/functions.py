@@ -14,6 +14,7 @@ ROUTES = {
     "POST /v1/judges/{judge_id}/evaluate": "evaluate",
     "POST /v1/try": "evaluate",
     "POST /v1/models/check": "evaluate",
+    "POST /v1/judges/{judge_id}/verdicts": "ingest",
     "POST /v1/traces": "ingest",
     "POST /v1/logs": "ingest",
     "ANY /api/v1/{proxy+}": "stratix",

@@ -9,10 +9,10 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from judgestack_core import FORMAT
 from judgestack_core.ports.table import (
     ABSENT,
     EVERYTHING,
-    FORMAT,
     MAX_ITEM_BYTES,
     MAX_TRANSACTION_BYTES,
     MAX_TRANSACTION_WRITES,
@@ -36,7 +36,7 @@ CREATE TABLE IF NOT EXISTS items (
 CREATE INDEX IF NOT EXISTS timeline ON items (ipk, isk) WHERE ipk IS NOT NULL;
 CREATE INDEX IF NOT EXISTS expiring ON items (expires_at) WHERE expires_at IS NOT NULL;
 """
-_COLUMNS = "pk, sk, revision, format, counters, body"
+_COLUMNS = "pk, sk, revision, format, counters, body, ipk, isk"
 _UPSERT = "INSERT INTO items VALUES {} ON CONFLICT DO UPDATE SET " + ", ".join(
     f"{name} = excluded.{name}" for name in ("revision", "format", "counters", "ipk", "isk", "expires_at", "body")
 )
@@ -128,7 +128,8 @@ def _row(write: Write, revision: int, counters: str | None) -> tuple[Any, ...] |
         return None
     if isinstance(write, Delete):
         return write.key
-    return (*write.key, write.revision, FORMAT, None, *(write.index or (None, None)), write.expires_at, write.body)
+    counters = json.dumps(write.counters) if write.counters else None
+    return (*write.key, write.revision, FORMAT, counters, *(write.index or (None, None)), write.expires_at, write.body)
 
 
 def _select(connection: sqlite3.Connection, columns: str, keys: Sequence[Key]) -> list[Any]:
@@ -147,8 +148,8 @@ def _execute_for(connection: sqlite3.Connection, statement: str, rows: Sequence[
 
 
 def _item(row: Any) -> Item:
-    pk, sk, revision, stored_format, counters, body = row
-    return Item((pk, sk), body, revision, stored_format, json.loads(counters) if counters else {})
+    pk, sk, revision, stored_format, counters, body, ipk, isk = row
+    return Item((pk, sk), body, revision, stored_format, json.loads(counters) if counters else {}, ipk and (ipk, isk))
 
 
 def _order(descending: bool) -> str:

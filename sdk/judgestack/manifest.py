@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from judgestack.client import Judgestack
+from judgestack.errors import NotFoundError
 from judgestack_core.api.alerts import AlertFields, AlertView
 from judgestack_core.api.behaviors import BehaviorFields
 from judgestack_core.api.datasets import NewDataset
@@ -57,6 +58,13 @@ def one_named(kind: str, name_or_id: str, listed: Sequence[N]) -> N | None:
             f"the {kind} name {name_or_id!r} is ambiguous: {len(found)} have it ({ids}); rename one", "ambiguous_name"
         )
     return found[0] if found else None
+
+
+def require_named(kind: str, name_or_id: str, listed: Sequence[N]) -> N:
+    found = one_named(kind, name_or_id, listed)
+    if found is None:
+        raise NotFoundError(f"there is no {kind} with the id or name {name_or_id!r}", f"{kind}_not_found")
+    return found
 
 
 def apply(client: Judgestack, file: Path) -> Iterator[Applied]:

@@ -4,7 +4,8 @@ import time
 
 import pytest
 
-from judgestack import gate, gate_rows
+from judgestack.gate import checks as gate
+from judgestack.gate import rows as gate_rows
 from judgestack_core.errors import Invalid
 from tests.support.labelling import ALWAYS_PASS, label, labelled_judge
 from tests.support.model import by_keyword

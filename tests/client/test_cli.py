@@ -181,6 +181,7 @@ def test_the_demo_prints_verdicts_and_a_rate(model):
     )
     assert result.stdout.count("by keyword") == 12, result.stderr
     assert "7 seen: 6 scored" in result.stdout, result.stderr
+    assert "enterprise" in result.stdout.partition("what changed")[2]
 
 
 def test_serve_makes_a_private_key_and_keeps_it(tmp_path, model):

@@ -91,9 +91,10 @@ def test_a_user_makes_tries_labels_and_alerts(page, served, inbox):
     expect(page.get_by_text("whsec_")).to_be_visible()
     eventually(lambda: inbox.received)
 
-    tabs = [f"judges/{judge.id}{tab}" for tab in ("", "/verdicts", "/label", "/alignment", "/jobs", "/versions")]
+    names = ("", "/changes", "/relation", "/verdicts", "/label", "/alignment", "/jobs", "/versions")
+    tabs = [f"judges/{judge.id}{tab}" for tab in names]
     for n, path in enumerate(
-        [*tabs, "judges", "traces", "traces/t0", "gallery", "behaviors", "alerts", "datasets", "keys"]
+        [*tabs, "judges", "traces", "traces/t0", "gallery", "behaviors", "alerts", "datasets", "dimensions", "keys"]
     ):
         page.emulate_media(color_scheme="dark" if n % 2 else "light")
         page.set_viewport_size({"width": 390, "height": 800})

@@ -117,3 +117,26 @@ def test_a_sentence_leads_to_a_filled_form(service, browser, model):
     job = browser.submit("/app/drafts", goal="rude replies").url
     service.drain()
     assert "Was it rude?" in browser.get(re.search(r'href="([^"]+draft=[^"]+)"', browser.get(job).text)[1]).text
+
+
+def test_a_rule_on_spans_and_feedback_are_made_and_shown(local):
+    browser = signed_in(local, ADMIN_KEY)
+    common = {"csrf": browser.csrf, "type": "binary", "pass_on": "yes", "prompt": "Left over", "mode": "continuous"}
+    for form in (
+        {"name": "Tools", "source": "rule", "rule": "span.error not_exists", "scope": "span"},
+        {"name": "Answered", "source": "rule", "rule": "agent_response equals fine"},
+        {"name": "Thumbs", "source": "external", "mode": "on_demand", "sampling_rate": "0.5"},
+    ):
+        assert browser.post("/app/judges", data=common | form).status_code == 303
+    tools, answered, thumbs = local.client.judges.list()
+    spans = [{"id": "a", "name": "agent"}, {"id": "b", "parent_id": "a", "name": MARKUP, "error": "timeout"}]
+    local.send(2, 2, spans=spans)
+    local.client.verdicts.add(thumbs.id, [{"trace_id": f"t{n}", "value": n == 0} for n in range(4)])
+    last_span = browser.get("/app/traces/t0").text.partition('id="span-b"')[2]
+    assert "span.error not_exists does not hold" in last_span
+    assert "<img src=x" not in last_span
+    assert 'href="/app/traces/t0#span-b"' in browser.get(f"/app/judges/{tools.id}/verdicts").text
+    assert re.findall(r'"tight">(\d+%)', browser.get(f"/app/judges/{answered.id}/relation").text) == ["100%", "50%"]
+    for judge in (tools, thumbs):
+        for tab in ("", "/edit", "/label", "/alignment", "/jobs", "/versions", "/themes", "/changes"):
+            assert browser.get(f"/app/judges/{judge.id}{tab}").status_code == 200, tab

@@ -7,14 +7,17 @@ from judgestack_core.domain.judges import gallery
 from tests.support.model import Refused
 
 
-def test_only_a_completed_task_passes_on_yes(local):
+def test_only_what_is_good_passes_on_yes(local):
     judges = {entry.id: local.client.gallery.install(entry.id) for entry in local.client.gallery.list()}
-    binary = {name: judge for name, judge in judges.items() if judge.type == "binary"}
-    assert len(binary) == 8
-    assert [name for name, judge in binary.items() if judge.pass_on == "yes"] == ["task-completed"]
+    binary = {name: judge for name, judge in judges.items() if judge.type == "binary" and not judge.rule}
+    assert len(binary) == 10
+    assert [name for name, judge in binary.items() if judge.pass_on == "yes"] == [
+        "task-completed",
+        "retrieval-relevance",
+    ]
 
 
-@pytest.mark.parametrize("entry_id", gallery.judges())
+@pytest.mark.parametrize("entry_id", list(filter(gallery.examples_of, gallery.judges())))
 def test_every_example_can_be_judged_and_every_answer_has_examples(local, model, entry_id):
     (entry,) = [each for each in local.client.gallery.list() if each.id == entry_id]
     verdict_type = apply_changes(None, entry.judge).verdict_type

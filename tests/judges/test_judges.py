@@ -153,7 +153,7 @@ def test_a_failure_is_an_error_and_is_recorded_apart_from_verdicts(service, mode
             "evaluation_settings.sampling_rate: Input should be less than or equal to 1",
         ),
         ({"evaluation_settings": {"samplingrate": 1}}, "did you mean 'sampling_rate'"),
-        ({"evaluation_settings": {"filter": "plan equals pro"}}, "'span.name' or 'metadata.<key>'"),
+        ({"evaluation_settings": {"filter": "span.nme equals pro"}}, "span.name, span.kind"),
         ({"model": "gpt-9"}, "model: 'gpt-9' is unknown"),
         ({"model": "local//etc/passwd"}, "not one of the operator's local models"),
         ({"model": "openai/unpriced", "evaluation_settings": {"daily_budget_usd": 1}}, "a budget needs a known price"),

@@ -103,9 +103,8 @@ def test_an_alert_fires_on_the_bad_answer_and_its_message_says_so(local, inbox, 
 
 def test_a_gate_holds_a_pinned_version_to_the_current_pass_on(local):
     judge = local.client.judges.update(local.judge().id, pass_on="no")
-    check = gate.prepare(local.client, judge, 1, "pass_rate >= 0.9", allow_noisy=False)
-    gate.run(local.client, [check], {"row": {"input": "q", "output": "a"}}, 1, lambda: None)
-    assert check.problem(max_failed=0) == "0 misses pass_rate >= 0.9"
+    (result,) = gate.run_gate(local.client, [{"input": "q", "output": "a"}], f"{judge.id}@1: pass_rate >= 0.9")
+    assert result.problem == "0 misses pass_rate >= 0.9"
 
 
 def test_stratix_is_told_that_the_bad_answer_failed(local):

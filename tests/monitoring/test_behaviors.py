@@ -61,7 +61,8 @@ def test_every_gallery_judge_works_on_a_plain_trace(local, model):
     judges = [local.client.gallery.install(entry.id, continuous=True) for entry in local.client.gallery.list()]
     local.send(good=1, session_id="s")
     local.advance(901)
-    assert [local.stats(judge).scored for judge in judges] == [1] * 10
+    wanted = [int(judge.evaluation_settings.scope != "span") for judge in judges]
+    assert [local.stats(judge).scored for judge in judges] == wanted
     assert not [call for call in model.calls if "{{" in call.prompt]
 
 

@@ -25,7 +25,9 @@ def test_the_python_examples_run(served, monkeypatch):
 
 
 def test_the_example_files_work(local):
-    assert [each.action for each in manifest.apply(local.client, ROOT / "examples/judges.yaml")] == ["created"] * 5
+    assert [each.action for each in manifest.apply(local.client, ROOT / "examples/judges.yaml")] == ["updated"] + [
+        "created"
+    ] * 7
     assert local_catalog(None, ROOT / "examples/models.yaml", {}).resolve("medium").name == "my-deployment"
 
 
@@ -35,7 +37,8 @@ def test_links_lead_somewhere_and_commands_exist(page):
         target = page.parent / path if path else page
         assert target.exists()
         assert not anchor or anchor in [
-            each.lower().replace(" ", "-") for each in re.findall(r"#+ (.*)", target.read_text())
+            re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-")
+            for each in re.findall(r"#+ (.*)", target.read_text())
         ]
     for line in re.findall(r"(?:^|`)judgestack ([a-z][^`\n#]*)", page.read_text(), re.MULTILINE):
         command, words = typer.main.get_command(app), shlex.split(line)

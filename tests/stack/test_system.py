@@ -199,7 +199,7 @@ def test_an_installation_runs_the_demo_and_the_dashboard(wheel, source, tmp_path
             httpx.get(server.url + path).status_code
             for path in ("/app/sign-in", "/app/static/app.css", "/openapi.json")
         ] == [200] * 3
-        assert len(server.client.gallery.list()) == 10
+        assert len(server.client.gallery.list()) == 17
 
 
 def test_the_base_install_is_the_client_without_boto3(wheel, tmp_path, served):

@@ -5,18 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from judgestack_core import FORMAT
 from judgestack_core.ports.queues import Message
-from judgestack_core.ports.table import (
-    ABSENT,
-    EVERYTHING,
-    FORMAT,
-    Add,
-    Delete,
-    KeyRange,
-    Put,
-    WriteConflict,
-    starting_with,
-)
+from judgestack_core.ports.table import ABSENT, EVERYTHING, Add, Delete, KeyRange, Put, WriteConflict, starting_with
 from judgestack_core.store.documents import until_written
 from judgestack_local.functions import SOURCES
 

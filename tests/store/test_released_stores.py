@@ -7,13 +7,15 @@ from contextlib import closing
 
 import pytest
 
+from judgestack import moving
+from judgestack_core import FORMAT
 from judgestack_core.domain.traces import trace
 from judgestack_core.errors import Unavailable
 from judgestack_core.notify import webhook
-from judgestack_core.ports.table import FORMAT
 from tests.support import spans, stores
 from tests.support.model import by_keyword
 from tests.support.service import PROMPT, on_sqlite
+from tests.support.slicing import declare, groups
 
 BACKENDS = ["sqlite", "moto"]
 
@@ -32,7 +34,7 @@ def differences(found, wanted, place=""):
     elif isinstance(wanted, list) and isinstance(found, list) and len(found) == len(wanted):
         for position, pair in enumerate(zip(found, wanted, strict=True)):
             yield from differences(*pair, f"{place}.{position}")
-    elif found != wanted:
+    elif found != (pytest.approx(wanted, abs=1e-8) if isinstance(wanted, float) else wanted):
         yield place, found, wanted
 
 
@@ -111,3 +113,19 @@ def test_erasure_finds_the_traces_whose_user_a_release_missed(backend, tmp_path,
         assert service.client.traces.list(user_id="u2").items == []
         assert service.client.traces.erase_user("u2").deleted == 1
         assert service.client.traces.get(spans.TRACE_ID) is None
+
+
+def test_released_verdicts_join_the_feed_and_the_slices_and_can_be_moved(tmp_path, model, monkeypatch):
+    with stores.opened("format-1", "sqlite", tmp_path / "data", model.environment, monkeypatch) as service:
+        service.advance(1)
+        judge = service.client.judges.list()[0]
+        declare(service, "user_id")
+        service.advance(10)
+        counts = groups(service, judge, "user_id")
+        assert counts.keys() - {None}
+        fed = [each.id for each in service.client.verdicts.feed(limit=500).items if each.judge_id == judge.id]
+        assert sorted(fed) == sorted(each.id for each in service.verdicts(judge))
+        moving.export_workspace(service.client, tmp_path / "out")
+    with on_sqlite(tmp_path / "copy", model.environment) as copy:
+        moving.import_workspace(copy.client, tmp_path / "out")
+        assert groups(copy, judge, "user_id") == counts

@@ -18,6 +18,7 @@ class Settings(BaseModel):
     session_idle_seconds: int = Field(900, ge=1, description="The silence after which a session is judged.")
     retention_days: int = Field(0, ge=0, description="The age at which trace text expires; 0 keeps it.")
     public_url: str = Field("", description="The address that links in alerts lead to.")
+    otlp_endpoint: str = Field("", pattern=r"^(https?://.+)?$", description="Where every verdict is pushed.")
     mail_from: str = ""
     allow_private_webhooks: bool = False
 

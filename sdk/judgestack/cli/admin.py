@@ -1,11 +1,12 @@
 """Commands for operators: models, keys, workspaces, and a smoke test."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from judgestack.cli import output
-from judgestack.cli.common import Json, connect, group, named
+from judgestack.cli.common import ExistingFile, Json, connect, group, named
 
 models = group("List and check the models.")
 keys = group("Make and revoke API keys, in the workspace that JUDGESTACK_WORKSPACE names.")
@@ -79,6 +80,48 @@ def delete_workspace(workspace: str) -> None:
     """Delete an empty workspace, and revoke its keys."""
     connect().workspaces.delete(workspace)
     output.say("Deleted.")
+
+
+@workspaces.command("export")
+def export_workspace(
+    file: Annotated[Path, typer.Option("--output", "-o", dir_okay=False)], as_json: Json = False
+) -> None:
+    """Write the whole workspace to a file, without its secrets. Run it again to resume."""
+    from judgestack import moving
+
+    with output.counting("exporting") as on_progress:
+        done = moving.export_workspace(connect(), file, on_progress)
+    if done.recount:
+        output.warn(
+            f"These judges were at work meanwhile, so an import counts their verdicts afresh, without those on deleted "
+            f"traces: {', '.join(done.recount)}."
+        )
+    if as_json:
+        output.print_json(done._asdict())
+    else:
+        output.say(f"Wrote {file}. Judges: {done.judges:,}. Traces and sessions: {done.traces:,}.")
+
+
+@workspaces.command("import")
+def import_workspace(
+    file: ExistingFile,
+    into: Annotated[str | None, typer.Option(help="A workspace's name. It is created if there is none.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Fill an unused workspace from an export. Run it again to resume."""
+    from judgestack import Judgestack, moving
+
+    checked, client = moving.check_export(file), connect()
+    if into and not any(into.casefold() in (each.id, each.name.casefold()) for each in client.workspaces.list()):
+        client.workspaces.create(into)
+    with output.counting("importing") as on_progress:
+        done = moving.import_workspace(Judgestack(workspace=into), file, on_progress, checked)
+    if done.paused_alerts:
+        output.warn(f"Paused until you resume them, each with its webhook's URL: {', '.join(done.paused_alerts)}.")
+    if as_json:
+        output.print_json(done)
+    else:
+        output.say(f"Imported {file}.")
 
 
 def smoke(

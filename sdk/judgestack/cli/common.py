@@ -6,8 +6,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from judgestack.errors import NotFoundError
-
 if TYPE_CHECKING:
     from judgestack.client import Judgestack
     from judgestack.manifest import N
@@ -42,12 +40,9 @@ def connect() -> "Judgestack":
 
 
 def named(kind: str, name_or_id: str, listed: "Sequence[N]") -> "N":
-    from judgestack.manifest import one_named
+    from judgestack.manifest import require_named
 
-    found = one_named(kind, name_or_id, listed)
-    if found is None:
-        raise NotFoundError(f"there is no {kind} with the id or name {name_or_id!r}", f"{kind}_not_found")
-    return found
+    return require_named(kind, name_or_id, listed)
 
 
 def judge_id(client: "Judgestack", name_or_id: str) -> str:

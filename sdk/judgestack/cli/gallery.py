@@ -45,7 +45,7 @@ def check(
     listed = {entry.id: entry for entry in client.gallery.list()}
     if unknown := [each for each in entries or () if each not in listed]:
         raise NotFoundError(f"the gallery has no {unknown[0]!r}; it has {', '.join(listed)}", "gallery_entry_not_found")
-    chosen = [listed[each] for each in dict.fromkeys(entries or listed)]
+    chosen = [listed[each] for each in dict.fromkeys(entries or listed) if listed[each].examples]
     total = sum(len(entry.examples) for entry in chosen)
     output.warn(f"Judging {total} model-labelled examples with {model}.")
     with output.progress() as bar:

@@ -1,7 +1,7 @@
 """Streams a file to the server, with a progress bar and an account of each row that was left out."""
 
 import gzip
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, cast
@@ -11,6 +11,7 @@ import typer
 from judgestack.batching import batches
 from judgestack.cli import output
 from judgestack.errors import JudgestackError
+from judgestack_core.api.common import Rejection
 from judgestack_core.files.row import Row
 
 MAX_LISTED = 100
@@ -26,6 +27,11 @@ class Report:
         self.rejected += 1
         if len(self.problems) < MAX_LISTED:
             self.problems.append(f"{row.place}: {cause}")
+
+    def note_taken(self, rows: Sequence[Row], rejected: Sequence[Rejection]) -> None:
+        self.imported += len(rows) - len(rejected)
+        for rejection in rejected:
+            self.reject(rows[rejection.index], rejection.error)
 
     def summary(self, what: str) -> str:
         return f"Imported {self.imported:,} {what}" + (f"; {self.rejected:,} were left out." if self.rejected else ".")
@@ -53,6 +59,7 @@ def import_file(
     most_rows: int,
     as_json: bool,
     report: Report | None = None,
+    finish: Callable[[], object] = lambda: None,
 ) -> None:
     report = report or Report()
     with file.open("rb") as stored, inflated(stored) as stream, output.progress() as bar:
@@ -61,6 +68,7 @@ def import_file(
             for batch in batches(report.readable(read(stream)), most_rows):
                 send(batch, report)
                 bar.update(task, completed=stored.tell())
+            finish()
         except JudgestackError as error:
             raise JudgestackError(
                 f"{file.name}: {error.message} ({report.imported:,} {what} were imported first)", error.code

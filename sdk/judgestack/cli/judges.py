@@ -1,8 +1,5 @@
-"""Commands for judges, their verdicts and the gallery."""
+"""Commands for judges."""
 
-import sys
-from itertools import islice
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -30,7 +27,6 @@ if TYPE_CHECKING:
     from judgestack_core.api.judges import JudgeView
 
 app = group("Create, change, watch and improve judges.")
-verdicts = group("List and export verdicts.")
 
 Type = Annotated[str | None, typer.Option("--type", help="binary, classification or score.")]
 Prompt = Annotated[str | None, typer.Option(help="The question, with {{variables}}.")]
@@ -40,8 +36,8 @@ Outcomes = Annotated[list[str] | None, typer.Option("--outcome", help="yes=NAME,
 Mode = Annotated[str | None, typer.Option(help="on_demand or continuous.")]
 Filters = Annotated[list[str] | None, typer.Option("--filter", help="Such as 'metadata.plan equals pro'; repeat it.")]
 Budget = Annotated[float | None, typer.Option(help="In US dollars.")]
-Passed = Annotated[bool | None, typer.Option("--passed/--not-passed")]
-Status = Annotated[str, typer.Option(help="scored, failed or all.")]
+Rule = Annotated[list[str] | None, typer.Option(help="A condition, such as 'agent_response is_json'; repeat it.")]
+Scope = Annotated[str | None, typer.Option(help="trace, session or span.")]
 _SETTINGS = ("mode", "sampling_rate", "filter", "daily_budget_usd", "scope")
 _REPEATED = (
     "versions",
@@ -84,6 +80,8 @@ def create(
     name: str,
     prompt: Prompt = None,
     judge_type: Type = None,
+    source: Annotated[str | None, typer.Option(help="model, rule or external.")] = None,
+    rule: Rule = None,
     model: str | None = None,
     pass_on: PassOn = None,
     outcome: Outcomes = None,
@@ -91,6 +89,7 @@ def create(
     score_min: float | None = None,
     score_max: float | None = None,
     mode: Mode = None,
+    scope: Scope = None,
     sampling_rate: float | None = None,
     filters: Filters = None,
     daily_budget: Budget = None,
@@ -99,7 +98,9 @@ def create(
     """Create a judge. `judgestack apply` takes every field."""
     asks = {
         "prompt": prompt,
+        "rule": rule,
         "type": judge_type,
+        "source": source,
         "model": model,
         "pass_on": pass_on,
         "outcomes": outcome,
@@ -107,7 +108,9 @@ def create(
         "score_min": score_min,
         "score_max": score_max,
     }
-    fields = _fields(**asks, mode=mode, sampling_rate=sampling_rate, filter=filters, daily_budget_usd=daily_budget)
+    fields = _fields(
+        **asks, mode=mode, scope=scope, sampling_rate=sampling_rate, filter=filters, daily_budget_usd=daily_budget
+    )
     show_judge(connect().judges.create(name, **fields), as_json)
 
 
@@ -116,11 +119,13 @@ def update(
     judge: JudgeName,
     name: str | None = None,
     prompt: Prompt = None,
+    rule: Rule = None,
     model: str | None = None,
     pass_on: PassOn = None,
     outcome: Outcomes = None,
     category: Categories = None,
     mode: Mode = None,
+    scope: Scope = None,
     sampling_rate: float | None = None,
     filters: Filters = None,
     daily_budget: Budget = None,
@@ -131,12 +136,15 @@ def update(
     asks = {
         "name": name,
         "prompt": prompt,
+        "rule": rule,
         "model": model,
         "pass_on": pass_on,
         "outcomes": outcome,
         "categories": category,
     }
-    fields = _fields(**asks, mode=mode, sampling_rate=sampling_rate, filter=filters, daily_budget_usd=daily_budget)
+    fields = _fields(
+        **asks, mode=mode, scope=scope, sampling_rate=sampling_rate, filter=filters, daily_budget_usd=daily_budget
+    )
     show_judge(client.judges.update(judge_id(client, judge), **fields), as_json)
 
 
@@ -146,7 +154,9 @@ def list_judges(as_json: Json = False) -> None:
     listed = connect().judges.list()
     rows = listed if as_json else [dict(each) | {"mode": each.evaluation_settings.mode} for each in listed]
     output.table(
-        rows, ("id", "name", "type", "version", "mode", "run_count", "total_cost_usd", "alignment_status"), as_json
+        rows,
+        ("id", "name", "type", "source", "version", "mode", "run_count", "total_cost_usd", "alignment_status"),
+        as_json,
     )
 
 
@@ -209,12 +219,32 @@ def stats(
 
 
 @app.command()
+def relation(
+    judge: JudgeName,
+    other: Annotated[str, typer.Argument(help="Another judge's id or name.")],
+    span: Annotated[str, typer.Option("--range")] = "30d",
+    where: Where = None,
+    as_json: Json = False,
+) -> None:
+    """Show what another judge, such as users' feedback, says among each of this one's answers."""
+    client = connect()
+    second = judge_of(client, other)
+    found = client.judges.relation(judge_id(client, judge), second.id, span, where=where)
+    if as_json:
+        return output.print_json(found)
+    if found.is_partial:
+        output.warn("These are the latest 5,000 verdicts.")
+    figures = {"binary": ("pass_rate", "interval"), "score": ("mean", "interval")}.get(second.type, ("category_rates",))
+    return output.table(found.rows, ("answer", "passed", "verdicts", *figures), empty="No trace has a verdict of both.")
+
+
+@app.command()
 def preview(judge: JudgeName, limit: int = 5, as_json: Json = False) -> None:
     """Show what a judge would be sent for recent traces, without calling a model."""
     client = connect()
     output.table(
         client.judges.preview(judge_id(client, judge), limit=limit),
-        ("trace_id", "would_score", "reason", "prompt"),
+        ("trace_id", "span_id", "would_score", "reason", "prompt"),
         as_json,
         empty="No traces yet.",
     )
@@ -245,85 +275,27 @@ def evaluate(
     judge: JudgeName,
     inputs: Annotated[list[str] | None, typer.Option("--input", "-i", help="NAME=VALUE; repeat it.")] = None,
     trace_id: str | None = None,
+    span_id: str | None = None,
     version: int | None = None,
     as_json: Json = False,
 ) -> None:
     """Get one verdict, on typed inputs or a stored trace."""
     client = connect()
     verdict = client.judges.evaluate(
-        judge_id(client, judge), pairs(inputs, "--input") or None, trace_id=trace_id, version=version
+        judge_id(client, judge), pairs(inputs, "--input") or None, trace_id=trace_id, span_id=span_id, version=version
     )
     output.record(
         verdict,
         as_json,
-        leave_out=("judge_id", "type", "status", "origin", "usage", "incomplete", "superseded", "answered_by"),
+        leave_out=(
+            "judge_id",
+            "type",
+            "status",
+            "origin",
+            "usage",
+            "incomplete",
+            "superseded",
+            "reused",
+            "answered_by",
+        ),
     )
-
-
-@verdicts.command("list")
-def list_verdicts(
-    judge: JudgeName,
-    passed: Passed = None,
-    category: str | None = None,
-    min_score: float | None = None,
-    max_score: float | None = None,
-    status: Status = "scored",
-    version: int | None = None,
-    since: Since = None,
-    where: Where = None,
-    limit: Annotated[int, typer.Option(min=1)] = 20,
-    as_json: Json = False,
-) -> None:
-    """List a judge's verdicts, newest first."""
-    client = connect()
-    filters = given(
-        passed=passed,
-        category=category,
-        min_score=min_score,
-        max_score=max_score,
-        version=version,
-        since=moment(since),
-        where=where,
-    )
-    found = list(
-        islice(
-            client.all_pages(
-                client.verdicts.list, judge_id(client, judge), status=status, limit=min(limit, 500), **filters
-            ),
-            limit,
-        )
-    )
-    shown = [
-        output.plain(each) | {"verdict": each.summary, "reason": each.error.message if each.error else each.reason}
-        for each in found
-    ]
-    output.table(found if as_json else shown, ("created_at", "trace_id", "judge_version", "verdict", "reason"), as_json)
-
-
-@verdicts.command()
-def export(
-    judge: JudgeName,
-    file_format: Annotated[str, typer.Option("--format", help="csv or jsonl.")] = "csv",
-    file: Annotated[Path | None, typer.Option("--output", "-o")] = None,
-    passed: Passed = None,
-    category: str | None = None,
-    status: Status = "scored",
-    version: int | None = None,
-    since: Since = None,
-    until: Since = None,
-    where: Where = None,
-) -> None:
-    """Write a judge's verdicts as CSV or JSON Lines."""
-    client = connect()
-    filters = given(
-        passed=passed,
-        category=category,
-        status=status,
-        version=version,
-        since=moment(since),
-        until=moment(until),
-        where=where,
-    )
-    parts = client.all_pages(client.verdicts.export, judge_id(client, judge), file_format, **filters)
-    with file.open("wb") if file else sys.stdout.buffer as stream:
-        stream.writelines(part.encode() for part in parts)

@@ -16,17 +16,23 @@ if TYPE_CHECKING:
 app = group("Label traces, to measure how far a judge can be trusted.")
 By = Annotated[str | None, typer.Option("--by", help="Who labelled it. By default, the key's name.")]
 LABELS_PER_REQUEST = 2_000
-_COLUMNS = ("trace_id", "value", "verdict", "labelled_by", "labelled_at", "drawn")
+_COLUMNS = ("trace_id", "span_id", "value", "verdict", "labelled_by", "labelled_at", "drawn")
 
 
 @app.command()
 def add(
-    judge: JudgeName, trace_id: str, value: str, by: By = None, note: str | None = None, as_json: Json = False
+    judge: JudgeName,
+    trace_id: str,
+    value: str,
+    span_id: str | None = None,
+    by: By = None,
+    note: str | None = None,
+    as_json: Json = False,
 ) -> None:
     """Label one trace."""
     client = connect()
     saved = client.labels.add(
-        judge_id(client, judge), [given(trace_id=trace_id, value=value, labelled_by=by, note=note)]
+        judge_id(client, judge), [given(trace_id=trace_id, span_id=span_id, value=value, labelled_by=by, note=note)]
     )
     output.table(saved.labels, _COLUMNS, as_json)
 
@@ -46,9 +52,7 @@ def import_labels(
 
     def send(rows: "list[Row]", report: "Report") -> None:
         saved = client.labels.add(found.id, (given(labelled_by=by) | each.fields for each in rows))
-        report.imported += len(rows) - len(saved.rejected)
-        for rejection in saved.rejected:
-            report.reject(rows[rejection.index], rejection.error)
+        report.note_taken(rows, saved.rejected)
 
     read = partial(labels.read_labels, verdict_type=verdict_type, column_map=columns)
     import_file(file, "labels", read, send, LABELS_PER_REQUEST, as_json)
@@ -62,10 +66,10 @@ def list_labels(judge: JudgeName, as_json: Json = False) -> None:
 
 
 @app.command()
-def delete(judge: JudgeName, trace_id: str, by: By = None) -> None:
+def delete(judge: JudgeName, trace_id: str, span_id: str | None = None, by: By = None) -> None:
     """Take a label back."""
     client = connect()
-    client.labels.delete(judge_id(client, judge), trace_id, labelled_by=by)
+    client.labels.delete(judge_id(client, judge), trace_id, span_id=span_id, labelled_by=by)
     output.say("Deleted.")
 
 

@@ -17,6 +17,7 @@ from judgestack.cli import (
     server,
     slices,
     traces,
+    verdicts,
 )
 from judgestack.cli.common import group
 from judgestack.errors import JudgestackError
@@ -32,7 +33,7 @@ judges.app.add_typer(slices.causes)
 alignment.jobs.command()(slices.watch)
 for name, commands in {
     "judges": judges.app,
-    "verdicts": judges.verdicts,
+    "verdicts": verdicts.app,
     "dimensions": slices.dimensions,
     "gallery": gallery.app,
     "traces": traces.app,

@@ -1,14 +1,21 @@
 """Commands for a release pipeline: applying a file of judges, and gating on their verdicts."""
 
-import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from judgestack.cli import output
-from judgestack.cli.common import ExistingFile, Json, connect, judge_of, named
-from judgestack.errors import JudgestackError
+from judgestack.cli.common import ExistingFile, Json, connect
+
+if TYPE_CHECKING:
+    from judgestack.gate import CheckResult
+
+MAX_FLIPS_SHOWN = 20
+_GATE_COLUMNS = (
+    *("check", "passed", "value", "interval", "verdicts", "reused"),
+    *("no_answer", "failed", "filtered", "judge_is", "problem"),
+)
 
 
 def apply(file: ExistingFile, as_json: Json = False) -> None:
@@ -35,6 +42,14 @@ def gate(
     dataset: Annotated[
         str | None, typer.Option(help="Take the inputs from this dataset, joined to the file's answers by id.")
     ] = None,
+    baseline: Annotated[
+        Path | None,
+        typer.Option(exists=True, dir_okay=False, help="Answers to compare with, or an earlier gate's --json."),
+    ] = None,
+    fail_on_fall: Annotated[
+        bool, typer.Option("--fail-on-fall", help="Fail if the candidate is clearly worse than the baseline.")
+    ] = False,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Ask the model again about rows that it has judged.")] = False,
     max_failed: Annotated[float, typer.Option(min=0, max=1, help="The share of evaluations that may fail.")] = 0.05,
     allow_noisy: Annotated[
         bool, typer.Option("--allow-noisy", help="Use a judge that disagrees with its labels.")
@@ -44,57 +59,36 @@ def gate(
     as_json: Json = False,
 ) -> None:
     """Judge a release candidate's answers. Exits with 1 if a threshold is missed, and 2 if the gate could not run."""
-    from judgestack import gate as gating
+    from judgestack.gate import results, run_gate
 
-    client, rows = connect(), _read_answers(file)
-    checks = []
-    for written in check:
-        parts = re.fullmatch(r"(.+?)(?:@(\d+))?\s*:\s*([a-z_]+(?:\(.+\))?\s*[<>=!].*)", written)
-        if not parts:
-            raise typer.BadParameter(
-                f"--check takes 'JUDGE: CONDITION', such as 'Helpful: pass_rate >= 0.9', not {written!r}"
-            )
-        version = int(parts[2]) if parts[2] else None
-        checks.append(
-            gating.prepare(client, judge_of(client, parts[1].strip()), version, parts[3], allow_noisy=allow_noisy)
+    with output.counting("judging") as on_progress:
+        found = run_gate(
+            connect(),
+            file,
+            check,
+            baseline=baseline,
+            fail_on_fall=fail_on_fall,
+            dataset=dataset,
+            max_failed=max_failed,
+            allow_noisy=allow_noisy,
+            reuse=not fresh,
+            concurrency=concurrency,
+            on_progress=on_progress,
         )
-    if dataset:
-        rows = gating.join(client, named("dataset", dataset, client.datasets.list()).id, rows)
-    with output.progress() as bar:
-        task = bar.add_task("judging", total=len(rows) * len({(each.judge.id, each.version) for each in checks}))
-        gating.run(client, checks, rows, concurrency, lambda: bar.advance(task))
     if junit:
-        junit.write_bytes(gating.junit(checks, max_failed))
-    results = [
-        {
-            "check": each.name,
-            "passed": each.problem(max_failed) is None,
-            "value": each.estimate and each.estimate.value,
-            "interval": each.estimate and each.estimate[1:],
-            "verdicts": len(each.verdicts),
-            "no_answer": len(each.unanswered),
-            "failed": len(each.failures),
-            "filtered": len(each.filtered),
-            "judge_is": each.judge.alignment_status if each.version == each.judge.version else "pinned",
-            "problem": each.problem(max_failed),
-        }
-        for each in checks
-    ]
-    output.table(results, list(results[0]), as_json)
-    raise typer.Exit(0 if all(each["passed"] for each in results) else 1)
+        junit.write_bytes(results.junit(found))
+    output.table(found, _GATE_COLUMNS, as_json)
+    for each in () if as_json else found:
+        _show_comparison(each)
+    raise typer.Exit(0 if all(each.passed for each in found) else 1)
 
 
-def _read_answers(file: Path) -> dict[str, dict[str, Any]]:
-    """A gate on part of a file would pass for the whole, so any bad row stops it."""
-    from judgestack_core.files.traces import read_traces
+def _show_comparison(result: "CheckResult") -> None:
+    from judgestack.gate.baseline import summary
 
-    rows: dict[str, dict[str, Any]] = {}
-    with file.open("rb") as stream:
-        for row in read_traces(stream, also_columns=["expected"]):
-            row_id = str(row.fields.get("id", row.fields.get("trace_id")))
-            if row.problem or row_id in rows:
-                raise JudgestackError(f"{file.name}, {row.place}: {row.problem or f'the id {row_id!r} is used twice'}")
-            rows[row_id] = row.fields
-    if not rows:
-        raise JudgestackError(f"{file.name} holds no answers")
-    return rows
+    if found := result.baseline:
+        output.say(f"\n{result.check}\nAgainst the baseline, {found.outcome}: {summary(found)}.")
+        if found.unpaired:
+            output.say(f"{len(found.unpaired)} rows count in only one of the two, such as {found.unpaired[0]!r}.")
+        if flips := [*found.worse[:MAX_FLIPS_SHOWN], *found.better[:MAX_FLIPS_SHOWN]]:
+            output.table(flips, ("id", "before", "after", "reason"))

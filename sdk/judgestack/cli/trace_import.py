@@ -8,6 +8,7 @@ from typing import Any
 
 from judgestack.batching import BATCH_BYTES, batches
 from judgestack.cli.importing import Report, import_file, inflated
+from judgestack.cli.score_import import ScoreImport
 from judgestack.client import Judgestack
 from judgestack.errors import InvalidRequestError, JudgestackError
 from judgestack_core.domain import jsontext
@@ -27,6 +28,7 @@ class TraceReport(Report):
     answered: int = 0
     """How many of the imported traces have a question and an answer."""
     first: dict[str, str] | None = None
+    scores: int = 0
 
     def note(self, row: Row) -> None:
         if exchange := _exchange(row):
@@ -35,6 +37,8 @@ class TraceReport(Report):
 
     def summary(self, what: str) -> str:
         lines = [f"{super().summary(what)} {self.answered:,} of them gave a question and an answer."]
+        if self.scores:
+            lines.append(f"Scores that came with them, as external judges' verdicts: {self.scores:,}.")
         if self.first:
             lines += [f"The first {name}: {' '.join(text.split())}" for name, text in self.first.items()]
         return "\n".join(lines)
@@ -44,11 +48,18 @@ def import_traces(client: Judgestack, file: Path, column_map: ColumnMap, *, as_i
     if not as_is:
         _check_for_something_to_judge(file, column_map)
     report = TraceReport()
+    scores = ScoreImport(client, report)
 
     def send(rows: list[Row], _: Report) -> None:
         _send(client, rows, report)
+        for row in rows:
+            scores.note(row)
 
-    import_file(file, "traces", partial(read_traces, column_map=column_map), send, TRACES_PER_REQUEST, as_json, report)
+    def finish() -> None:
+        report.scores = scores.send()
+
+    read = partial(read_traces, column_map=column_map)
+    import_file(file, "traces", read, send, TRACES_PER_REQUEST, as_json, report, finish)
 
 
 def _check_for_something_to_judge(file: Path, column_map: ColumnMap) -> None:

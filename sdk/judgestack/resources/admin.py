@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from judgestack.calls import Call, Mode, Resource, Steps, Timeout, fetch, operation, path, send
 from judgestack_core.api.access import KeyView, WorkspaceView
 from judgestack_core.api.models import ModelCheck, ModelList, ModelView
+from judgestack_core.api.moving import ExportHeader, ExportPart, ImportProgress, NewImport
 
 
 class Models(Resource[Mode]):
@@ -54,3 +55,21 @@ class Workspaces(Resource[Mode]):
     @operation
     def delete(self, id: str) -> Steps[None]:
         return send(Call("DELETE", path("/v1/workspaces/{}", id), repeatable=False))
+
+    @operation
+    def export_header(self) -> Steps[ExportHeader]:
+        """This and the next three are the steps of `judgestack.moving`, which reads and writes the file."""
+        return fetch(ExportHeader, Call("GET", "/v1/export"))
+
+    @operation
+    def export_part(self, cursor: str | None = None) -> Steps[ExportPart]:
+        return fetch(ExportPart, Call("GET", "/v1/export/parts", query={"cursor": cursor}))
+
+    @operation
+    def start_import(self, new: NewImport) -> Steps[ImportProgress]:
+        return fetch(ImportProgress, Call("POST", "/v1/import", new.model_dump(mode="json")))
+
+    @operation
+    def import_part(self, import_id: str, number: int, records: Sequence[object]) -> Steps[ImportProgress]:
+        body = {"import_id": import_id, "number": number, "records": records}
+        return fetch(ImportProgress, Call("POST", "/v1/import/parts", body))

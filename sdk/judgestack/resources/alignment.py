@@ -10,12 +10,13 @@ from judgestack.errors import JobFailedError
 from judgestack_core.api.common import JobView, Paged, id_in_url
 from judgestack_core.api.judges import JudgeView
 from judgestack_core.api.labels import LabelsSaved, LabelView, ReviewItem, ReviewQueue
+from judgestack_core.domain.traces.trace import span_subject
 
 
 class Labels(Resource[Mode]):
     @operation
     def add(self, judge_id: str, labels: Iterable[Mapping[str, Any]]) -> Steps[LabelsSaved]:
-        """Each label has `trace_id` and `value`, and may have `labelled_by` and `note`."""
+        """Each label has `trace_id` and `value`, and may have `span_id`, `labelled_by` and `note`."""
         return fetch(LabelsSaved, Call("POST", path("/v1/judges/{}/labels", judge_id), {"labels": [*labels]}))
 
     @operation
@@ -26,11 +27,13 @@ class Labels(Resource[Mode]):
         )
 
     @operation
-    def delete(self, judge_id: str, trace_id: str, *, labelled_by: str | None = None) -> Steps[None]:
+    def delete(
+        self, judge_id: str, trace_id: str, *, span_id: str | None = None, labelled_by: str | None = None
+    ) -> Steps[None]:
         return send(
             Call(
                 "DELETE",
-                path("/v1/judges/{}/labels/", judge_id) + id_in_url(trace_id),
+                path("/v1/judges/{}/labels/", judge_id) + id_in_url(span_subject(trace_id, span_id)),
                 query={"labelled_by": labelled_by},
                 repeatable=False,
             )

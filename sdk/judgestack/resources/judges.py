@@ -1,7 +1,7 @@
 """Judges, their verdicts, and the gallery."""
 
 import builtins
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal, TypedDict, Unpack
@@ -13,10 +13,10 @@ from judgestack_core.api.gallery import GalleryEntry
 from judgestack_core.api.judges import JudgeVersionView, JudgeView
 from judgestack_core.api.labels import Alignment
 from judgestack_core.api.slices import Changes
-from judgestack_core.api.stats import Stats
+from judgestack_core.api.stats import Relation, Stats
 from judgestack_core.api.traces import Preview
 from judgestack_core.api.tuning import Effort, ImproveEstimate
-from judgestack_core.api.verdicts import Trial, Verdict
+from judgestack_core.api.verdicts import Trial, Verdict, VerdictFeed, VerdictsTaken
 from judgestack_core.domain.limits import PAGE_SIZE
 
 When = datetime | str | None
@@ -26,6 +26,8 @@ Where = str | Sequence[str] | Mapping[str, object] | None
 
 class JudgeOptions(TypedDict, total=False):
     type: Literal["binary", "classification", "categorical", "score", "numeric"]
+    source: Literal["model", "rule", "external"]
+    rule: Sequence[str | Mapping[str, Any]]
     prompt: str
     model: str
     temperature: float | None
@@ -160,11 +162,14 @@ class Judges(Resource[Mode]):
         inputs: Mapping[str, Any] | None = None,
         *,
         trace_id: str | None = None,
+        span_id: str | None = None,
         trace: Mapping[str, Any] | None = None,
         version: int | None = None,
+        reuse: bool = False,
         timeout: Timeout = None,
     ) -> Steps[Verdict]:
-        body = _given(inputs=inputs, trace_id=trace_id, trace=trace, version=version)
+        subject = _given(inputs=inputs, trace_id=trace_id, span_id=span_id, trace=trace)
+        body = subject | _given(version=version, reuse=reuse or None)
         return fetch(Verdict, Call("POST", path("/v1/judges/{}/evaluate", id), body, timeout=timeout))
 
     @operation
@@ -174,9 +179,10 @@ class Judges(Resource[Mode]):
         inputs: Mapping[str, Any] | None = None,
         *,
         trace_id: str | None = None,
+        span_id: str | None = None,
         trace: Mapping[str, Any] | None = None,
     ) -> Steps[Trial]:
-        body = _given(judge=judge, inputs=inputs, trace_id=trace_id, trace=trace)
+        body = _given(judge=judge, inputs=inputs, trace_id=trace_id, span_id=span_id, trace=trace)
         return fetch(Trial, Call("POST", "/v1/try", body, repeatable=False))
 
     @operation
@@ -224,6 +230,12 @@ class Judges(Resource[Mode]):
         query = {"dimension": dimension, "from": from_value, "to": to_value, "where": where, "category": category}
         periods = {"range": range, "baseline": baseline, "until": until}
         return fetch(Changes, Call("GET", path("/v1/judges/{}/changes", id), query=query | periods))
+
+    @operation
+    def relation(self, id: str, other: str, range: str = "30d", *, where: Where = None) -> Steps[Relation]:
+        """What the other judge says of the traces to which this one gave each of its answers."""
+        query = {"other": other, "range": range, "where": where}
+        return fetch(Relation, Call("GET", path("/v1/judges/{}/relation", id), query=query))
 
     @operation
     def estimate_themes(self, id: str, **options: Unpack[ThemeOptions]) -> Steps[CostEstimate]:
@@ -287,6 +299,16 @@ class Verdicts(Resource[Mode]):
     @operation
     def list(self, judge_id: str, **filters: Unpack[VerdictFilters]) -> Steps[Paged[Verdict]]:
         return fetch(Paged[Verdict], Call("GET", path("/v1/judges/{}/verdicts", judge_id), query=filters))
+
+    @operation
+    def add(self, judge_id: str, verdicts: Iterable[Mapping[str, Any]]) -> Steps[VerdictsTaken]:
+        """For an external judge. Each has `trace_id` and `value`. A bad one is in `rejected`, and does not raise."""
+        return fetch(VerdictsTaken, Call("POST", path("/v1/judges/{}/verdicts", judge_id), {"verdicts": [*verdicts]}))
+
+    @operation
+    def feed(self, *, cursor: str | None = None, limit: int = 100) -> Steps[VerdictFeed]:
+        """Every judge's verdicts, oldest first. Keep `next_cursor`, and ask again for later ones."""
+        return fetch(VerdictFeed, Call("GET", "/v1/verdicts", query={"cursor": cursor, "limit": limit}))
 
     @operation
     def get(self, id: str) -> Steps[Verdict | None]:

@@ -70,6 +70,7 @@ class Activity(Record):
     scored: int
     detected: int
     options: dict[str, int]
+    design_effect: float = 1
 
 
 class BehaviorGroup(Record):

@@ -17,9 +17,10 @@ T = TypeVar("T")
 
 TraceId = Annotated[
     str,
-    Field(min_length=1, max_length=limits.ID_LENGTH + 8),
+    Field(min_length=1, max_length=2 * limits.ID_LENGTH + 8),
     BeforeValidator(lambda value: str(value) if type(value) is int else value),
 ]
+SpanId = Annotated[str, Field(min_length=1, max_length=limits.ID_LENGTH)]
 Version = Annotated[int, Field(ge=1, le=999_999_999)]
 Limit = Annotated[int, Field(ge=1, le=limits.PAGE_SIZE)]
 Interval = tuple[float, float]

@@ -1,34 +1,52 @@
-"""A judge's filter, as people write it."""
+"""The conditions of a filter or a rule, as people write them."""
 
 import json
+import math
 import re
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from judgestack_core.domain.base import Input
-from judgestack_core.domain.judges.filters import Operator, Scalar
+from judgestack_core.domain.jsontext import as_text
+from judgestack_core.domain.judges import template
+from judgestack_core.domain.judges.filters import SPAN_FIELDS, Operator, Scalar, number_in
+from judgestack_core.domain.traces.trace import BUILT_IN_VARIABLES
 
 _WRITTEN = re.compile(r"(\S+)\s+(\S+)(?:\s+(.+))?", re.DOTALL)
-_SYMBOLS = {"=": "equals", "==": "equals", "!=": "not_equals"}
+_SYMBOLS = {"=": "equals", "==": "equals", "!=": "not_equals", ">": "greater_than", "<": "less_than"}
+_KNOWN = (*BUILT_IN_VARIABLES, *SPAN_FIELDS, "duration_ms")
 
 
 class Condition(Input):
-    """For example `metadata.plan equals pro`. A missing key matches only `not_exists`."""
+    """For example `metadata.plan equals pro`. A missing value meets only `not_exists`."""
 
-    field: str = Field(max_length=300, description="`metadata.<key>` or `span.name`")
+    field: str = Field(
+        max_length=300,
+        description="A variable, `metadata.<key>`, `span.name`, `span.kind`, `span.error` or `duration_ms`",
+    )
     op: Operator = "equals"
     value: Scalar | list[Scalar] | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.field != "span.name" and not re.fullmatch(r"metadata\..+", self.field):
-            raise ValueError("field must be 'span.name' or 'metadata.<key>'")
-        if (self.value is None) != self.op.endswith("exists"):
+        _check_field(self.field)
+        if (self.value is None) != self.op.endswith(("exists", "is_json")):
             raise ValueError(f"'{self.op}' {'needs a' if self.value is None else 'takes no'} value")
         if isinstance(self.value, list) != (self.op == "in"):
             raise ValueError("'in' takes a list, and no other operator does")
+        if self.op.endswith("_than") and not math.isfinite(number_in(as_text(self.value))):
+            raise ValueError(f"'{self.op}' needs a number")
         return self
+
+
+def _check_field(field: str) -> None:
+    if field in _KNOWN or re.fullmatch(r"metadata\..+", field):
+        return
+    if field.startswith("span.") or not re.fullmatch(template.NAME, field):
+        raise ValueError(f"field must be a variable, metadata.<key>, duration_ms or one of {', '.join(SPAN_FIELDS)}")
+    if meant := template.near_miss(field, _KNOWN):
+        raise ValueError(f"there is no variable {field!r}; did you mean {meant!r}, or metadata.{field}?")
 
 
 def _read_condition(written: Any) -> Any:
@@ -37,15 +55,33 @@ def _read_condition(written: Any) -> Any:
     match = _WRITTEN.fullmatch(written.strip())
     if not match:
         raise ValueError("write a condition as: metadata.plan equals pro")
+    op = _SYMBOLS.get(match[2], match[2])
+    read = _read_pattern if op.endswith("matches") else _read_value
+    return {"field": match[1], "op": op, "value": match[3] and read(match[3])}
+
+
+def _read_value(written: str) -> Any:
     try:
-        value = json.loads(match[3] or "null")
+        value = json.loads(written)
     except (ValueError, RecursionError):
-        if re.search(r"\s", match[3]):
+        if re.search(r"\s", written):
             raise ValueError(
                 "put a value with spaces in double quotes, and give several conditions as a list"
             ) from None
-        value = match[3]
-    return {"field": match[1], "op": _SYMBOLS.get(match[2], match[2]), "value": value}
+        return written
+    # The release 1.10 is not the number 1.1.
+    return written if isinstance(value, float) and as_text(value) != written else value
+
+
+def _read_pattern(written: str) -> str:
+    """The rest of the line. In double quotes it is JSON, unless its backslashes make sense only in a pattern."""
+    if len(written) < 2 or written[0] != written[-1] or written[0] not in "\"'":
+        return written
+    try:
+        value = json.loads(written)
+    except ValueError:
+        return written[1:-1]
+    return written[1:-1] if "\b" in value else str(value)
 
 
 def _read_filter(written: Any) -> Any:

@@ -10,7 +10,7 @@ from judgestack_core.api.filters import Filter
 from judgestack_core.domain import jsontext, limits
 from judgestack_core.domain.base import Input, validate
 from judgestack_core.domain.judges import renames, template
-from judgestack_core.domain.judges.judge import JudgeSpec
+from judgestack_core.domain.judges.judge import JudgeSource, JudgeSpec, Scope
 from judgestack_core.domain.judges.scale import JudgeType
 from judgestack_core.domain.judges.verdict_types import (
     PASS_OR_FAIL_WORDS,
@@ -99,7 +99,7 @@ class EvaluationSettings(Input):
     shorten: bool = True
     filter: Filter = []
     daily_budget_usd: Annotated[Number, Field(ge=0)] | None = None
-    scope: Literal["trace", "session"] = "trace"
+    scope: Scope = "trace"
     after: After | None = None
 
 
@@ -108,7 +108,9 @@ class WholeJudge(Input):
 
     name: Name
     type: JudgeType
-    prompt: str
+    source: JudgeSource = "model"
+    rule: Filter = []
+    prompt: str = ""
     model: str = Field("fast", min_length=1, max_length=300)
     temperature: Annotated[Number, Field(ge=0, le=2)] | None = None
     description: Note = ""
@@ -126,9 +128,24 @@ class WholeJudge(Input):
     evaluation_settings: EvaluationSettings = Field(default_factory=EvaluationSettings)
 
     @model_validator(mode="after")
-    def _check(self) -> Self:
-        if not self.prompt.strip():
+    def _check_source(self) -> Self:
+        settings = self.evaluation_settings
+        if self.source == "model" and not self.prompt.strip():
             raise ValueError("prompt: must not be empty")
+        if bool(self.rule) != (self.source == "rule"):
+            raise ValueError("rule: a judge whose source is rule needs at least one condition, and no other takes any")
+        if self.source == "rule" and self.type != "binary":
+            raise ValueError(f"type: a rule is binary, and cannot be {self.type}")
+        if self.source == "external":
+            if settings.filter or settings.after or settings.sampling_rate < 1 or settings.scope == "span":
+                raise ValueError(
+                    "evaluation_settings: an external judge takes every verdict sent for a trace or a session"
+                )
+            settings.mode = "continuous"
+        return self
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
         if self.score_min >= self.score_max:
             raise ValueError(f"score_min ({self.score_min:g}) must be less than score_max ({self.score_max:g})")
         if self.type != "score" and ((self.score_min, self.score_max) != (0, 1) or self.tolerance is not None):
@@ -154,7 +171,10 @@ def apply_changes(current: JudgeSpec | None, given: Mapping[str, Any]) -> JudgeS
     fields = current.model_dump(exclude={"former_names"}) if current else {}
     changes = _resolve_aliases(given, fields)
     if current is None and not changes.get("type"):
-        changes["type"] = "classification" if changes.get("categories") else "score"
+        changes["type"] = _implied_type(changes)
+    if current and (changes.get("source") or current.source) != current.source:
+        raise Invalid(f"source: this judge's is {current.source}, and cannot change; create a new judge")
+    changes["source"] = changes.get("source") or fields.get("source") or ("rule" if changes.get("rule") else "model")
     if current and changes.get("type", current.type) != current.type:
         fields |= dict.fromkeys(("pass_on", "outcomes", "categories", "score_min", "score_max", "tolerance"))
     if changes.get("evaluation_settings") is not None:
@@ -171,6 +191,13 @@ def apply_changes(current: JudgeSpec | None, given: Mapping[str, Any]) -> JudgeS
     if len(jsontext.dump(spec)) > limits.JUDGE_BYTES:
         raise TooLarge("the judge, with its constants and categories, is larger than the limit of 300 KB")
     return spec
+
+
+def _implied_type(changes: Mapping[str, Any]) -> JudgeType:
+    if changes.get("categories"):
+        return "classification"
+    has_prompt = changes.get("source") in (None, "model") and not changes.get("rule")
+    return "score" if has_prompt or changes.get("score_max") is not None else "binary"
 
 
 def _resolve_aliases(given: Mapping[str, Any], current: Mapping[str, Any]) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from judgestack_core.api.common import CostEstimate, Limit, Version
 from judgestack_core.api.fields import Name, Note, Number, VariableName
+from judgestack_core.api.filters import Condition, Filter
 from judgestack_core.api.judge_input import (
     After,
     Categories,
@@ -18,7 +19,7 @@ from judgestack_core.api.judge_input import (
 )
 from judgestack_core.domain.alignment.summary import AlignmentStatus
 from judgestack_core.domain.base import Input, Record
-from judgestack_core.domain.judges.judge import JudgeSpec
+from judgestack_core.domain.judges.judge import JudgeSource, JudgeSpec
 from judgestack_core.domain.judges.scale import JudgeType
 from judgestack_core.domain.judges.verdict_types import YesOrNo
 from judgestack_core.domain.times import Moment
@@ -29,6 +30,8 @@ class JudgeFields(Input):
 
     name: Name | None = None
     type: Literal["binary", "classification", "categorical", "score", "numeric"] | None = None
+    source: JudgeSource | None = Field(None, description="Where its verdicts come from: by default, a model.")
+    rule: Filter | None = Field(None, description="For the source `rule`: conditions that must all hold.")
     prompt: str | None = None
     evaluation_goal: str | None = Field(None, description="Another name for `prompt`.")
     model: str | None = None
@@ -77,6 +80,8 @@ class JudgeVersionView(Record):
     version_label: str | None
     name: str
     type: JudgeType
+    source: JudgeSource = "model"
+    rule: list[Condition] = []
     prompt: str
     evaluation_goal: str
     model: str

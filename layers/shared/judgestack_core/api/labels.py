@@ -2,24 +2,44 @@
 
 from typing import Any
 
-from pydantic import Field
+from pydantic import Field, PositiveInt
 
-from judgestack_core.api.common import Interval, Rejection, TraceId
+from judgestack_core.api.common import Interval, Rejection, SpanId, TraceId
 from judgestack_core.api.fields import Name
 from judgestack_core.api.stats import Corrected
 from judgestack_core.domain.alignment.summary import AlignmentStatus
 from judgestack_core.domain.base import Input, Record
 from judgestack_core.domain.judges.scale import Value
 from judgestack_core.domain.times import Moment
+from judgestack_core.domain.traces.trace import span_subject
 
 LABELS_PER_REQUEST = 5_000
 
 
+class Drawing(Input):
+    """How the review queue came to choose a trace. It gives a label its weight."""
+
+    frame_id: str = Field(max_length=100)
+    stratum: str = Field(max_length=200)
+    share: float = Field(gt=0, le=1)
+    sizes: dict[Name, PositiveInt] | None = Field(None, max_length=200, description="The verdicts to draw from.")
+    since: Moment | None = None
+    until: Moment | None = None
+
+
 class NewLabel(Input):
     trace_id: TraceId
+    span_id: SpanId | None = None
     value: bool | int | float | str = Field(description="For a binary judge, true means yes, whichever answer passes.")
     labelled_by: Name | None = Field(None, description="By default the key's name. One label is kept for each person.")
     note: str | None = Field(None, max_length=1000)
+    labelled_at: Moment | None = Field(None, description="This and the next two restore a label that was listed.")
+    drawn: bool | None = None
+    draw: Drawing | None = None
+
+    @property
+    def subject_id(self) -> str:
+        return span_subject(self.trace_id, self.span_id)
 
 
 class NewLabels(Input):
@@ -28,11 +48,13 @@ class NewLabels(Input):
 
 class LabelView(Record):
     trace_id: str
+    span_id: str | None = None
     value: Value
     labelled_by: str
     labelled_at: Moment
     note: str | None
     drawn: bool = Field(description="Whether the review queue chose the trace.")
+    draw: Drawing | None = None
     verdict: Value | None = Field(description="What the judge says now, if it has judged the trace.")
 
 

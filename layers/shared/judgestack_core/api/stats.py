@@ -30,6 +30,7 @@ class Figures(Record):
     pending: int
     skipped: dict[str, int]
     shortened: int = Field(0, description="How many of the verdicts are on a shortened trace.")
+    design_effect: float = Field(1, description="For spans: how many verdicts the intervals count as one.")
     coverage: float | None = Field(None, description="The share of the traces that it was meant for that are scored.")
     missing: dict[str, int] = Field({}, description="The rest of those traces, by cause.")
     pass_rate: float | None = None
@@ -104,3 +105,28 @@ class Stats(Figures):
         None, description="With `group_by`, the largest first. They add up to the whole."
     )
     recounting: Recount | None = None
+
+
+class RelationQuery(Input):
+    other: str = Field(max_length=200, description="The other judge's id.")
+    range: str = Field("30d", max_length=20)
+    where: WhereText | None = None
+
+
+class RelationRow(Record):
+    """The other judge's figures, on the traces to which this one gave `answer`."""
+
+    answer: str
+    passed: bool | None
+    verdicts: int
+    pass_rate: float | None = None
+    mean: float | None = None
+    interval: Interval | None = None
+    category_rates: dict[str, Rate] | None = None
+
+
+class Relation(Record):
+    judge_id: str
+    other_id: str
+    is_partial: bool = Field(description="Only the latest 5,000 verdicts were read.")
+    rows: list[RelationRow]

@@ -106,6 +106,7 @@ class PreviewRequest(Input):
 
 class Preview(Record):
     trace_id: str
+    span_id: str | None = None
     would_score: bool
     code: str | None = None
     reason: str | None = None

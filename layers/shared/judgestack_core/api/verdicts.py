@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from judgestack_core.api.common import Limit, TimeQuery, TraceId, Version, WhereText
+from judgestack_core.api.common import Limit, Rejection, SpanId, TimeQuery, TraceId, Version, WhereText
 from judgestack_core.api.judges import JudgeFields
 from judgestack_core.domain.base import Input, Record
 from judgestack_core.domain.evaluation.evaluation import Origin
@@ -17,8 +17,10 @@ from judgestack_core.domain.times import Moment
 class EvaluateRequest(Input):
     inputs: dict[str, Any] | None = None
     trace_id: TraceId | None = None
+    span_id: SpanId | None = None
     trace: dict[str, Any] | None = Field(None, description="A trace in our own JSON, judged without being stored.")
     version: Version | None = None
+    reuse: bool = Field(False, description="With `trace`: give the last verdict on the same text, if there is one.")
 
 
 class TryRequest(Input):
@@ -27,6 +29,7 @@ class TryRequest(Input):
     judge: JudgeFields
     inputs: dict[str, Any] | None = None
     trace_id: TraceId | None = None
+    span_id: SpanId | None = None
     trace: dict[str, Any] | None = Field(None, description="A trace in our own JSON, judged without being stored.")
 
 
@@ -50,6 +53,7 @@ class Verdict(Record):
     reason: str | None = None
     error: VerdictError | None = None
     trace_id: str | None = None
+    span_id: str | None = None
     origin: Origin
     model: str | None = None
     answered_by: str | None = None
@@ -65,6 +69,7 @@ class Verdict(Record):
         False, description="Inputs took the place of the trace's own text, so it is not on the trace."
     )
     superseded: bool = Field(False, description="A later verdict on this trace has taken its place in rates.")
+    reused: bool = Field(False, description="An earlier request paid for it, and no model was called.")
     created_at: Moment
     trace_timestamp: Moment | None = None
     dimensions: dict[str, str] = Field({}, description="Its trace's values.")
@@ -82,6 +87,29 @@ class Verdict(Record):
         if self.answer:
             return f"{'passed' if self.passed else 'not passed'} ({self.outcome or self.answer})"
         return self.category or ("" if self.score is None else f"{self.score:g}")
+
+
+class VerdictFeed(Record):
+    items: list[Verdict]
+    next_cursor: str = Field(description="Never null. Keep it, and ask again for the verdicts that are made later.")
+
+
+class ExternalVerdict(Input):
+    trace_id: TraceId
+    value: bool | int | float | str = Field(description="For a binary judge, true means yes.")
+    reason: str | None = Field(None, max_length=10_000)
+    timestamp: Moment | None = Field(None, description="When it was given, so that a late resend replaces nothing.")
+
+
+class ExternalVerdicts(Input):
+    verdicts: list[Any] = Field(
+        max_length=5_000, description="Each has `trace_id` and `value`, and may have `reason` and `timestamp`."
+    )
+
+
+class VerdictsTaken(Record):
+    accepted: int
+    rejected: list[Rejection]
 
 
 class Trial(Record):

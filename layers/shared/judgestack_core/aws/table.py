@@ -7,13 +7,13 @@ from typing import Any
 
 from botocore.exceptions import ClientError
 
+from judgestack_core import FORMAT
 from judgestack_core.aws.clients import PARALLEL_CALLS, Clients, error_code, translated
 from judgestack_core.domain.paging import chunks
 from judgestack_core.errors import Unavailable
 from judgestack_core.ports.table import (
     ABSENT,
     EVERYTHING,
-    FORMAT,
     Add,
     Delete,
     IndexEntry,
@@ -185,7 +185,11 @@ def _addition(add: Add) -> dict[str, Any]:
 
 
 def _attributes(put: Put) -> dict[str, Any]:
-    attributes = _key(put.key) | {"r": _number(put.revision), "f": _number(FORMAT), "b": {"B": put.body}}
+    attributes = _key(put.key) | {"r": _number(put.revision), "f": _number(FORMAT)}
+    if put.counters:
+        attributes |= {COUNTER_PREFIX + name: _number(amount) for name, amount in put.counters.items()}
+    else:
+        attributes["b"] = {"B": put.body}
     if put.index:
         attributes |= {"ipk": {"S": put.index[0]}, "isk": {"S": put.index[1]}}
     if put.expires_at:
@@ -204,6 +208,7 @@ def _item(attributes: dict[str, Any]) -> Item:
             for name, value in attributes.items()
             if name.startswith(COUNTER_PREFIX)
         },
+        index=(attributes["ipk"]["S"], attributes["isk"]["S"]) if "ipk" in attributes else None,
     )
 
 

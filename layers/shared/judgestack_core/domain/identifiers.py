@@ -1,5 +1,6 @@
 """Ids and digests."""
 
+import base64
 import hashlib
 import os
 import time
@@ -21,3 +22,7 @@ def digest(*parts: str | bytes, length: int = 24) -> str:
 def unit_hash(*parts: str) -> float:
     """A repeatable number in [0, 1), spread evenly."""
     return int(digest(*parts, length=13), 16) / (1 << 52)
+
+
+def new_webhook_secret() -> str:
+    return "whsec_" + base64.b64encode(os.urandom(32)).decode()

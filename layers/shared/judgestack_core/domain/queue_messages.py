@@ -77,6 +77,15 @@ class Compact(Work):
         return f"compact {self.workspace_id}"
 
 
+class PushVerdicts(Work):
+    queue = "scoring"
+    judgestack: Literal["push_verdicts"] = "push_verdicts"
+
+    @property
+    def group(self) -> str:
+        return f"push {self.workspace_id}"
+
+
 class RunJob(Work):
     queue = "scoring"
     judgestack: Literal["run_job"] = "run_job"
@@ -142,6 +151,7 @@ class Envelope(Record):
         | Score
         | Follow
         | Compact
+        | PushVerdicts
         | RunJob
         | FinishRemoval
         | FinishErasure

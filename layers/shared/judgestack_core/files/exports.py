@@ -15,7 +15,7 @@ MEDIA_TYPES = {"csv": "text/csv; charset=utf-8", "jsonl": "application/jsonl"}
 VERDICT_COLUMNS = (
     *("id", "created_at", "trace_id", "judge_id", "judge_version", "status", "passed", "category", "score", "reason"),
     *("error", "origin", "superseded", "incomplete", "model", "latency_ms", "cost_usd", "answer", "outcome"),
-    "shortened",
+    *("shortened", "span_id"),
 )
 RECORD_COLUMNS = ("id", "input", "output", "expected", "metadata", "tags", "trace_id")
 

@@ -11,7 +11,7 @@ from judgestack_core.files.formats import label_studio
 from judgestack_core.files.row import ColumnMap, Row, column_name
 from judgestack_core.files.rows import read_rows
 
-FIELDS = ("trace_id", "value", "labelled_by", "note")
+FIELDS = ("trace_id", "span_id", "value", "labelled_by", "note")
 SYNONYMS = {"label": "value"}
 _TRACE = ("trace_id", "traceid", "id")
 _VALUE = ("value", "label", "passed", "category", "score", "answer", "outcome")
@@ -42,7 +42,10 @@ def read_labels(file: IO[bytes], verdict_type: VerdictType, column_map: ColumnMa
             "value": value,
             "labelled_by": None if (person := first_of(given, *_LABELLER)) is None else str(person),
             "note": given.get("note"),
+            "span_id": given.get("span_id") and str(given["span_id"]),
         }
+        if "draw" in given and not row.is_text:  # The output of `labels list --json`.
+            label |= {name: given.get(name) for name in ("labelled_at", "drawn", "draw")}
         yield Row(row.place, {name: each for name, each in label.items() if each is not None})
 
 

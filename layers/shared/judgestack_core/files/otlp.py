@@ -18,7 +18,18 @@ _BASE64_ID = re.compile(r"[\w+/]{11}=|[\w+/]{22}==")
 STATUS_ERROR = 2
 PARENT_IS_REMOTE = 0x300
 """The span flags that say whether the parent is remote, and that it is."""
+EVALUATION_EVENT = "gen_ai.evaluation.result"
+OWN_SCOPE = "judgestack"
 _BAD_IDS = "a record needs a trace id of 16 bytes and a span id of 8"
+
+
+class EvaluationEvent(NamedTuple):
+    trace_id: str
+    name: str
+    score: Any
+    label: Any
+    explanation: str | None
+    time: float
 
 
 class Signal(NamedTuple):
@@ -112,7 +123,7 @@ def read_logs(export: Any) -> tuple[list[Arrival], list[str]]:
         record for group in export.resource_logs for scope in group.scope_logs for record in scope.log_records
     ):
         attributes = _attributes(record.attributes)
-        name = record.event_name or str(attributes.get("event.name", ""))
+        name = _name_of(record)
         if not name.startswith("gen_ai.") or name.startswith("gen_ai.evaluation"):
             continue
         if not _has_ids(record):
@@ -123,6 +134,33 @@ def read_logs(export: Any) -> tuple[list[Arrival], list[str]]:
             Event(span_id=record.span_id.hex(), name=name, time=time, body=_value(record.body), attributes=attributes)
         )
     return [Arrival(trace_id, "otlp", Piece(events=listed)) for trace_id, listed in events.items()], problems
+
+
+def read_evaluations(export: Any, signal: Signal) -> list[EvaluationEvent]:
+    """From log records, or from spans' events. Our own, which a collector has passed back, are left out."""
+    found: list[tuple[bytes, int, Any]] = []
+    if signal is TRACES:
+        spans = (span for group in export.resource_spans for scope in group.scope_spans for span in scope.spans)
+        events = ((span.trace_id, event) for span in spans for event in span.events)
+        found = [(trace_id, each.time_unix_nano, each) for trace_id, each in events if each.name == EVALUATION_EVENT]
+    else:
+        scopes = (
+            scope for group in export.resource_logs for scope in group.scope_logs if scope.scope.name != OWN_SCOPE
+        )
+        records = (record for scope in scopes for record in scope.log_records if _name_of(record) == EVALUATION_EVENT)
+        found = [(each.trace_id, each.time_unix_nano or each.observed_time_unix_nano, each) for each in records]
+    return [_evaluation(trace_id.hex(), _seconds(time), _attributes(each.attributes)) for trace_id, time, each in found]
+
+
+def _evaluation(trace_id: str, time: float, attributes: dict[str, Any]) -> EvaluationEvent:
+    name, score, label, explanation = (
+        attributes.get(f"gen_ai.evaluation.{key}") for key in ("name", "score.value", "score.label", "explanation")
+    )
+    return EvaluationEvent(trace_id, str(name or ""), score, label, explanation and str(explanation)[:10_000], time)
+
+
+def _name_of(record: Any) -> str:
+    return str(record.event_name or _attributes(record.attributes).get("event.name", ""))
 
 
 def _has_ids(record: Any) -> bool:

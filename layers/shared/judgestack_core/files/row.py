@@ -1,15 +1,27 @@
 """One row of a user's file, and the user's own word on which column is which."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from judgestack_core.domain import jsontext
 from judgestack_core.domain.judges.filters import look_up
+from judgestack_core.domain.judges.scale import JudgeType
 from judgestack_core.errors import Invalid
 
 ColumnMap = Mapping[str, str]
 """For each of our fields, the column that holds it."""
+
+
+class Score(NamedTuple):
+    """What another tool says of a trace, or of one of its spans."""
+
+    name: str
+    type: JudgeType
+    value: Any
+    reason: str | None
+    timestamp: str | None
+    span_id: str | None
 
 
 class Row(NamedTuple):
@@ -19,6 +31,7 @@ class Row(NamedTuple):
     problem: str | None = None
     is_text: bool = False
     """From a table, where every value is a string."""
+    scores: Sequence[Score] = ()
 
     def mapped(self, columns: ColumnMap) -> "Row":
         """A column may be a path into JSON, such as `request.text`."""

@@ -68,7 +68,7 @@ def read_traces(
                 if jsontext.is_blank(trace.get("id")) and jsontext.is_blank(trace.get("trace_id")):
                     chain = digest(chain, jsontext.dump(sorted(trace.items())))
                     trace["id"] = f"trc_{chain}"
-                yield Row(row.place, trace)
+                yield Row(row.place, trace, scores=langfuse.read_scores(row.fields))
         yield from map(_dated, spool.traces())
 
 

@@ -103,6 +103,7 @@ class Content(NamedTuple):
             "examples": [
                 {
                     "trace_id": verdict.trace_id,
+                    "span_id": verdict.span_id,
                     "verdict_id": verdict.id,
                     "value": verdict.value,
                     "passed": verdict.passed,

@@ -4,7 +4,6 @@ import asyncio
 import base64
 import hmac
 import ipaddress
-import secrets
 import socket
 from functools import cache
 from typing import TYPE_CHECKING
@@ -22,10 +21,6 @@ _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 _PRIVATE = (
     "leads to a private, loopback or link-local address, which only the operator can allow (--allow-private-webhooks)"
 )
-
-
-def new_secret() -> str:
-    return "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
 
 
 def signature_headers(secret: str, message_id: str, now: float, body: bytes) -> dict[str, str]:

@@ -4,9 +4,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-FORMAT = 2
-"""The version of the stored format that this release writes, and the newest that it reads."""
-
 # DynamoDB's limits, which the local adapter enforces too.
 MAX_ITEM_BYTES = 400 * 1024
 MAX_TRANSACTION_WRITES = 100
@@ -29,6 +26,7 @@ class Item:
     revision: int
     format: int
     counters: Mapping[str, int] = field(default_factory=dict)
+    index: Key | None = None
 
 
 @dataclass(slots=True)
@@ -40,6 +38,7 @@ class Put:
     expect: int | None = None
     index: Key | None = None
     expires_at: int | None = None
+    counters: Mapping[str, int] | None = None
 
     @property
     def revision(self) -> int:

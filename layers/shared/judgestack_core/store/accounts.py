@@ -4,9 +4,10 @@ import secrets
 import time
 from functools import cached_property
 
+from judgestack_core import FORMAT
 from judgestack_core.domain.access import DEFAULT_WORKSPACE, ApiKey, Organization, Workspace
 from judgestack_core.domain.identifiers import digest, new_id
-from judgestack_core.ports.table import ABSENT, FORMAT, Delete, Key, Put, Table, Write, WriteConflict
+from judgestack_core.ports.table import ABSENT, Delete, Key, Put, Table, Write, WriteConflict
 from judgestack_core.store.documents import Collection, until_written
 
 

@@ -10,6 +10,7 @@ from judgestack_core.domain.alignment.labels import Case, Frame, Frames
 from judgestack_core.domain.alignment.report import AlignmentReport
 from judgestack_core.domain.alignment.review_queue import QueueState
 from judgestack_core.domain.alignment.summary import AlignmentSummary
+from judgestack_core.domain.traces.trace import span_in
 from judgestack_core.ports.table import ABSENT, Table
 from judgestack_core.store.documents import Collection, M, decode_each, until_written
 from judgestack_core.store.judges import Judges
@@ -47,14 +48,14 @@ class Alignments:
 
     def note_labels(self, judge_id: str, trace_ids: Iterable[str]) -> None:
         """Call before saving labels, so that deleting a trace finds them."""
-        self._note_uses(judge_id, ((trace_id, None) for trace_id in trace_ids))
+        self._note_uses(judge_id, ((trace_id, trace_id if span_in(trace_id) else None) for trace_id in trace_ids))
 
     def judges_labelled_on(self, trace_id: str) -> set[str]:
         return self._uses.owners(trace_id, USE)
 
     def delete_case(self, judge_id: str, trace_id: str) -> None:
         self._cases(judge_id).delete(trace_key(trace_id))
-        self._uses.forget(trace_id, judge_id)
+        self._uses.forget(trace_id, Use(kind=USE, owner_id=judge_id, record_id=span_in(trace_id) and trace_id))
 
     def delete_cases(self, judge_id: str) -> None:
         self._cases(judge_id).clear()
@@ -105,9 +106,11 @@ class Alignments:
         return (self._beside_judge(Frames, judge_id).get(FRAMES) or Frames()).frames
 
     def add_frame(self, judge_id: str, frame: Frame) -> None:
-        self._beside_judge(Frames, judge_id).change(
-            FRAMES, lambda old: Frames(frames=[*(old.frames if old else ()), frame][-FRAMES_KEPT:])
-        )
+        def with_it(old: Frames | None) -> Frames:
+            frames = {each.id: each for each in (frame, *(old.frames if old else ()))}
+            return Frames(frames=[frames[each] for each in sorted(frames)][-FRAMES_KEPT:])
+
+        self._beside_judge(Frames, judge_id).change(FRAMES, with_it)
 
     def change_queue(
         self, judge_id: str, decide: Callable[[QueueState | None], QueueState | None]
@@ -115,10 +118,10 @@ class Alignments:
         return self._beside_judge(QueueState, judge_id).change(QUEUE, decide)
 
     def keeps(self, use: Use, trace_id: str) -> bool:
-        return bool(self.cases_of(use.owner_id, [trace_id]))
+        return bool(self.cases_of(use.owner_id, [use.record_id or trace_id]))
 
     def erase(self, use: Use, trace_id: str) -> None:
-        self._cases(use.owner_id).delete(trace_key(trace_id))
+        self._cases(use.owner_id).delete(trace_key(use.record_id or trace_id))
 
     def redact(self, use: Use, session_id: str) -> None:
         self.change_cases(use.owner_id, [session_id], lambda _, case: case and case.without_notes())

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from judgestack_core.domain.monitoring.dataset import Dataset, DatasetRecord
 from judgestack_core.domain.paging import chunks
+from judgestack_core.domain.traces.trace import trace_in
 from judgestack_core.ports.table import MAX_TRANSACTION_BYTES, MAX_TRANSACTION_WRITES, Delete, Table, Write
 from judgestack_core.store.documents import Collection, to_json, until_written
 from judgestack_core.store.trace_uses import TraceUses, Use
@@ -46,7 +47,7 @@ class Datasets:
 
     def keeps(self, use: Use, trace_id: str) -> bool:
         record = self._records(use.owner_id).get(use.record_id or "")
-        return record is not None and record.trace_id == trace_id
+        return record is not None and trace_in(record.trace_id or "") == trace_id
 
     def erase(self, use: Use, trace_id: str) -> None:
         if self.keeps(use, trace_id):

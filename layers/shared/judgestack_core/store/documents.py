@@ -9,11 +9,10 @@ from typing import Generic, TypeVar
 
 from pydantic import BaseModel
 
-from judgestack_core import telemetry
+from judgestack_core import FORMAT, telemetry
 from judgestack_core.errors import Unavailable, Unreadable
 from judgestack_core.ports.table import (
     ABSENT,
-    FORMAT,
     MAX_TRANSACTION_BYTES,
     MAX_TRANSACTION_WRITES,
     Delete,

@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 
 from judgestack_core.domain.base import Record
-from judgestack_core.ports.table import Delete, Table
+from judgestack_core.ports.table import Delete, Put, Table
 from judgestack_core.store.documents import Collection, decode
+from judgestack_core.store.timeline import unlisted
 from judgestack_core.store.traces import trace_key
 
 ERASED = "erased"
@@ -32,9 +33,14 @@ class EndUsers:
 
     def link(self, pairs: Iterable[tuple[str, str]]) -> None:
         """Each pair is a user's key and a trace's id."""
-        self._table.write_each(
-            [self._links(key).put(trace_key(trace_id), Link(trace_id=trace_id)) for key, trace_id in set(pairs)]
-        )
+        self._table.write_each([self.link_write(key, trace_id) for key, trace_id in set(pairs)])
+
+    def link_unstored(self, user_key: str, trace_id: str) -> None:
+        """For a trace of which only a verdict is kept."""
+        self._save_unlisted(self.link_write(user_key, trace_id))
+
+    def link_write(self, user_key: str, trace_id: str) -> Put:
+        return self._links(user_key).put(trace_key(trace_id), Link(trace_id=trace_id))
 
     def unlink(self, pairs: Iterable[tuple[str, str]]) -> None:
         self._table.write_each([Delete(self._links(key).key(trace_key(trace_id))) for key, trace_id in set(pairs)])
@@ -46,7 +52,9 @@ class EndUsers:
         return trace_key(trace_id)
 
     def mark_erased(self, user_key: str, now: float) -> None:
-        Collection(self._table, Erasure, self._partition(user_key)).save(ERASED, Erasure(erased_at=now))
+        self._save_unlisted(
+            Collection(self._table, Erasure, self._partition(user_key)).put(ERASED, Erasure(erased_at=now))
+        )
 
     def erased_at(self, user_keys: Iterable[str]) -> dict[str, float]:
         keys = {(self._partition(user_key), ERASED): user_key for user_key in user_keys}
@@ -57,6 +65,10 @@ class EndUsers:
 
     def save_relinking(self, progress: Relinking) -> None:
         self._relinkings.save("users", progress)
+
+    def _save_unlisted(self, put: Put) -> None:
+        put.index = unlisted(self._workspace_id, put.key)
+        self._table.transact([put])
 
     def _links(self, user_key: str) -> Collection[Link]:
         return Collection(self._table, Link, self._partition(user_key), "trace#")

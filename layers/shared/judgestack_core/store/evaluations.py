@@ -3,11 +3,14 @@
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import count
 
 from judgestack_core.domain.evaluation.evaluation import Evaluation
 from judgestack_core.domain.evaluation.verdict import Receipt
+from judgestack_core.domain.identifiers import digest
 from judgestack_core.domain.paging import Page, Window
+from judgestack_core.domain.traces.trace import span_in, trace_in
 from judgestack_core.ports.table import (
     ABSENT,
     MAX_TRANSACTION_WRITES,
@@ -20,6 +23,7 @@ from judgestack_core.ports.table import (
     starting_with,
 )
 from judgestack_core.store.documents import Stored, decode, decode_each, pack, to_json, until_written
+from judgestack_core.store.moving.feed import Entry, Feed
 from judgestack_core.store.slices.dimensions import Dimensions
 from judgestack_core.store.slices.segments import Slices
 from judgestack_core.store.tallies import RESOLUTIONS, TallyChange
@@ -37,13 +41,15 @@ Decide = Callable[[str, Evaluation | None], Evaluation | None]
 class Evaluations:
     PARTS = SHARDS
 
-    def __init__(self, table: Table, traces: Traces, slices: Slices, dimensions: Dimensions, workspace_id: str) -> None:
-        self._slices, self._dimensions = slices, dimensions
+    def __init__(
+        self, table: Table, traces: Traces, slices: Slices, dimensions: Dimensions, feed: Feed, workspace_id: str
+    ) -> None:
+        self._slices, self._dimensions, self._feed = slices, dimensions, feed
         self._table, self._traces, self._workspace_id = table, traces, workspace_id
 
     def new_id(self, trace_id: str | None) -> str:
         """A verdict's id starts with the key of the partition that holds it, so it needs no index."""
-        return f"vdt_{trace_key(trace_id) if trace_id else os.urandom(12).hex()}{os.urandom(5).hex()}"
+        return f"vdt_{trace_key(trace_in(trace_id)) if trace_id else os.urandom(12).hex()}{os.urandom(5).hex()}"
 
     def read(self, judge_id: str, trace_ids: Iterable[str]) -> Rows:
         """The one row that each trace has for this judge's live scoring."""
@@ -61,7 +67,8 @@ class Evaluations:
 
     def of_trace(self, trace_id: str, judge_id: str = "") -> list[Evaluation]:
         items = self._table.query(self._traces.partition(trace_id), starting_with(PREFIX + judge_id))
-        return [row.value for row in decode_each(Evaluation, items).values()]
+        rows = [row.value for row in decode_each(Evaluation, items).values()]
+        return [row for row in rows if row.trace_id == trace_id] if span_in(trace_id) else rows
 
     def by_id(self, verdict_id: str) -> Evaluation | None:
         items = self._table.query(self._partition_of(verdict_id), starting_with(PREFIX))
@@ -116,10 +123,11 @@ class Evaluations:
     ) -> tuple[list[Put], TallyChange, dict[str, Evaluation | None]]:
         """The changes to as many of the rows as fit in one transaction."""
         puts: list[Put] = []
+        made: list[Entry] = []
         tally = TallyChange(self._workspace_id, judge_id)
         results: dict[str, Evaluation | None] = {}
         for trace_id in trace_ids:
-            if len(puts) + len(tally) + _MAX_WRITES_FOR_ONE > MAX_TRANSACTION_WRITES:
+            if len(puts) + len(tally) + _MAX_WRITES_FOR_ONE >= MAX_TRANSACTION_WRITES:
                 break
             stored = rows.get(trace_id)
             old = stored.value if stored else None
@@ -129,7 +137,7 @@ class Evaluations:
                 continue
             puts.append(self._put(self._live_key(judge_id, trace_id), new, stored.revision if stored else ABSENT))
             if old and _is_the_same_work(old, new):
-                if old.dimensions != new.dimensions:
+                if old.placement != new.placement:
                     tally.move(old, new)
                 continue
             tally.count(new, 1)
@@ -137,6 +145,7 @@ class Evaluations:
                 tally.spend(new.receipt, new)
             if new.answer:
                 tally.count_run()
+                made.append(self._entry(new))
             if old:
                 tally.count(old, -1)
             if old and old.answer:
@@ -144,7 +153,7 @@ class Evaluations:
                 kept = old.model_copy(update={"replaced_by": cause})
                 puts.append(self._put(self._own_key(kept), kept, None))
                 tally.count(kept, 1)
-        return puts, tally, results
+        return [*puts, *self._feed.announce(made)], tally, results
 
     def set_dimensions(self, values: Mapping[str, dict[str, str] | None]) -> set[str]:
         """Gives every evaluation of each trace these dimensions. Returns the traces that are in some judge's counts."""
@@ -152,8 +161,8 @@ class Evaluations:
 
         def rewrite(key: Key, row: Stored[Evaluation], tally: TallyChange) -> Put | None:
             old, new = row.value, row.value.model_copy()
-            new.dimensions = values[old.trace_id or ""]
-            counted.update([old.trace_id or ""] if old.is_tallied else [])
+            new.dimensions = values[trace_in(old.trace_id or "")]
+            counted.update([trace_in(old.trace_id or "")] if old.is_tallied else [])
             if old.dimensions == new.dimensions:
                 return None
             if old.is_tallied:
@@ -196,13 +205,64 @@ class Evaluations:
 
         until_written(attempt)
 
+    def restore(self, rows: Sequence[tuple[Put, Evaluation]]) -> None:
+        """Stores and counts those of an export's rows that are not there yet."""
+        attempts = count()
+
+        def attempt() -> None:
+            conflicts, stored = next(attempts), self._table.get_many(put.key for put, _ in rows)
+            by_judge: dict[str, list[tuple[Put, Evaluation]]] = defaultdict(list)
+            for put, row in rows:
+                by_judge[row.judge_id] += [] if put.key in stored else [(put, row)]
+            for judge_id, waiting in by_judge.items():
+                while waiting:
+                    puts, tally = list[Put](), TallyChange(self._workspace_id, judge_id)
+                    while waiting and len(puts) + len(tally) + _MAX_WRITES_FOR_ONE < MAX_TRANSACTION_WRITES:
+                        put, row = waiting.pop()
+                        puts.append(replace(put, expect=ABSENT))
+                        tally.count_with_cost(row, 1)
+                    self._table.transact([*puts, *tally.writes(conflicts)])
+
+        until_written(attempt)
+
     def add_on_demand(self, evaluation: Evaluation) -> None:
         tally = TallyChange(self._workspace_id, evaluation.judge_id)
         if evaluation.answer:
             tally.count_run()
         if evaluation.receipt:
             tally.spend(evaluation.receipt)
-        self._commit([self._put(self._own_key(evaluation), evaluation, None)], tally)
+        announced = self._feed.announce([self._entry(evaluation)] if evaluation.answer else [])
+        self._commit([self._put(self._own_key(evaluation), evaluation, None), *announced], tally)
+
+    def in_feed(self, entries: Sequence[Entry]) -> list[Evaluation]:
+        """In their order, without those that have been deleted."""
+
+        def read(keys: Iterable[Key]) -> dict[str | None, Evaluation]:
+            return {
+                row.value.id: row.value for row in decode_each(Evaluation, self._table.get_many(keys).values()).values()
+            }
+
+        found = read((self._partition_of(each.id), PREFIX + each.place) for each in entries)
+        moved = (each for each in entries if each.id not in found)  # A newer verdict has taken its place.
+        found |= read(
+            (self._partition_of(each.id), f"{PREFIX}{each.place.partition('#')[0]}#{each.id}") for each in moved
+        )
+        return [found[each.id] for each in entries if each.id in found]
+
+    def announce_older(self, judge_id: str, window: Window) -> str | None:
+        """Puts a page of format 1's verdicts in the feed, which it did not have. Gives the next cursor."""
+
+        def read(item: Item) -> Entry | None:
+            row = decode(Evaluation, item).value
+            return self._entry(row) if item.format == 1 and row.answer else None
+
+        page = self._timeline(judge_id).page(window, read)
+        self._table.write_each([put for each in page.items for put in self._feed.announce([each])])
+        return page.next_cursor
+
+    def _entry(self, row: Evaluation) -> Entry:
+        key = self._live_key(row.judge_id, row.trace_id or "") if row.is_current else self._own_key(row)
+        return Entry(row.changed_at, row.id or "", key[1].removeprefix(PREFIX))
 
     def delete_on_demand(self, evaluation: Evaluation) -> None:
         self._table.write_each([Delete(self._own_key(evaluation))])
@@ -266,20 +326,26 @@ class Evaluations:
         return Timeline(self._table, f"{self._workspace_id}#verdicts#{judge_id}")
 
     def _live_key(self, judge_id: str, trace_id: str) -> Key:
-        return (self._traces.partition(trace_id), PREFIX + judge_id)
+        return (self._traces.partition(trace_id), PREFIX + judge_id + _span_part(trace_id))
 
     def _own_key(self, evaluation: Evaluation) -> Key:
         return (self._partition_of(evaluation.id or ""), f"{PREFIX}{evaluation.judge_id}#{evaluation.id}")
 
     def _experiment_key(self, judge_id: str, basis: str, trace_id: str) -> Key:
-        return (self._traces.partition(trace_id), f"{EXPERIMENT_PREFIX}{judge_id}#{basis}")
+        return (self._traces.partition(trace_id), f"{EXPERIMENT_PREFIX}{judge_id}#{basis}{_span_part(trace_id)}")
 
     def _partition_of(self, verdict_id: str) -> str:
         return self._traces.partition_of_key(verdict_id[4:28])
 
 
 def _is_the_same_work(old: Evaluation, new: Evaluation) -> bool:
-    """Whether only its notes or its dimensions have changed."""
+    """Whether only its notes or its placement have changed."""
     if old.id:
         return old.id == new.id
-    return old.dimensions != new.dimensions and old == new.model_copy(update={"dimensions": old.dimensions})
+    unplaced = {"dimensions", "siblings"}
+    return old.placement != new.placement and old.model_dump(exclude=unplaced) == new.model_dump(exclude=unplaced)
+
+
+def _span_part(trace_id: str) -> str:
+    span_id = span_in(trace_id)
+    return f"#span#{digest(span_id, length=16)}" if span_id else ""

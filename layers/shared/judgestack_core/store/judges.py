@@ -129,6 +129,9 @@ class Judges:
         until_written(attempt)
         self._heads(judge_id).clear()
 
+    def deleted_ids(self) -> list[str]:
+        return [item.key[1] for item in self._table.query(f"{self._workspace_id}#deleted-judges")]
+
     def last_pass_on(self, judge_id: str) -> YesOrNo:
         """Which answer passed when the judge was deleted."""
         return (self._tombstones.get(judge_id) or JudgeTombstone()).pass_on

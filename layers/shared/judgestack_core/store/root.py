@@ -15,6 +15,7 @@ from judgestack_core.store.end_users import EndUsers
 from judgestack_core.store.evaluations import Evaluations
 from judgestack_core.store.jobs import Jobs
 from judgestack_core.store.judges import Judges
+from judgestack_core.store.moving.feed import Feed
 from judgestack_core.store.outbox import Outbox
 from judgestack_core.store.retries import Retries
 from judgestack_core.store.slices.dimensions import Dimensions
@@ -43,7 +44,8 @@ class WorkspaceStore:
     """Everything that one workspace stores. Every key in it starts with the workspace's id."""
 
     def __init__(self, table: Table, blobs: Blobs, outbox: Outbox, workspace_id: str) -> None:
-        self._table = table
+        self.table, self.blobs, self.workspace_id = table, blobs, workspace_id
+        """For `moving/`, which copies what all the repositories hold."""
         self.traces = Traces(table, blobs, workspace_id)
         self.trace_uses = TraceUses(table, self.traces)
         self.judges = Judges(table, self.trace_uses, workspace_id)
@@ -52,7 +54,8 @@ class WorkspaceStore:
         self.uploads = Uploads(table, blobs, workspace_id)
         self.dimensions = Dimensions(table, workspace_id)
         self.slices = Slices(table, blobs, outbox, workspace_id)
-        self.evaluations = Evaluations(table, self.traces, self.slices, self.dimensions, workspace_id)
+        self.feed = Feed(table, workspace_id)
+        self.evaluations = Evaluations(table, self.traces, self.slices, self.dimensions, self.feed, workspace_id)
         self.tallies = Tallies(table, workspace_id)
         self.refusals = Refusals(table, workspace_id)
         self.alignments = Alignments(table, self.judges, self.trace_uses, workspace_id)
@@ -70,4 +73,4 @@ class WorkspaceStore:
 
     def scrub(self) -> None:
         """Call after deleting text, so that no file keeps remains of it."""
-        self._table.scrub()
+        self.table.scrub()

@@ -40,20 +40,23 @@ class TallyChange:
         self._add(evaluation, counts, sign)
         if evaluation.dimensions and counts:
             amounts = self._amounts(evaluation, counts)
-            amounts["n"] += sign
-            amounts["stored"] += sign
+            amounts["n"] += sign * evaluation.weight
+            amounts["stored"] += sign * evaluation.weight
 
     def count_deletion(self, evaluation: Evaluation) -> None:
         """The row's counts stay, but no longer keep its values' names alive."""
         if evaluation.dimensions and (counts := counts_of(evaluation)):
-            self._amounts(evaluation, counts)["stored"] -= 1
+            self._amounts(evaluation, counts)["stored"] -= evaluation.weight
 
     def move(self, old: Evaluation, new: Evaluation) -> None:
-        """For the same row with other dimensions. Its cost goes with it."""
-        for row, sign in ((old, -1), (new, 1)):
-            self.count(row, sign)
-            if row.receipt:
-                self._add(row, [count_of_cost(row.receipt.cost_usd)], sign)
+        """For the same row with another placement."""
+        self.count_with_cost(old, -1)
+        self.count_with_cost(new, 1)
+
+    def count_with_cost(self, evaluation: Evaluation, sign: int) -> None:
+        self.count(evaluation, sign)
+        if evaluation.receipt:
+            self._add(evaluation, [count_of_cost(evaluation.receipt.cost_usd)], sign)
 
     def count_run(self) -> None:
         self._lifetime["runs"] += 1

@@ -82,6 +82,12 @@ class Timeline:
         return Page(found, None)
 
 
+def unlisted(workspace_id: str, key: Key) -> Key:
+    """The index entry for an item that no list leads to, so that an export finds it."""
+    name = key[0].removeprefix(workspace_id)
+    return (f"{workspace_id}#unlisted#{zlib.crc32(name.encode()) % SHARDS}", f"{name}#{key[1]}")
+
+
 def _encode(position: str) -> str:
     return base64.urlsafe_b64encode(position.encode()).decode().rstrip("=")
 

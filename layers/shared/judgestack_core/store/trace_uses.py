@@ -9,6 +9,7 @@ from typing import Protocol
 
 from judgestack_core.domain.base import Record
 from judgestack_core.domain.identifiers import digest
+from judgestack_core.domain.traces.trace import trace_in
 from judgestack_core.ports.table import Table, starting_with
 from judgestack_core.store.documents import Collection, decode
 from judgestack_core.store.traces import Traces
@@ -50,8 +51,8 @@ class TraceUses:
         self._holders[kind] = holder
         return partial(self._note, kind)
 
-    def forget(self, trace_id: str, owner_id: str) -> None:
-        self._uses(trace_id).delete(owner_id)
+    def forget(self, trace_id: str, use: Use) -> None:
+        self._uses(trace_id).delete(use.name)
 
     def owners(self, trace_id: str, kind: str) -> set[str]:
         return {use.owner_id for _, use in self._of(trace_id) if use.kind == kind}
@@ -68,9 +69,8 @@ class TraceUses:
             holder.redact(use, session_id)
 
     def _note(self, kind: str, owner_id: str, pairs: Iterable[tuple[str, str | None]]) -> None:
-        uses = [
-            (trace_id, Use(kind=kind, owner_id=owner_id, record_id=record_id)) for trace_id, record_id in set(pairs)
-        ]
+        distinct = {(trace_in(trace_id), record_id) for trace_id, record_id in pairs}
+        uses = [(trace_id, Use(kind=kind, owner_id=owner_id, record_id=record_id)) for trace_id, record_id in distinct]
         self._table.write_each([self._uses(trace_id).put(use.name, use) for trace_id, use in uses])
 
     def _of(self, trace_id: str) -> list[tuple[TextHolder, Use]]:

@@ -7,6 +7,7 @@ when it is large enough to be a blob. `pieces.py` says how a large one is packed
 
 import threading
 import zlib
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -17,13 +18,14 @@ from judgestack_core.domain import limits
 from judgestack_core.domain.identifiers import digest
 from judgestack_core.domain.paging import Page, Window
 from judgestack_core.domain.traces import session
-from judgestack_core.domain.traces.trace import Arrival, Head, Piece, Trace, assemble
+from judgestack_core.domain.traces.span_views import view_of
+from judgestack_core.domain.traces.trace import Arrival, Head, Piece, Trace, assemble, span_in, trace_in
 from judgestack_core.errors import Conflict, JudgestackError, TooLarge
 from judgestack_core.ports.blobs import Blobs
 from judgestack_core.ports.table import ABSENT, Delete, Item, Key, Put, Table, starting_with
 from judgestack_core.store.documents import pack, parse, readable, to_json, transact_groups, unpack, until_written
 from judgestack_core.store.pieces import Chunks, pack_piece, unpack_piece
-from judgestack_core.store.timeline import Timeline
+from judgestack_core.store.timeline import Timeline, unlisted
 
 BLOB_ABOVE = 64 * 1024
 PACK_ALL_ABOVE = 1_000_000
@@ -66,13 +68,13 @@ class Traces:
         self._sessions = Timeline(table, f"{workspace_id}#sessions")
 
     def partition(self, trace_id: str) -> str:
-        return self.partition_of_key(trace_key(trace_id))
+        return self.partition_of_key(trace_key(trace_in(trace_id)))
 
     def partition_of_key(self, key: str) -> str:
         return f"{self._workspace_id}#trace#{key}"
 
     def _folder(self, trace_id: str) -> str:
-        return f"traces/{self._workspace_id}/{trace_key(trace_id)}"
+        return f"traces/{self._workspace_id}/{trace_key(trace_in(trace_id))}"
 
     def add(self, arrivals: Sequence[Arrival], now: float, call_mark: str, max_size: int) -> dict[int, JudgestackError]:
         """Stores each piece once, and returns the refusals by position. `max_size` counts every repeat of history."""
@@ -146,17 +148,17 @@ class Traces:
         return data, writes
 
     def heads(self, trace_ids: Iterable[str]) -> dict[str, Head]:
-        """Includes the heads that removed traces leave behind."""
-        items = self._table.get_many({self._head_key(trace_id) for trace_id in trace_ids})
-        return {head.id: head for head in readable(items.values(), _head_of)}
+        """Includes the heads that removed traces leave behind. A span has its trace's."""
+        keys = {trace_id: self._head_key(trace_id) for trace_id in trace_ids}
+        heads = dict(readable(self._table.get_many(keys.values()).values(), lambda item: (item.key, head_of(item))))
+        return {trace_id: heads[key] for trace_id, key in keys.items() if key in heads}
 
     def still_stored(self, trace_ids: Iterable[str]) -> set[str]:
         return {trace_id for trace_id, head in self.heads(trace_ids).items() if not head.removed}
 
     def load(self, trace_ids: Iterable[str]) -> dict[str, Trace]:
         """Leaves out traces that are unknown or removed."""
-        items = self._table.get_many({self._head_key(trace_id) for trace_id in trace_ids})
-        return {trace.head.id: trace for trace in readable(items.values(), self._assemble) if trace}
+        return {trace_id: trace for part in self.load_in_parts(trace_ids) for trace_id, trace in part.items()}
 
     def member_ids(self, session_id: str) -> set[str]:
         """The ids of every trace that has joined a session, deleted ones included."""
@@ -164,7 +166,7 @@ class Traces:
         item = self._table.get_many([key]).get(key)
         if item is None:
             return set()
-        return _member_ids(self._pieces(_head_of(item), unpack(item).partition(b"\n")[2]) or ())
+        return _member_ids(self._pieces(head_of(item), unpack(item).partition(b"\n")[2]) or ())
 
     def load_in_parts(
         self, trace_ids: Iterable[str], wanted: Callable[[Head], bool] | None = None
@@ -172,10 +174,14 @@ class Traces:
         """Like `load`, with no more than about `PART_BYTES` of text in memory at a time."""
         part: dict[str, Trace] = {}
         size = 0
-        items = self._table.get_many(self._head_key(trace_id) for trace_id in trace_ids)
+        spans: dict[str, list[str | None]] = defaultdict(list)
+        for trace_id in trace_ids:
+            spans[trace_in(trace_id)].append(span_in(trace_id))
+        items = self._table.get_many(map(self._head_key, spans))
         for trace in readable(items.values(), partial(self._assemble, wanted=wanted)):
             if trace:
-                part[trace.head.id] = trace
+                views = (view_of(trace, span_id) if span_id else trace for span_id in spans[trace.head.id])
+                part |= {each.head.id: each for each in views if each}
                 size += trace.head.size
             if size > PART_BYTES:
                 yield part
@@ -194,7 +200,7 @@ class Traces:
 
     def page_of_heads(self, window: Window, *, sessions: bool = False) -> Page[Head]:
         timeline = self._sessions if sessions else self._traces
-        return timeline.page(window, lambda item: None if (head := _head_of(item)).removed else head)
+        return timeline.page(window, lambda item: None if (head := head_of(item)).removed else head)
 
     def count(self, since: float | None, until: float | None, *, sessions: bool) -> int:
         return (self._sessions if sessions else self._traces).count(since, until)
@@ -207,6 +213,7 @@ class Traces:
         while True:
             item = self._table.get_many([self._head_key(head.id)]).get(self._head_key(head.id))
             marker = Put(self._head_key(head.id), to_json(head) + b"\n", item.revision if item else ABSENT)
+            marker.index = unlisted(self._workspace_id, marker.key)
             if all(self._table.write_each([marker])):
                 return
 
@@ -214,7 +221,7 @@ class Traces:
         """The user that each trace's pieces name, read afresh."""
 
         def read(item: Item) -> tuple[str, str | None]:
-            head, first = _head_of(item), unpack(item).partition(b"\n")[2]
+            head, first = head_of(item), unpack(item).partition(b"\n")[2]
             pieces = None if head.removed else parse(item, lambda _: self._pieces(head, first))
             return head.id, next((piece.user_id for piece in pieces or () if piece.user_id), None)
 
@@ -224,7 +231,7 @@ class Traces:
     def assign_owner(self, trace_id: str, *, user_key: str | None = None, user_id: str | None = None) -> None:
         def attempt() -> None:
             for item in self._table.get_many([self._head_key(trace_id)]).values():
-                head = _head_of(item)
+                head = head_of(item)
                 if not head.removed:
                     head.user_key, head.user_id = user_key or head.user_key, user_id or head.user_id
                     self._table.transact([self._put_head(head, unpack(item).partition(b"\n")[2], item.revision)])
@@ -236,6 +243,14 @@ class Traces:
         items = self._table.query(self.partition(trace_id))
         self._table.write_each([Delete(item.key) for item in items if item.key[1] != "head" or not keep_head])
         self._blobs.delete_folder(self._folder(trace_id))
+
+    def blob_of(self, item: Item) -> str | None:
+        """The key of the blob that holds this item's piece, if it has one."""
+        if item.key[1] != "head" and not item.key[1].startswith(PIECE_PREFIX):
+            return None
+        piece_digest, _, data = parse(item, bytes).partition(b"\n")[2].partition(b"\n")
+        folder = f"traces/{self._workspace_id}/{item.key[0].rpartition('#')[2]}"
+        return f"{folder}/{piece_digest.decode()}" if piece_digest and not data else None
 
     def offer_download(self, trace_id: str, data: bytes) -> str:
         """Keeps a copy that is deleted with the trace, and returns a short-lived link to it."""
@@ -276,7 +291,7 @@ class Traces:
     def _in_order(self, trace_ids: Iterable[str]) -> Iterator[Trace]:
         """Oldest first, and each read only when it is asked for."""
         items = self._table.get_many({self._head_key(trace_id) for trace_id in trace_ids})
-        dated = dict(readable(items.values(), lambda item: (item.key, _head_of(item))))
+        dated = dict(readable(items.values(), lambda item: (item.key, head_of(item))))
         keys = sorted(dated, key=lambda key: (dated[key].timestamp, dated[key].received_at))
         return filter(None, readable((items[key] for key in keys), self._assemble))
 
@@ -326,7 +341,7 @@ def _member_ids(pieces: Iterable[Piece]) -> set[str]:
     return {trace_id for piece in pieces for trace_id, _ in piece.members or ()}
 
 
-def _head_of(item: Item) -> Head:
+def head_of(item: Item) -> Head:
     return parse(item, lambda data: Head.model_validate_json(data.partition(b"\n")[0]))
 
 

@@ -36,10 +36,19 @@ class Evaluation(Record):
     """Someone's inputs took the place of the trace's own text."""
     state: State
     trace_id: str | None = None
+    """The subject: a trace, a session or a span, each named as a trace is."""
+    root_span_id: str | None = None
+    """Where a trace came as OTLP, the span that a tracing tool is to show its verdict on."""
     trace_time: float | None = None
     trace_revision: int | None = None
     dimensions: dict[str, str] | None = None
     """Its trace's values. A row that has any is counted by slice as well as in the tallies."""
+    siblings: int | None = None
+    """How many other spans of its trace the judge is asked about."""
+    stands_for: int | None = None
+    """For the one row that accounts for a trace's spans which have none: how many those are."""
+    given_at: float | None = None
+    """When its sender says that an external verdict was given."""
     size: int | None = None
     """The memory that its text takes, while it is pending, so that workers take no more at once than they can hold."""
     content: str | None = None
@@ -60,6 +69,15 @@ class Evaluation(Record):
     unresolved: list[str] | None = None
     replaced_by: Literal["content", "version"] | None = None
     """Set on the copy that is kept when a verdict gives way to a newer one."""
+
+    @property
+    def placement(self) -> tuple[object, ...]:
+        """What decides where and how its verdict is counted, and can change while the verdict stays."""
+        return self.dimensions, self.siblings, self.trace_time
+
+    @property
+    def weight(self) -> int:
+        return 1 if self.stands_for is None else self.stands_for
 
     @property
     def is_tallied(self) -> bool:
@@ -110,7 +128,9 @@ class Evaluation(Record):
 
     def without_trace(self) -> "Evaluation":
         return self.model_copy(
-            update=dict.fromkeys(("trace_id", "trace_time", "trace_revision", "incomplete", "dimensions"))
+            update=dict.fromkeys(
+                ("trace_id", "trace_time", "trace_revision", "incomplete", "dimensions", "root_span_id")
+            )
         )
 
     def without_words(self, note: str) -> "Evaluation":

@@ -5,15 +5,17 @@ from itertools import islice
 from typing import Any
 
 from judgestack_core.domain import limits
+from judgestack_core.domain.evaluation import rules
 from judgestack_core.domain.evaluation.evaluation import NOT_TRIGGERED, Breakdown, Skip
+from judgestack_core.domain.evaluation.verdict import Answer
 from judgestack_core.domain.identifiers import digest, unit_hash
-from judgestack_core.domain.jsontext import is_blank
-from judgestack_core.domain.judges import mappings, shortening
-from judgestack_core.domain.judges.filters import Condition
+from judgestack_core.domain.jsontext import as_text, is_blank
+from judgestack_core.domain.judges import mappings, patterns, shortening
 from judgestack_core.domain.judges.judge import Judge, JudgeSpec
 from judgestack_core.domain.judges.template import Rendered, near_miss, render
 from judgestack_core.domain.traces import gaps
-from judgestack_core.domain.traces.trace import Head, Trace
+from judgestack_core.domain.traces.span_views import SpanView
+from judgestack_core.domain.traces.trace import Head, Trace, trace_in
 from judgestack_core.errors import Invalid, TooLarge
 
 MAX_NAMES_COMPARED = 100
@@ -28,6 +30,7 @@ NO_CONTENT = Skip(
     "the trace holds no prompt or response. OpenTelemetry's GenAI instrumentations leave them out unless "
     "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT is set (to true or span_only, depending on their version)",
 )
+EXTERNAL = Skip("external", "the judge is external, so its verdicts are sent to it and cannot be asked for")
 AGENT_ERROR = Skip("agent_error", "the run ended in an error, with no answer")
 TOO_LARGE = Skip("trace_too_large", "the trace or session is past the limit of 16 MB of text, so some of it is missing")
 _GAPS: dict[gaps.Gap, str] = {
@@ -36,6 +39,10 @@ _GAPS: dict[gaps.Gap, str] = {
     "text_redacted": "some of {} was redacted before the trace was sent",
     "text_not_recorded": "the instrumentation did not record some of {}",
 }
+
+
+Found = Rendered | Answer | Skip
+"""The prompt for a model, a verdict that needs none, or why there is neither."""
 
 
 def in_scope(judge: Judge, head: Head) -> bool:
@@ -47,21 +54,16 @@ def is_offered(judge: Judge, head: Head) -> bool:
     return in_scope(judge, head) and judge.continuous_since is not None and judge.continuous_since <= head.updated_at
 
 
-def _unmet_condition(spec: JudgeSpec, trace: Trace) -> Condition | None:
-    unmet = (each for each in spec.evaluation_settings.filter if not each.holds(trace.metadata, trace.span_names))
-    return next(unmet, None)
-
-
-def match(spec: JudgeSpec, trace: Trace, sampling_rate: float, given: Mapping[str, Any]) -> Rendered | Skip:
-    if condition := _unmet_condition(spec, trace):
+def match(spec: JudgeSpec, trace: Trace, sampling_rate: float, given: Mapping[str, Any]) -> Found:
+    if condition := rules.unmet(spec, spec.evaluation_settings.filter, trace):
         return Skip("filtered", f"the trace does not meet the filter: {condition}"[:300])
     # Every judge hashes the same id, so a smaller sample lies inside a larger one.
-    if sampling_rate < 1 and unit_hash(trace.head.id) >= sampling_rate:
+    if sampling_rate < 1 and unit_hash(trace_in(trace.head.id)) >= sampling_rate:
         return Skip("sampled_out", f"the trace is outside the sample of {sampling_rate:.4g}")
     return prepare(spec, trace, given)
 
 
-def breakdown_of(trace: Trace, found: Rendered | Skip) -> Breakdown | None:
+def breakdown_of(trace: Trace, found: Found) -> Breakdown | None:
     if trace.head.own_call or (isinstance(found, Skip) and found.code in ("filtered", NOT_TRIGGERED)):
         return None
     if trace.has_crashed:
@@ -69,13 +71,17 @@ def breakdown_of(trace: Trace, found: Rendered | Skip) -> Breakdown | None:
     return "blank_answer" if isinstance(found, Skip) and trace.has_blank_answer else None
 
 
-def prepare(spec: JudgeSpec, trace: Trace, given: Mapping[str, Any]) -> Rendered | Skip:
+def prepare(spec: JudgeSpec, trace: Trace, given: Mapping[str, Any]) -> Found:
     """The prompt for a trace that has been chosen, unless it lacks what the judge needs. `given` adds values."""
     if trace.head.own_call:
         return OWN_CALL
+    if spec.source != "model":
+        return _without_model(spec, trace)
     if skip := _unfit(spec, trace):
         return skip
     values = {**values_for(spec, trace), **given}
+    if "error" in spec.references and trace.transcript.error:  # The judge is there for runs that may have no answer.
+        values = {name: "none" for name in spec.references if name in ("agent_response", "output")} | values
     if skip := _gap_in(spec, trace, values):
         return skip
     missing = [name for name in spec.declared_variables if name not in values]
@@ -88,13 +94,28 @@ def prepare(spec: JudgeSpec, trace: Trace, given: Mapping[str, Any]) -> Rendered
 
 def prepare_with_inputs(
     spec: JudgeSpec, trace: Trace | None, inputs: Mapping[str, Any], given: Mapping[str, Any]
-) -> Rendered | Skip:
+) -> Found:
     """The prompt for someone who asks by hand. A missing variable stays visible."""
+    if spec.source != "model":
+        typed = trace or Trace(Head.blank(""), {})
+        return _without_model(spec, Trace(typed.head, typed.fields | dict(inputs), typed.spans) if inputs else typed)
     if trace and not inputs and (skip := _unfit(spec, trace)):
         return skip
     values = {**(values_for(spec, trace) if trace else spec.constants), **given, **inputs}
     from_trace = {name: value for name, value in values.items() if name not in inputs}
     return (trace and _gap_in(spec, trace, from_trace)) or _render(spec, trace, values)
+
+
+def _without_model(spec: JudgeSpec, trace: Trace) -> Answer | Skip:
+    """A rule also runs on a trace that crashed or is empty, but not on text that is not all there."""
+    if spec.source == "external":
+        return EXTERNAL
+    if trace.is_partial:
+        return TOO_LARGE
+    read = {each.field: rules.value_for(spec, each, trace) for each in spec.rule}
+    if trace.transcript.fault:
+        raise trace.transcript.fault
+    return _gap_in(spec, trace, read) or rules.apply(spec, trace)
 
 
 def _unfit(spec: JudgeSpec, trace: Trace) -> Skip | None:
@@ -143,8 +164,9 @@ def _awaits_answer(trace: Trace) -> bool:
     return only_asks and all(turn.role in ("system", "user") for turn in told.turns)
 
 
-def content_digest(spec: JudgeSpec, prompt: Rendered) -> str:
-    return digest(spec.basis, prompt.content, length=12)
+def content_digest(spec: JudgeSpec, found: Rendered | Answer) -> str:
+    content = found.content if isinstance(found, Rendered) else f"{found.value!r} {found.reason}"
+    return digest(spec.basis, content, length=12)
 
 
 def values_for(spec: JudgeSpec, trace: Trace) -> dict[str, Any]:
@@ -166,12 +188,20 @@ def values_for(spec: JudgeSpec, trace: Trace) -> dict[str, Any]:
         return {
             name: "none" for name in _MAY_BE_NONE if name in wanted and name not in spec.declared_variables
         } | values
-    if trace.spans or trace.members:
+    if (trace.spans or trace.members) and not isinstance(trace, SpanView):
         return values | {"conversation": trace.transcript.conversation}
     return values | trace.content_fields | ({"metadata": trace.metadata} if trace.metadata else {})
 
 
-def check_mapping(spec: JudgeSpec) -> None:
+def check_readable(spec: JudgeSpec) -> None:
+    """Refuses a pattern or a JSONPath that cannot be read."""
+    for place, conditions in (("rule", spec.rule), ("evaluation_settings.filter", spec.evaluation_settings.filter)):
+        for number, each in enumerate(conditions):
+            try:
+                if each.op.endswith("matches"):
+                    patterns.compiled(as_text(each.value))
+            except Invalid as error:
+                raise Invalid(f"{place}.{number}: {error}") from None
     for name, mapping in spec.variable_mapping.items():
         try:
             mappings.compiled(mapping if isinstance(mapping, str) else mapping.path)

@@ -12,7 +12,9 @@ def judges() -> dict[str, dict[str, Any]]:
 
 
 def examples_of(entry_id: str) -> list[dict[str, Any]]:
-    return [jsontext.load(line) for line in _read(f"{entry_id}.jsonl").splitlines()]
+    """A rule has none, since it can only do as it says."""
+    lines = [] if "rule" in judges()[entry_id] else _read(f"{entry_id}.jsonl").splitlines()
+    return [jsontext.load(line) for line in lines]
 
 
 def _read(name: str) -> bytes:

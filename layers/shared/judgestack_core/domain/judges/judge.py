@@ -13,6 +13,9 @@ from judgestack_core.domain.judges.filters import Condition
 from judgestack_core.domain.judges.scale import JudgeType, Scale
 from judgestack_core.domain.judges.verdict_types import Binary, Classification, Score, VerdictType, YesOrNo
 
+JudgeSource = Literal["model", "rule", "external"]
+Scope = Literal["trace", "session", "span"]
+
 TIERS = ("fast", "medium", "max")
 _TIER_ALIASES = {"paragon-fast": "fast", "paragon-md": "medium", "paragon-max": "max"}
 
@@ -52,7 +55,7 @@ class EvaluationSettings(Record):
     shorten: bool = True
     filter: list[Condition] = []
     daily_budget_usd: float | None = None
-    scope: Literal["trace", "session"] = "trace"
+    scope: Scope = "trace"
     after: After | None = None
 
 
@@ -61,7 +64,9 @@ class JudgeSpec(Record):
 
     name: str
     type: JudgeType
-    prompt: str
+    source: JudgeSource = "model"
+    rule: list[Condition] = []
+    prompt: str = ""
     model: str = "fast"
     temperature: float | None = None
     description: str = ""
@@ -95,7 +100,8 @@ class JudgeSpec(Record):
         deciding = [self.type, self.prompt, canonical_model(self.model), self.temperature, self.categories]
         seen = [sorted(self.variable_mapping.items()), sorted(self.constants.items()), self.evaluation_settings.scope]
         named = [self.outcomes] if self.outcomes else []  # Left out when unset, so that stored digests still match.
-        return digest(jsontext.dump([deciding, seen, self.score_min, self.score_max, *named]), length=12)
+        ruled = [self.source, self.rule] if self.source != "model" else []
+        return digest(jsontext.dump([deciding, seen, self.score_min, self.score_max, *named, *ruled]), length=12)
 
     @cached_property
     def verdict_type(self) -> VerdictType:
@@ -128,7 +134,9 @@ class JudgeSpec(Record):
     def _without_names(self, spec: "JudgeSpec") -> list[object]:
         categories = {self.verdict_type.current(each.name): each.description for each in spec.categories}
         deciding = [spec.scale, spec.prompt, canonical_model(spec.model), spec.temperature, categories]
-        return [*deciding, spec.variable_mapping, spec.constants, spec.evaluation_settings.scope]
+        if spec.source == "external":
+            return [spec.scale]
+        return [*deciding, spec.rule, spec.variable_mapping, spec.constants, spec.evaluation_settings.scope]
 
     @property
     def scale(self) -> Scale:

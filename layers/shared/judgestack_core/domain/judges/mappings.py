@@ -3,6 +3,7 @@
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
+from judgestack_core.domain.judges import patterns
 from judgestack_core.domain.judges.judge import Selection
 from judgestack_core.errors import Invalid
 
@@ -55,11 +56,8 @@ def _environment() -> "JSONPathEnvironment":
 
 def _matches(pattern: str, text: str, *, whole: bool) -> bool:
     """A pattern that cannot be read matches nothing, as the RFC says."""
-    import re2
-
-    options = re2.Options()
-    options.log_errors, options.never_capture = False, True  # Its log would quote the pattern.
     try:
-        return (re2.fullmatch if whole else re2.search)(pattern, text, options) is not None
-    except re2.error:
+        compiled_pattern = patterns.compiled(pattern)
+    except Invalid:
         return False
+    return (compiled_pattern.fullmatch if whole else compiled_pattern.search)(text) is not None

@@ -48,6 +48,13 @@ class Alert(Record):
             created_at=0,
         )
 
+    def without_secrets(self) -> "Alert":
+        """For an export. It is paused, so that a copy of a workspace tells nobody anything."""
+        is_quiet = self.paused or self.channels != ["dataset"]
+        return self.model_copy(
+            update={"webhook_url": None, "slack_webhook_url": None, "secret": "", "paused": is_quiet}
+        )
+
     def destination(self, channel: Channel) -> object:
         return {"webhook": self.webhook_url, "slack": self.slack_webhook_url, "email": frozenset(self.emails)}.get(
             channel

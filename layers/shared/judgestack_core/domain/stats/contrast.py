@@ -21,7 +21,7 @@ class Moments(NamedTuple):
     def as_trials(self, *, is_rate: bool) -> tuple[float, float]:
         if is_rate:
             return self.total, self.verdicts
-        return intervals.as_trials(round(self.verdicts), self.total, self.squares)
+        return intervals.as_trials(self.verdicts, self.total, self.squares)
 
 
 class Shift(NamedTuple):
@@ -59,6 +59,8 @@ class Contrast(NamedTuple):
     before: Moments
     after: Moments
     shift: Shift
+    design_effect: float
+    """How many verdicts are worth one. All the sums have been divided by it."""
 
     @property
     def has_both_sides(self) -> bool:
@@ -75,7 +77,7 @@ class Contrast(NamedTuple):
         approximation would find changes in the small slices of a rare failure that are not there.
         """
         count, drawn = self.before.verdicts + self.after.verdicts, self.after.verdicts
-        if not self.shift.z:
+        if not self.shift.z or count < 2:
             return 0
         successes = self.before.total + self.after.total
         successes = min(max(successes if self.shift.z > 0 else count - successes, 0), count)

@@ -81,7 +81,7 @@ def proportion(successes: float, trials: float) -> Estimate:
     return Estimate(successes / trials, low, high)
 
 
-def as_trials(count: int, total: float, squares: float) -> tuple[float, float]:
+def as_trials(count: float, total: float, squares: float) -> tuple[float, float]:
     """Values in 0..1 as the successes and trials of a proportion with the same mean and about the same variance.
 
     Half a made-up value at each end keeps a few equal scores from passing for certainty.
@@ -138,6 +138,14 @@ def log_chance_of_at_least(count: float, drawn: float, successes: float, trials:
 def chance_of_at_most(successes: float, trials: float, rate: float) -> float:
     """The binomial distribution function, extended to fractional counts."""
     return 1.0 if successes >= trials else beta_cdf(1 - rate, trials - successes, successes + 1)
+
+
+def paired_difference(changes: Sequence[float]) -> Estimate:
+    """The mean of changes from -1 to 1, with Agresti and Min's interval, which adds half a pair to each corner."""
+    count = len(changes) + 2
+    middle = sum(changes) / count
+    half = _NORMAL.inv_cdf(1 - TAIL) * math.sqrt(((sum(each**2 for each in changes) + 1) / count - middle**2) / count)
+    return Estimate(sum(changes) / len(changes), max(middle - half, -1), min(middle + half, 1))
 
 
 def paired_p_value(only_first_right: int, only_second_right: int) -> float:

@@ -44,7 +44,7 @@ def counts_of(evaluation: Evaluation) -> list[tuple[str, int]]:
 
 def _counts_of_state(evaluation: Evaluation) -> list[tuple[str, int]]:
     if evaluation.skip:
-        return [(f"skipped:{evaluation.skip.code}", 1)]
+        return [(f"skipped:{evaluation.skip.code}", evaluation.weight)]
     if evaluation.state == "failed" and evaluation.failure:
         return [(f"failed:{evaluation.failure.code}", 1)]
     if not evaluation.answer:
@@ -52,7 +52,8 @@ def _counts_of_state(evaluation: Evaluation) -> list[tuple[str, int]]:
         return [("pending", 1), *waiting]
     latency = [("latency_ms", evaluation.receipt.latency_ms)] if evaluation.receipt else []
     shortened = [("shortened", 1)] if evaluation.shortened else []
-    return counts_of_value(evaluation.answer.value, evaluation.scale) + latency + shortened
+    siblings = [("siblings", evaluation.siblings)] if evaluation.siblings else []
+    return counts_of_value(evaluation.answer.value, evaluation.scale) + latency + shortened + siblings
 
 
 def counts_of_value(value: Value, scale: Scale) -> list[tuple[str, int]]:
@@ -161,6 +162,20 @@ class Totals:
         return self.counters[f"class:{self.scale.class_of(value)}"]
 
     def sample(self, metric: Metric) -> Sample:
+        verdicts, successes, trials = self._as_if_independent(metric)
+        return Sample(verdicts, successes / self.design_effect, trials / self.design_effect)
+
+    @property
+    def design_effect(self) -> float:
+        """How many verdicts are worth one. A trace's spans are taken to agree wholly, which is the safe side."""
+        return 1 + self.counters["siblings"] / self.scored if self.scored else 1
+
+    def share_of(self, count: int) -> Estimate:
+        """Of the verdicts behind a rate."""
+        effect = self.design_effect
+        return intervals.proportion(count / effect, self.rated / effect)._replace(value=count / self.rated)
+
+    def _as_if_independent(self, metric: Metric) -> Sample:
         if metric == COVERAGE:
             # A trace that is only waiting its turn says nothing yet. One that waits out an outage does.
             decided = (
@@ -176,4 +191,6 @@ class Totals:
 
     def estimate(self, metric: Metric) -> Estimate | None:
         sample = self.sample(metric)
-        return sample.estimate(metric) if sample.verdicts else None
+        if not sample.verdicts:
+            return None
+        return sample.estimate(metric)._replace(value=self._as_if_independent(metric).value(metric))

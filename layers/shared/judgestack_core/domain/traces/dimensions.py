@@ -11,6 +11,7 @@ from judgestack_core.domain import limits
 from judgestack_core.domain.identifiers import digest
 from judgestack_core.domain.jsontext import as_text, is_blank
 from judgestack_core.domain.judges.filters import look_up
+from judgestack_core.domain.traces.span_views import whole_of
 from judgestack_core.domain.traces.trace import Trace
 
 BUILT_IN = ("release", "environment", "model")
@@ -29,7 +30,7 @@ Where = dict[str, int]
 
 def values_of(trace: Trace, keys: Iterable[str]) -> dict[str, str] | None:
     """None if the trace has none of the keys."""
-    texts = ((key, as_value(_find(trace, key))) for key in keys)
+    texts = ((key, as_value(_find(whole_of(trace), key))) for key in keys)
     return {key: text for key, text in texts if text} or None
 
 
@@ -45,7 +46,7 @@ def _find(trace: Trace, key: str) -> Any:
             return found
     if key in BUILT_IN and key in trace.fields:
         return trace.fields[key]
-    if key == "model":
+    if key == "model" and (trace.spans or trace.members or not isinstance(trace.fields.get("input"), str)):
         return (trace.members[-1] if trace.members else trace).transcript.model
     return trace.head.user_id if key == "user_id" else None
 

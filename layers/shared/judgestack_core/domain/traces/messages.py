@@ -114,6 +114,11 @@ def error_in(output: Any) -> str | None:
     return None
 
 
+def is_envelope(value: dict[str, Any]) -> bool:
+    """Whether this is a message, or a provider's or a framework's wrapping of one."""
+    return not value.keys().isdisjoint(("choices", "candidates", "generations", "messages", "role", "stopReason"))
+
+
 def verbatim(value: Any, role: str) -> list[Message]:
     """Structured content that holds no messages, as one message of JSON."""
     structure = unwrap(value)

@@ -11,7 +11,7 @@ from judgestack_core.domain.traces.conventions.side_calls import Exchange, inner
 from judgestack_core.domain.traces.conventions.tool_choice import forces_its_only_tool
 from judgestack_core.domain.traces.identity import model_in
 from judgestack_core.domain.traces.message import Message, first_of
-from judgestack_core.domain.traces.span import Span, Step
+from judgestack_core.domain.traces.span import Kind, Span, Step
 
 _HTTP_STATUS = ("http.response.status_code", "http.status_code")
 
@@ -41,6 +41,20 @@ class Outline:
     def tops(self) -> list[Span]:
         """The spans whose parent, if they have one, has not come."""
         return self._children[None]
+
+    @cached_property
+    def by_id(self) -> dict[str, Span]:
+        return {span.id: span for span in self.spans}
+
+    def with_descendants(self, top: Span) -> list[Span]:
+        """In the order of their starts, with `top` made the root."""
+        found = [top.model_copy(update={"parent_id": None})]
+        for span in found:
+            found += [child for child in self._children.get(span.id, ()) if child.id != top.id]
+        return sorted(found, key=lambda span: (span.start, span.end or 0))
+
+    def kind_of(self, span: Span) -> Kind:
+        return self.steps[span.id].kind if span.id in self.steps else "other"
 
     @cached_property
     def outermost_first(self) -> list[Span]:

@@ -18,8 +18,10 @@ from judgestack_core.domain.traces.identity import SESSION_KEYS, THREAD_KEYS, US
 from judgestack_core.domain.traces.message import without_thinking
 from judgestack_core.domain.traces.outline import Outline
 from judgestack_core.domain.traces.span import Event, Span, Step
+from judgestack_core.domain.traces.transcript import Transcript
 
 SESSION_PREFIX = "session:"
+SPAN_MARK = "?span="
 BUILT_IN_VARIABLES = (
     *("user_message", "agent_response", "system_prompt", "conversation", "tool_calls", "documents"),
     *("error", "trace_json", "input", "output"),
@@ -27,6 +29,19 @@ BUILT_IN_VARIABLES = (
 _DESCRIPTIVE_FIELDS = frozenset({"metadata", "name", "tags", "trace_id", *USER_KEYS, *SESSION_KEYS})
 
 Source = Literal["json", "otlp", "polarity", "upload", "session"]
+
+
+def span_subject(trace_id: str, span_id: str | None) -> str:
+    """A span is named wherever a trace can be, as `TRACE?span=SPAN`. A trace's own id has no question mark."""
+    return f"{trace_id}{SPAN_MARK}{span_id}" if span_id else trace_id
+
+
+def trace_in(subject_id: str) -> str:
+    return subject_id.partition(SPAN_MARK)[0]
+
+
+def span_in(subject_id: str) -> str | None:
+    return subject_id.partition(SPAN_MARK)[2] or None
 
 
 def user_key(user_id: str) -> str:
@@ -132,12 +147,15 @@ class Trace:
         return Outline(self.spans)
 
     @cached_property
-    def transcript(self) -> transcript.Transcript:
+    def transcript(self) -> Transcript:
         """A trace can have any shape. One that breaks a reader must not break the list or the batch that it is in."""
         try:
-            return transcript.of_trace(self.fields, self.outline)
+            return self._read_transcript()
         except Exception as error:
-            return transcript.Transcript(fault=error)
+            return Transcript(fault=error)
+
+    def _read_transcript(self) -> Transcript:
+        return transcript.of_trace(self.fields, self.outline)
 
     @property
     def has_crashed(self) -> bool:
@@ -161,6 +179,9 @@ class Trace:
 
     @cached_property
     def metadata(self) -> dict[str, Any]:
+        return self._read_metadata()
+
+    def _read_metadata(self) -> dict[str, Any]:
         """The user's own metadata from any span, and all attributes of those that wrap the run. The outermost wins."""
         merged: dict[str, Any] = {}
         for member in self.members:
@@ -179,7 +200,7 @@ class Trace:
         names = [span.name for span in self.spans] + [name for member in self.members for name in member.span_names]
         return [*names, self.fields["name"]] if isinstance(self.fields.get("name"), str) else names
 
-    @cached_property
+    @property
     def content_fields(self) -> dict[str, Any]:
         """The top-level fields that hold what was said or done, rather than describe the trace."""
         return {

@@ -3,8 +3,11 @@
 from typing import Any
 
 from judgestack_core.domain.jsontext import unquote, unwrap
+from judgestack_core.domain.judges.scale import JudgeType
+from judgestack_core.files.row import Score
 
 _FIELDS = {"id": "id", "timestamp": "timestamp", "name": "name", "userId": "user_id", "sessionId": "session_id"}
+_SCORE_TYPES: dict[str, JudgeType] = {"BOOLEAN": "binary", "CATEGORICAL": "classification"}
 
 
 def read(export: dict[str, Any]) -> dict[str, Any] | None:
@@ -22,6 +25,25 @@ def read(export: dict[str, Any]) -> dict[str, Any] | None:
     if isinstance(observations, list):
         fields["spans"] = [_span(each) for each in observations if isinstance(each, dict)]
     return fields
+
+
+def read_scores(export: dict[str, Any]) -> list[Score]:
+    if "observations" not in export and "projectId" not in export:
+        return []
+    trace = export["trace"] if isinstance(export.get("trace"), dict) else export
+    listed = unwrap(trace.get("scores") or export.get("scores"))
+    return [_score(each) for each in listed if isinstance(each, dict)] if isinstance(listed, list) else []
+
+
+def _score(score: dict[str, Any]) -> Score:
+    kind = _SCORE_TYPES.get(str(score.get("dataType")), "score")
+    value = score.get("value")
+    if kind == "classification":
+        value = score.get("stringValue") or value
+    elif kind == "binary" and value in (0, 1):
+        value = bool(value)
+    name = str(score.get("name") or "score")
+    return Score(name, kind, value, score.get("comment"), score.get("timestamp"), score.get("observationId"))
 
 
 def _span(observation: dict[str, Any]) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from judgestack_core.api.traces import Erased
 from judgestack_core.domain.job import ErasurePlan, Job
 from judgestack_core.domain.queue_messages import FinishErasure
-from judgestack_core.domain.traces.trace import SESSION_PREFIX, Head, session_key, user_key
+from judgestack_core.domain.traces.trace import SESSION_PREFIX, Head, session_key, span_in, user_key
 from judgestack_core.errors import Invalid
 from judgestack_core.services import jobs
 from judgestack_core.services.context import LEASE_SECONDS, Context
@@ -27,7 +27,11 @@ ROUND = 200
 def delete_trace(context: Context, trace_id: str) -> Erased:
     if trace_id.startswith(SESSION_PREFIX):
         raise Invalid("a session is deleted by deleting its traces")
+    if span_in(trace_id):
+        raise Invalid("a span is deleted with its whole trace")
     head = context.store.traces.heads([trace_id]).get(trace_id)
+    if head is None and context.store.evaluations.of_trace(trace_id):
+        head = Head.blank(trace_id)  # Only its feedback has come.
     if head and head.removed:
         traces.remove(context, [head], "deleted")  # An earlier attempt may have died halfway.
     if head is None or head.removed:

@@ -11,6 +11,8 @@ from judgestack_core.services.deletion import traces
 from judgestack_core.services.jobs import FINISHED, GO_ON, Next
 from judgestack_core.services.results import recount
 
+FEEDBACK_PAGES = 50
+
 
 class Plan(Record):
     cursor: str | None = None
@@ -33,8 +35,22 @@ def step(context: Context, job: Job, _deadline: float) -> Next:
     job.done, job.plan = job.done + len(expired), Plan(cursor=page.next_cursor).model_dump()
     if page.next_cursor:
         return GO_ON
+    _expire_feedback(context, cutoff)
     recount.sweep(context)
     return FINISHED
+
+
+def _expire_feedback(context: Context, cutoff: float) -> None:
+    """Removes old external verdicts whose traces never came, and which are therefore in no list of traces."""
+    store = context.store
+    for judge in (each for each in store.judges.continuous() if each.spec.source == "external"):
+        cursor = None
+        for _ in range(FEEDBACK_PAGES):
+            rows, cursor = store.evaluations.page(judge.id, Window(traces.STEP, cursor, until=cutoff), lambda _: True)
+            trace_ids = {row.trace_id for row in rows if row.trace_id}
+            traces.remove(context, list(map(Head.blank, trace_ids - store.traces.heads(trace_ids).keys())), "expired")
+            if cursor is None:
+                break
 
 
 def _is_kept(context: Context, head: Head) -> bool:

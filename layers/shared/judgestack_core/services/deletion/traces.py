@@ -65,7 +65,7 @@ def _clear(context: Context, trace_id: str) -> None:
 
     for row in context.store.evaluations.of_trace(trace_id):
         if row.state == "pending":
-            context.store.evaluations.change(row.judge_id, [trace_id], give_up)
+            context.store.evaluations.change(row.judge_id, [row.trace_id or ""], give_up)
     context.store.trace_uses.erase(trace_id)
 
 

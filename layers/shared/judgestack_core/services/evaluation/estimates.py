@@ -9,7 +9,7 @@ from judgestack_core.domain.judges.template import Rendered
 from judgestack_core.services.context import Context
 from judgestack_core.services.evaluation import runner
 from judgestack_core.services.evaluation.runner import Subject
-from judgestack_core.services.judges.lookup import require_judge
+from judgestack_core.services.judges.lookup import require_judge, require_model
 from judgestack_core.services.traces.lookup import trace_not_found
 
 MAX_SAMPLE = 200
@@ -17,7 +17,9 @@ MAX_SAMPLE = 200
 
 def from_sample(context: Context, spec: JudgeSpec, sample: Iterable[Rendered], times: float = 1) -> CostEstimate:
     """For `times` as many prompts as the sample has."""
-    model = context.stack.catalog.resolve(spec.model)
+    model = require_model(context, spec)
+    if model is None:
+        return CostEstimate(model="no model", calls=0, input_tokens=0, output_tokens=0, cost_usd=0)
     usages = [request.likely_usage for request in runner.requests_for(context, spec, sample)]
     total = sum(usages, Usage())
     return CostEstimate(

@@ -11,7 +11,7 @@ from judgestack_core.services import jobs
 from judgestack_core.services.context import Context
 from judgestack_core.services.evaluation import job_calls, runner, subjects
 from judgestack_core.services.jobs import Next
-from judgestack_core.services.judges.lookup import model_of
+from judgestack_core.services.judges.lookup import model_of, require_model
 from judgestack_core.services.results import recount
 
 STEP = 200
@@ -34,6 +34,8 @@ def known(context: Context, judge: Judge, trace_ids: Sequence[str]) -> dict[str,
 
     def holds(row: Evaluation) -> bool:
         is_fresh = row.asker == asker and row.changed_at >= (summary.stale_before if summary else 0)
+        if judge.spec.source == "external":
+            return row.scale == judge.spec.scale
         return row.basis == judge.spec.basis and (row.state == "pending" or (row.id is not None and is_fresh))
 
     live = {trace_id: row for trace_id, row in evaluations.live(judge.id, trace_ids).items() if holds(row)}
@@ -45,7 +47,7 @@ def known(context: Context, judge: Judge, trace_ids: Sequence[str]) -> dict[str,
 def run(
     context: Context, job: Job, judge: Judge, trace_ids: Sequence[str], deadline: float, *, budgeted: bool = False
 ) -> Results:
-    context.stack.catalog.resolve(judge.spec.model)  # A job fails for want of a model, where live scoring would wait.
+    require_model(context, judge.spec)  # A job fails for want of a model, where live scoring would wait.
     results = Results(skipped=dict.fromkeys(trace_ids, TRACE_DELETED.code))
     existing = {
         trace_id: row
@@ -57,7 +59,7 @@ def run(
         for trace_id, subject in subjects.of_traces(context, judge.spec, part).items():
             del results.skipped[trace_id]
             assignment, row = runner.assign(judge, subject, "experiment", context.now), existing.get(trace_id)
-            if row and assignment.prompt and row.settles(assignment.evaluation):
+            if row and (row.settles(assignment.evaluation) or judge.spec.source == "external"):
                 results.settled[trace_id] = row
             else:
                 assignments.append(assignment)

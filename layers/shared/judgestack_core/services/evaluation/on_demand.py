@@ -5,17 +5,18 @@ import time
 from judgestack_core.api.verdicts import EvaluateRequest, Trial, TryRequest, Verdict
 from judgestack_core.domain.evaluation import matching
 from judgestack_core.domain.evaluation.evaluation import Evaluation
-from judgestack_core.domain.identifiers import new_id
+from judgestack_core.domain.identifiers import digest, new_id
 from judgestack_core.domain.judges.judge import Judge
 from judgestack_core.domain.traces.dimensions import values_of
 from judgestack_core.domain.traces.json_format import read_trace
-from judgestack_core.domain.traces.trace import Head, Trace, assemble, user_key
+from judgestack_core.domain.traces.span_views import view_of
+from judgestack_core.domain.traces.trace import Head, Trace, assemble, span_in, span_subject, user_key
 from judgestack_core.errors import EvaluationFailed, Invalid, TooLarge
 from judgestack_core.services import idempotency
 from judgestack_core.services.context import BATCH_SECONDS, REQUEST_SECONDS, Context
 from judgestack_core.services.evaluation import events, experiments, runner, subjects
 from judgestack_core.services.evaluation.runner import Assignment, Subject
-from judgestack_core.services.judges.lookup import require_judge
+from judgestack_core.services.judges.lookup import require_judge, require_model
 from judgestack_core.services.judges.manage import checked_spec
 from judgestack_core.services.results import verdicts
 from judgestack_core.services.traces.lookup import require_trace
@@ -29,6 +30,9 @@ def evaluate(
     latest = require_judge(context, judge_id)
     judge = require_judge(context, judge_id, request.version) if request.version else latest
     assignment, trace = _assign(context, judge, request)
+    home, verdict_type = _home(context, request, assignment), judge.spec.verdict_type_under(latest.spec)
+    if request.reuse and home and (earlier := _latest_verdict(context, judge.id, home)):
+        return verdicts.view(earlier, verdict_type).model_copy(update={"reused": True})
 
     def make(verdict_id: str) -> Evaluation:
         evaluation = run(context, assignment, deadline_for(context, [judge]))
@@ -43,8 +47,8 @@ def evaluate(
         found = context.store.evaluations.by_id(verdict_id)
         return found if found and found.answer else None
 
-    evaluation = idempotency.once(context, retry, context.store.evaluations.new_id(_home(context, request)), find, make)
-    return verdicts.view(evaluation, judge.spec.verdict_type_under(latest.spec))
+    evaluation = idempotency.once(context, retry, context.store.evaluations.new_id(home), find, make)
+    return verdicts.view(evaluation, verdict_type)
 
 
 def try_draft(context: Context, request: TryRequest) -> Trial:
@@ -57,7 +61,9 @@ def try_draft(context: Context, request: TryRequest) -> Trial:
 
 def assign(context: Context, judge: Judge, subject: Subject) -> Assignment:
     """Refuses what the runner would skip, and a model that the operator does not have."""
-    context.stack.catalog.resolve(judge.spec.model)
+    require_model(context, judge.spec)
+    if subject.trace and judge.spec.evaluation_settings.scope == "span" and not span_in(subject.trace.head.id):
+        subject = subject._replace(trace=_only_span(judge, subject.trace))
     if subject.trace and subject.inputs is not None:
         subject = subjects.of_trace(context, judge.spec, subject.trace)._replace(inputs=subject.inputs)
     assignment = runner.assign(judge, subject, "on_demand", context.now)
@@ -72,9 +78,18 @@ def assign(context: Context, judge: Judge, subject: Subject) -> Assignment:
     return assignment
 
 
+def _only_span(judge: Judge, trace: Trace) -> Trace:
+    spans = subjects.spans_for(judge.spec, trace)
+    if len(spans) != 1:
+        listed = "".join(f" {each.span.id} ({each.span.name[:40]})" for each in spans[:10])
+        cause = f"{len(spans)} of this trace's meet its filter{':' if spans else ''}{listed}"
+        raise Invalid(f"span_id: the judge scores one span at a time, and {cause}", "needs_span")
+    return spans[0]
+
+
 def deadline_for(context: Context, judges: list[Judge]) -> float:
     """The embedded model gets longer: it is slow, and never behind API Gateway."""
-    is_embedded = any(context.stack.catalog.resolve(judge.spec.model).is_embedded for judge in judges)
+    is_embedded = any(model.is_embedded for judge in judges if (model := require_model(context, judge.spec)))
     return min(time.monotonic() + (BATCH_SECONDS if is_embedded else REQUEST_SECONDS), context.caller_deadline)
 
 
@@ -89,7 +104,7 @@ def record(context: Context, evaluation: Evaluation, trace: Trace | None) -> Non
         experiments.take_back_deleted(context, [trace])
     elif trace:
         # Alignment can use it, should the trace be labelled.
-        experiments.keep(context, [evaluation], {trace.head.id: trace})
+        experiments.keep(context, [evaluation], {evaluation.trace_id or "": trace})
         events.tell_labels(context, evaluation.judge_id, [evaluation])
 
 
@@ -98,22 +113,38 @@ def _assign(context: Context, judge: Judge, request: EvaluateRequest | TryReques
     if request.trace is None:
         if request.inputs is None and not request.trace_id:
             raise Invalid("give inputs, a trace_id, or both")
-        trace = require_trace(context, request.trace_id) if request.trace_id else None
+        trace = require_trace(context, span_subject(request.trace_id, request.span_id)) if request.trace_id else None
         return assign(context, judge, Subject(trace, request.inputs or {})), trace
     if request.trace_id or request.inputs:
         raise Invalid("trace: give it alone, without inputs or a trace_id")
     # What live scoring would skip is refused, so that a gate cannot pass on an answer that is not there.
     arrival = read_trace(request.trace, UNSTORED)
-    assignment = assign(context, judge, Subject(assemble(Head.blank(arrival.trace_id), [arrival.piece])))
+    whole = assemble(Head.blank(arrival.trace_id), [arrival.piece])
+    chosen = view_of(whole, request.span_id) if request.span_id else whole
+    if chosen is None:
+        raise Invalid("span_id: the trace has no span with this id")
+    assignment = assign(context, judge, Subject(chosen))
     assignment.evaluation = assignment.evaluation.without_trace()
     return assignment, None
 
 
-def _home(context: Context, request: EvaluateRequest) -> str | None:
-    """The trace that the verdict is kept under. An unstored trace that names a user gets one, for erasure to find."""
-    user_id = read_trace(request.trace, UNSTORED).piece.user_id if request.trace else None
-    if user_id is None:
+def _home(context: Context, request: EvaluateRequest, assignment: Assignment) -> str | None:
+    """The trace that the verdict is kept under. An unstored one gets an id, by which erasure and reuse find it."""
+    if request.trace is None:
+        if request.reuse:
+            raise Invalid("reuse: it goes only with trace")
         return request.trace_id
-    trace_id = new_id(UNSTORED)
-    context.store.end_users.link([(user_key(user_id), trace_id)])
+    user_id = read_trace(request.trace, UNSTORED).piece.user_id
+    judge, model = assignment.judge, require_model(context, assignment.judge.spec)
+    asked = (str(judge.version), assignment.evaluation.content, model and model.asker, user_id)
+    trace_id = f"{UNSTORED}_{digest(judge.id, *(each or '' for each in asked))}"
+    if not request.reuse or context.store.traces.heads([trace_id]):  # It has a head only once it has been erased.
+        trace_id = new_id(UNSTORED)
+    if user_id:
+        context.store.end_users.link_unstored(user_key(user_id), trace_id)
     return trace_id
+
+
+def _latest_verdict(context: Context, judge_id: str, trace_id: str) -> Evaluation | None:
+    given = (row for row in context.store.evaluations.of_trace(trace_id, judge_id) if row.answer)
+    return max(given, key=lambda row: row.changed_at, default=None)

@@ -1,5 +1,7 @@
 """What a judge would do with recent traffic, found without calling a model."""
 
+from itertools import islice
+
 from judgestack_core.api.judges import JudgeView, Projection, TurnedAlert
 from judgestack_core.api.traces import Preview, PreviewRequest
 from judgestack_core.domain.evaluation.evaluation import Skip
@@ -7,9 +9,10 @@ from judgestack_core.domain.judges.judge import Judge, JudgeSpec, Revision
 from judgestack_core.domain.judges.template import Rendered
 from judgestack_core.domain.paging import Window
 from judgestack_core.domain.times import CLOCK_SKEW, DAY, HOUR
-from judgestack_core.domain.traces.trace import Trace
+from judgestack_core.domain.traces.trace import Trace, span_in, trace_in
 from judgestack_core.services.context import Context
 from judgestack_core.services.evaluation import estimates, runner, subjects
+from judgestack_core.services.evaluation.runner import Subject
 from judgestack_core.services.judges import manage
 from judgestack_core.services.judges.lookup import require_judge
 from judgestack_core.services.judges.views import judge_view
@@ -20,20 +23,25 @@ MAX_COUNTED = 1_000
 
 
 def preview(context: Context, judge_id: str, request: PreviewRequest) -> list[Preview]:
-    spec = require_judge(context, judge_id).spec
+    judge = require_judge(context, judge_id)
     if request.changes:
-        spec = manage.checked_spec(context, spec, request.changes.changes())
+        judge.spec = manage.checked_spec(context, judge.spec, request.changes.changes())
 
-    def describe(trace: Trace) -> Preview:
-        found = runner.render(spec, subjects.of_trace(context, spec, trace), spec.evaluation_settings.sampling_rate)
-        if isinstance(found, Skip):
-            return Preview(trace_id=trace.head.id, would_score=False, code=found.code, reason=found.message)
-        return Preview(
-            trace_id=trace.head.id, would_score=True, prompt=found.text[:PROMPT_CHARACTERS], unresolved=found.unresolved
-        )
+    def describe(name: str, subject: Subject) -> Preview:
+        found = runner.render(judge.spec, subject, judge.spec.evaluation_settings.sampling_rate)
+        shown = Preview(trace_id=trace_in(name), span_id=span_in(name), would_score=not isinstance(found, Skip))
+        if isinstance(found, Rendered):
+            shown.prompt, shown.unresolved = found.text[:PROMPT_CHARACTERS], found.unresolved
+        else:
+            shown.code, shown.reason = found if isinstance(found, Skip) else (None, found.reason)
+        return shown
 
-    sessions = spec.evaluation_settings.scope == "session"
-    return context.store.traces.page(Window(request.limit), describe, sessions=sessions).items
+    def previews_of(trace: Trace) -> list[Preview]:
+        asked = subjects.offered(context, judge, {trace.head.id: trace})
+        return [describe(*each) for each in islice(asked.items(), request.limit) if each[1].stands_for != 0]
+
+    listed = context.store.traces.page(Window(request.limit), previews_of, sessions=judge.judges_sessions).items
+    return [each for previews in listed for each in previews][: request.limit]
 
 
 def project(context: Context, spec: JudgeSpec) -> Projection:
@@ -51,7 +59,7 @@ def project(context: Context, spec: JudgeSpec) -> Projection:
     found = (
         runner.render(spec, subject, 1)
         for part in context.store.traces.load_in_parts(sample)
-        for subject in subjects.of_traces(context, spec, part).values()
+        for subject in subjects.offered(context, Judge.unsaved(spec), part).values()
     )
     prompts = (prompt for prompt in found if isinstance(prompt, Rendered))
     estimate = estimates.from_sample(context, spec, prompts, per_day * settings.sampling_rate / max(len(sample), 1))
@@ -70,7 +78,7 @@ def view_of_change(context: Context, revision: Revision) -> JudgeView:
     """The judge after a change, with what the change sets off."""
     judge = revision.after
     view = judge_view(context, judge)
-    if judge.continuous_since == judge.updated_at:
+    if judge.continuous_since == judge.updated_at and judge.spec.source == "model":
         view.projected_daily = project(context, judge.spec)
     view.turned_alerts = [
         TurnedAlert(id=alert.id, name=alert.name, condition=alert.condition)

@@ -20,7 +20,7 @@ from judgestack_core.domain.evaluation.verdict import Answer, Failure, Receipt
 from judgestack_core.domain.judges import shortening
 from judgestack_core.domain.judges.judge import Judge, JudgeSpec
 from judgestack_core.domain.judges.template import Rendered
-from judgestack_core.domain.traces.trace import Trace
+from judgestack_core.domain.traces.trace import Trace, span_in
 from judgestack_core.errors import Invalid
 from judgestack_core.providers.batch import Batch
 from judgestack_core.providers.catalog import Model
@@ -39,6 +39,8 @@ class Subject(NamedTuple):
     """With inputs, even none, a missing variable is left visible. Without, it is a reason to skip."""
     trigger: str | Skip | None = None
     """For a judge that runs after another: the reason in that one's verdict, or why it is not to run."""
+    siblings: int | None = None
+    stands_for: int | None = None
 
 
 @dataclass(eq=False, slots=True)
@@ -47,8 +49,10 @@ class Assignment:
 
     judge: Judge
     evaluation: Evaluation
-    """Pending, or else skipped, and then there is no prompt."""
+    """Pending, or else skipped."""
     prompt: Rendered | None
+    answer: Answer | None = None
+    """In place of a prompt, where no model is needed."""
     request: ModelRequest[Answer] | None = None
     """The latest one made for it."""
     spent: Receipt | None = None
@@ -67,6 +71,7 @@ def assign(
 ) -> Assignment:
     """Renders what the judge would see. With a sampling rate, its filter and the sample decide whether it does."""
     found, head = render(judge.spec, subject, sampling_rate), subject.trace.head if subject.trace else None
+    is_whole = judge.spec.evaluation_settings.scope != "span"
     evaluation = Evaluation(
         judge_id=judge.id,
         judge_version=judge.version,
@@ -77,22 +82,40 @@ def assign(
         state="pending",
         trace_id=head.id if head else None,
         trace_time=head.timestamp if head else None,
+        root_span_id=_root_span_id(subject.trace),
+        siblings=subject.siblings,
+        stands_for=subject.stands_for,
         trace_revision=head.revision if head else None,
         incomplete=(head is not None and not head.ended and not head.is_session) or None,
         content=None if isinstance(found, Skip) else matching.content_digest(judge.spec, found),
-        breakdown=matching.breakdown_of(subject.trace, found) if subject.trace else None,
+        breakdown=matching.breakdown_of(subject.trace, found) if subject.trace and is_whole else None,
         changed_at=now,
     )
     if isinstance(found, Skip):
         return Assignment(judge, evaluation.as_skipped(found, now), None)
+    if isinstance(found, Answer):
+        return Assignment(judge, evaluation, None, found)
     # One emoji makes Python keep a whole text in four bytes a character.
     evaluation.size = max(head.size, sys.getsizeof(found.text)) if head else None
     return Assignment(judge, evaluation, found)
 
 
-def render(spec: JudgeSpec, subject: Subject, sampling_rate: float | None = None) -> Rendered | Skip:
-    """What the judge would be sent, or why it would be sent nothing."""
-    trace, inputs, trigger = subject
+def _root_span_id(trace: Trace | None) -> str | None:
+    is_wanted = trace and trace.head.source == "otlp" and not span_in(trace.head.id)
+    return next((span.id for span in trace.spans if span.is_root), None) if trace and is_wanted else None
+
+
+def settled(context: Context, assignment: Assignment) -> Evaluation:
+    """Its evaluation, which is still pending only if it needs a model."""
+    evaluation = assignment.evaluation
+    if assignment.answer and not evaluation.id:
+        evaluation.id = context.store.evaluations.new_id(evaluation.trace_id)
+        evaluation.state, evaluation.answer = "scored", assignment.answer
+    return evaluation
+
+
+def render(spec: JudgeSpec, subject: Subject, sampling_rate: float | None = None) -> matching.Found:
+    trace, inputs, trigger, *_ = subject
     if isinstance(trigger, Skip) and not inputs:
         return trigger
     given = {"reason": trigger} if isinstance(trigger, str) else {}
@@ -169,7 +192,7 @@ def run(
 
 
 Requests = dict[Assignment, ModelRequest[Answer]]
-Result = Outcome[Answer] | Skip | Failure
+Result = Outcome[Answer] | Answer | Skip | Failure
 Results = dict[Assignment, Result]
 
 
@@ -180,8 +203,8 @@ def _first_requests(context: Context, assignments: Sequence[Assignment], lane: s
     for assignment in assignments:
         if assignment.prompt:
             prompts[assignment.judge.id, assignment.judge.spec.basis][assignment] = assignment.prompt
-        elif assignment.evaluation.skip:
-            results[assignment] = assignment.evaluation.skip
+        elif result := assignment.answer or assignment.evaluation.skip:
+            results[assignment] = result
     requests: Requests = {}
     for (judge_id, _), group in prompts.items():
         try:
@@ -228,6 +251,8 @@ def _follow_up(assignment: Assignment, outcome: Outcome[Answer]) -> ModelRequest
 def _finish(context: Context, assignment: Assignment, result: Result) -> Evaluation:
     if isinstance(result, Skip):
         return assignment.evaluation.as_skipped(result, context.now)
+    if isinstance(result, Answer):
+        return settled(context, assignment)
     outcome = Outcome[Answer].without_a_call(result) if isinstance(result, Failure) else result
     begun, prompt = assignment.evaluation, assignment.prompt
     may_be_repeated = outcome.failure is not None and outcome.failure.remedy != "fail"

@@ -51,11 +51,20 @@ def page_of_judges(context: Context, number: int | None, size: int | None) -> tu
 
 
 def model_of(context: Context, spec: JudgeSpec) -> Model | None:
-    """None if the operator no longer has the judge's model."""
+    """None if the judge needs no model, or the operator no longer has it."""
     try:
-        return context.stack.catalog.resolve(spec.model)
+        return require_model(context, spec)
     except Invalid:
         return None
+
+
+def require_model(context: Context, spec: JudgeSpec) -> Model | None:
+    return context.stack.catalog.resolve(spec.model) if spec.source == "model" else None
+
+
+def require_prompt(judge: Judge, purpose: str) -> None:
+    if judge.spec.source != "model":
+        raise Invalid(f"only a judge with a prompt can be {purpose}, and this one's source is {judge.spec.source}")
 
 
 def alignment_basis(context: Context, spec: JudgeSpec, summary: AlignmentSummary | None) -> str:
@@ -75,4 +84,4 @@ def alignment_summary(context: Context, judge: Judge) -> AlignmentSummary:
 def is_free(context: Context, spec: JudgeSpec) -> bool:
     """Whether calls to the judge's model cost nothing, however many are made."""
     model = model_of(context, spec)
-    return model is not None and model.is_embedded
+    return spec.source != "model" or (model is not None and model.is_embedded)

@@ -17,12 +17,12 @@ from judgestack_core.services.judges.lookup import alignment_basis, judge_not_fo
 
 def checked_spec(context: Context, current: JudgeSpec | None, changes: Mapping[str, Any]) -> JudgeSpec:
     spec = apply_changes(current, changes)
-    matching.check_mapping(spec)
+    matching.check_readable(spec)
     if spec.evaluation_settings.after and _trigger_of(spec) != (current and _trigger_of(current)):
         _check_after(context, spec, spec.evaluation_settings.after)
     has_budget = spec.evaluation_settings.daily_budget_usd is not None
     # A judge whose model the operator has since removed can still be renamed or stopped.
-    if current is None or spec.model != current.model or has_budget:
+    if spec.source == "model" and (current is None or spec.model != current.model or has_budget):
         model = context.stack.catalog.resolve(spec.model)
         if has_budget and model.cost is None:
             raise Invalid(

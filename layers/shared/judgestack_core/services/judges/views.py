@@ -8,9 +8,8 @@ from judgestack_core.domain import jsontext, limits
 from judgestack_core.domain.judges.judge import Judge
 from judgestack_core.domain.judges.scale import BINARY
 from judgestack_core.domain.stats.tally import cost_in
-from judgestack_core.errors import Invalid
 from judgestack_core.services.context import Context
-from judgestack_core.services.judges.lookup import current_summary, require_judge
+from judgestack_core.services.judges.lookup import current_summary, model_of, require_judge
 
 INLINE_VERSIONS = 100
 INLINE_VERSION_BYTES = limits.MB
@@ -67,15 +66,10 @@ def _history(context: Context, latest: Judge, limit: int, before: int | None, ro
 
 def version_view(context: Context, judge: Judge) -> JudgeVersionView:
     spec = judge.spec
-    model_name: str | None
-    try:
-        model = context.stack.catalog.resolve(spec.model)
-        model_name, company = model.name, model.profile.company
-    except Invalid:
-        model_name = company = None
+    model = model_of(context, spec)
     is_binary, is_score = spec.scale == BINARY, not spec.verdict_type.values
     nested = spec.model_dump(
-        include={"variable_mapping", "outcomes", "categories", "former_names", "evaluation_settings"}
+        include={"source", "rule", "variable_mapping", "outcomes", "categories", "former_names", "evaluation_settings"}
     )
     return JudgeVersionView(
         **nested,
@@ -87,8 +81,8 @@ def version_view(context: Context, judge: Judge) -> JudgeVersionView:
         evaluation_goal=spec.prompt,
         model=spec.model,
         model_id=spec.model,
-        model_name=model_name,
-        model_company=company,
+        model_name=model.name if model else None,
+        model_company=model.profile.company if model else None,
         temperature=spec.temperature,
         description=spec.description,
         notes=spec.notes,

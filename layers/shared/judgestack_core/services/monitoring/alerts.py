@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from judgestack_core.api.alerts import AlertFields, AlertView
-from judgestack_core.domain.identifiers import new_id
+from judgestack_core.domain.identifiers import new_id, new_webhook_secret
 from judgestack_core.domain.judges.judge import Judge
 from judgestack_core.domain.judges.scale import BINARY, Value
 from judgestack_core.domain.judges.verdict_types import fold, yes_or_no
@@ -82,7 +82,7 @@ def _build(context: Context, fields: AlertFields, old: Alert | None) -> Alert:
     # Between digests, "at most once in this long" is the only thing that a window could mean.
     cooldown = fields.cooldown or (fields.window if kind != "window" else None)
     values: dict[str, Any] = (
-        old.model_dump() if old else {"id": "", "secret": webhook.new_secret(), "created_at": context.now}
+        old.model_dump() if old else {"id": "", "secret": new_webhook_secret(), "created_at": context.now}
     )
     values |= fields.model_dump(include={"name", "allow_noisy", "paused"}, exclude_none=True)
     values |= _destinations(context, fields, values)

@@ -22,7 +22,6 @@ from judgestack_core.domain.judges.scale import Value
 from judgestack_core.domain.judges.verdict_types import BadAnswer, fold
 from judgestack_core.domain.monitoring.behavior import Behavior, Option
 from judgestack_core.domain.paging import Window
-from judgestack_core.domain.stats import intervals
 from judgestack_core.domain.stats.tally import Totals
 from judgestack_core.errors import Invalid, NotFound
 from judgestack_core.services import idempotency
@@ -188,12 +187,13 @@ def statistics(context: Context, behavior_id: str, query: RangeQuery) -> Behavio
             scored=totals.rated,
             detected=sum(counts[each.name] for each in options if each.detected),
             options=counts,
+            design_effect=totals.design_effect,
         )
 
     whole = activity(since, totals)
 
     def option_stats(option: Option) -> OptionStats:
-        share = intervals.proportion(whole.options[option.name], whole.scored) if whole.scored else None
+        share = totals.share_of(whole.options[option.name]) if whole.scored else None
         examples = [
             ExampleTrace(trace_id=row.trace_id or "", reason=row.answer.reason)
             for row in recent
@@ -208,23 +208,24 @@ def statistics(context: Context, behavior_id: str, query: RangeQuery) -> Behavio
             examples=examples[:EXAMPLES],
         )
 
-    def detection(counts: Activity) -> dict[str, Any]:
+    def detection(totals: Totals) -> dict[str, Any]:
+        counts = activity(since, totals)
         has_rate = counts.scored and any(each.detected for each in options)
-        rate = intervals.proportion(counts.detected, counts.scored) if has_rate else None
+        rate = totals.share_of(counts.detected) if has_rate else None
         figures = {"detection_rate": rate and rate.value, "interval": rate and (rate.low, rate.high)}
         return figures | {"scored": counts.scored, "detected": counts.detected}
 
     def group(key: str, code: int, totals: Totals) -> BehaviorGroup:
         counts = activity(since, totals)
         return BehaviorGroup(
-            value=chosen.name(key, code), seen=totals.seen, options=counts.options, **detection(counts)
+            value=chosen.name(key, code), seen=totals.seen, options=counts.options, **detection(totals)
         )
 
     largest_first = sorted(counted.groups.items(), key=lambda each: -each[1].seen)
     return BehaviorStats(
         behavior_id=behavior.id,
         since=since,
-        **detection(whole),
+        **detection(totals),
         coverage=totals.coverage,
         missing=totals.missing,
         alignment_status=alignment_summary(context, judge).status,

@@ -24,7 +24,7 @@ from judgestack_core.services import jobs
 from judgestack_core.services.context import Context
 from judgestack_core.services.evaluation import estimates, experiments, generate, runner, subjects
 from judgestack_core.services.jobs import FINISHED, GO_ON, Next
-from judgestack_core.services.judges.lookup import require_judge
+from judgestack_core.services.judges.lookup import require_judge, require_prompt
 from judgestack_core.services.optimization import candidates
 from judgestack_core.services.optimization.candidates import Entry, Example
 
@@ -71,6 +71,7 @@ class Plan(Record):
 
 
 def _plan(context: Context, judge: Judge, request: ImproveRequest) -> Plan:
+    require_prompt(judge, "improved")
     context.stack.catalog.resolve(request.writer_model)
     examples = candidates.examples_of(context, judge, BUDGETS[request.budget].examples)
     # The split depends only on the trace, so a prompt from an earlier search has not seen these held-out labels either.

@@ -157,7 +157,7 @@ def _difference(metric: Metric, contrast: Contrast | None) -> wire.Difference:
         return wire.Difference(before=None, after=None, verdicts_before=0, verdicts_after=0)
     sides, width = (contrast.before, contrast.after), metric.scale.high - metric.scale.low
     before, after = (metric.value_at(side.mean) if side.verdicts else None for side in sides)
-    old, new = (round(side.verdicts) for side in sides)
+    old, new = (round(side.verdicts * contrast.design_effect) for side in sides)
     difference = wire.Difference(before=before, after=after, verdicts_before=old, verdicts_after=new)
     if contrast.has_both_sides:
         change, low, high = (each * width for each in contrast.difference(is_rate=metric.counted is not None))

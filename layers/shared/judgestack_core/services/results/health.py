@@ -13,6 +13,7 @@ from judgestack_core.domain.stats.tally import QUEUEING, Series, Totals
 from judgestack_core.domain.times import CLOCK_SKEW, DAY, HOUR, MINUTE
 from judgestack_core.services.context import Context
 from judgestack_core.services.results.lineage import Lineage
+from judgestack_core.services.traces.refusals import EVALUATION_REFUSED
 
 LATEST = 15 * MINUTE
 USUAL = 8 * DAY
@@ -128,6 +129,7 @@ class _Checkup:
 
     def _refusals(self) -> JudgeHealth | None:
         refused = self._context.store.refusals.since(self._since)
+        del refused[EVALUATION_REFUSED]  # No trace was lost with it.
         # A request that was too large may have held any number of traces.
         is_large = any(code.startswith(("request_too_large", "too_many")) for code in refused)
         if not refused or not (is_large or refused.total() >= REFUSED_SHARE * self._totals(self._recent).seen):
@@ -137,7 +139,7 @@ class _Checkup:
 
     def _silence(self) -> JudgeHealth | None:
         """Traffic has stopped if the gap is half as long again as any before, and ten traces were due in it."""
-        if self._latest:
+        if self._latest or self._judge.spec.source == "external":
             return None
         earlier = [each for each in self._buckets(HOUR, self._now - USUAL) if each[0] < self._since]
         minutes = self._buckets(MINUTE, self._since) if self._recent else []

@@ -8,12 +8,13 @@ from judgestack_core.domain.evaluation.evaluation import Evaluation
 from judgestack_core.domain.job import Job
 from judgestack_core.domain.paging import Window
 from judgestack_core.domain.traces.dimensions import values_of
+from judgestack_core.domain.traces.trace import trace_in
 from judgestack_core.services import jobs
 from judgestack_core.services.context import Context
 from judgestack_core.services.jobs import FINISHED, GO_ON, Next
 
 STEP = 500
-MIGRATION = "dimensions"
+MIGRATION_ID = "migration_format-2"
 
 
 class Plan(Record):
@@ -34,21 +35,17 @@ def _start(context: Context) -> Job:
     return jobs.start(context, "recount", Plan(), total=total, name="dimensions")
 
 
-def migrate(context: Context) -> None:
-    """Format 1 had no dimensions, so its verdicts are given the built-in ones once."""
-    if context.stack.organization.first_format == 1 and not context.store.jobs.get(f"migration_{MIGRATION}"):
-        jobs.start(context, "migration", Plan(), name=MIGRATION)
-
-
 def progress(context: Context) -> Recount | None:
     """None if every stored verdict has its dimensions."""
-    job = context.store.jobs.get("recount_dimensions") or context.store.jobs.get(f"migration_{MIGRATION}")
+    job = context.store.jobs.get("recount_dimensions") or context.store.jobs.get(MIGRATION_ID)
     if job is None or job.status == "succeeded":
         return None
     return Recount(job_id=job.id, status=job.status, done=job.done, total=job.total)
 
 
 def step(context: Context, job: Job, _deadline: float) -> Next:
+    if (migration := context.store.jobs.get(MIGRATION_ID)) and migration.plan.get("judge_ids"):
+        return Next(wait=2)  # It knows the older verdicts by their format, which a recount would change.
     plan = Plan.model_validate(job.plan)
     page = context.store.traces.page_of_heads(Window(STEP, plan.cursor), sessions=plan.sessions)
     refresh(context, [head.id for head in page.items])
@@ -73,7 +70,7 @@ def refresh(context: Context, trace_ids: Collection[str]) -> None:
 
 def follow_up(context: Context, rows: Iterable[Evaluation], keys: Sequence[str]) -> None:
     """Call after storing rows whose dimensions were read under `keys`. A recount may have passed them by meanwhile."""
-    stored: Mapping[str, Evaluation] = {row.trace_id or "": row for row in rows}
+    stored: Mapping[str, Evaluation] = {trace_in(row.trace_id or ""): row for row in rows}
     context.store.dimensions.name(row.dimensions or {} for row in stored.values())
     if stored and context.store.dimensions.all_keys() != keys:
         refresh(context, stored)

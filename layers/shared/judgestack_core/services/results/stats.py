@@ -8,7 +8,6 @@ from judgestack_core.api.stats import Corrected, Group, Point, Rate, Stats, Stat
 from judgestack_core.domain.alignment.summary import Correction
 from judgestack_core.domain.judges.judge import Judge
 from judgestack_core.domain.judges.verdict_types import Metric, VerdictType
-from judgestack_core.domain.stats import intervals
 from judgestack_core.domain.stats.intervals import Estimate
 from judgestack_core.domain.stats.tally import Totals, cost_in
 from judgestack_core.domain.times import DAY
@@ -69,6 +68,11 @@ def _groups(verdict_type: VerdictType, counted: Counted, name_of: Callable[[int]
     return sorted(groups, key=lambda group: (-group.seen, group.value or ""))
 
 
+def rates(verdict_type: VerdictType, totals: Totals) -> dict[str, Any]:
+    figures = {"verdicts": totals.rated, "category_rates": _category_rates(verdict_type, totals)}
+    return figures | _headline(verdict_type, totals.estimate)
+
+
 def _points(verdict_type: VerdictType, buckets: dict[int, Totals]) -> list[Point]:
     return [Point(start=start, **_figures(verdict_type, each)) for start, each in buckets.items() if each.seen]
 
@@ -80,6 +84,7 @@ def _figures(verdict_type: VerdictType, totals: Totals) -> dict[str, Any]:
         "failed": totals.failed,
         "pending": totals.pending,
         "skipped": totals.by("skipped"),
+        "design_effect": totals.design_effect,
         "shortened": totals.counters["shortened"],
         "coverage": totals.coverage,
         "missing": totals.missing,
@@ -98,7 +103,7 @@ def _category_rates(verdict_type: VerdictType, totals: Totals) -> dict[str, Rate
     counts = _category_counts(verdict_type, totals)
     if not counts or not totals.rated:
         return None
-    return {name: _rate(intervals.proportion(count, totals.rated)) for name, count in counts.items()}
+    return {name: _rate(totals.share_of(count)) for name, count in counts.items()}
 
 
 def _headline(verdict_type: VerdictType, estimate_of: Callable[[Metric], Estimate | None]) -> dict[str, Any]:

@@ -25,7 +25,7 @@ def detail(context: Context, trace_id: str) -> TraceView:
     known = {judge.id: judge for judge in [*context.store.judges.continuous(), *context.store.judges.get_many(ids)]}
     own = (row for row in rows if row.answer and not row.what_if and row.judge_id in known)
     given = sorted(own, key=lambda row: -row.changed_at)
-    current = {row.judge_id: row for row in rows if row.is_current}
+    current = {row.judge_id: row for row in rows if row.is_current and row.weight}
     answered = {row.judge_id for row in given if not row.replaced_by}
     document, variables = dict(trace.document), {name: trace.variable(name) for name in BUILT_IN_VARIABLES}
     return TraceView(
@@ -79,6 +79,8 @@ def _why_no_verdict(context: Context, judge: Judge, row: Evaluation | None, head
         return "pending", "queued", "the trace is queued for this judge"
     if not matching.in_scope(judge, head):
         return "not_run", "other_scope", f"the judge scores each {judge.spec.evaluation_settings.scope} as a whole"
+    if judge.spec.source == "external":
+        return "not_run", "external", "no verdict has been sent for it"
     if judge.continuous_since is None:
         return "not_run", "on_demand", "the judge runs only on demand"
     if not matching.is_offered(judge, head):

@@ -9,6 +9,7 @@ from judgestack_core.domain.judges.judge import Judge
 from judgestack_core.domain.judges.verdict_types import VerdictType, fold, plain_type
 from judgestack_core.domain.paging import Window
 from judgestack_core.domain.times import DAY
+from judgestack_core.domain.traces.trace import span_in, trace_in
 from judgestack_core.errors import Conflict, NotFound
 from judgestack_core.services.context import Context
 from judgestack_core.services.judges.lookup import require_judge
@@ -27,7 +28,9 @@ def view(row: Evaluation, verdict_type: VerdictType) -> Verdict:
         **(verdict_type.fields_of(row.answer.value) if row.answer else {}),
         reason=row.answer.reason if row.answer else None,
         error=failure and VerdictError(code=failure.code, message=failure.message, raw_reply=failure.raw_reply),
-        trace_id=row.trace_id,
+        trace_id=row.trace_id and trace_in(row.trace_id),
+        span_id=span_in(row.trace_id or ""),
+        cost_usd=0 if row.answer else None,
         origin=row.origin,
         unresolved=row.unresolved or [],
         incomplete=bool(row.incomplete),

@@ -15,7 +15,8 @@ from judgestack_core.domain.judges.judge import Judge
 from judgestack_core.domain.paging import Page, Window
 from judgestack_core.domain.queue_messages import Score
 from judgestack_core.domain.traces.dimensions import values_of
-from judgestack_core.domain.traces.trace import Trace
+from judgestack_core.domain.traces.trace import Trace, trace_in
+from judgestack_core.errors import Invalid
 from judgestack_core.services import jobs
 from judgestack_core.services.context import Context
 from judgestack_core.services.evaluation import estimates, events, experiments, job_calls, runner, subjects
@@ -44,7 +45,9 @@ class Selection(Record):
 
     @classmethod
     def of(cls, request: BackfillRequest) -> "Selection":
-        return cls.model_validate(request.model_dump())
+        selection = cls.model_validate(request.model_dump())
+        selection.trace_ids = request.trace_ids and list(dict.fromkeys(map(trace_in, request.trace_ids)))
+        return selection
 
 
 class Plan(Record):
@@ -65,11 +68,10 @@ def estimate(context: Context, judge_id: str, request: BackfillRequest) -> CostE
     ids, more = _page(context, judge, selection, Window(min(SAMPLED_FROM, request.limit or SAMPLED_FROM)))
     total = _count(context, judge, selection) if more else len(ids)
     sample = ids[:: len(ids) // ESTIMATE_SAMPLE + 1]
-    rows = context.store.evaluations.live(judge.id, sample)
     prompts = (
         assignment.prompt
         for part in context.store.traces.load_in_parts(sample)
-        for assignment in _assign(context, judge, selection, part, rows)
+        for assignment in _assign(context, judge, selection, part)[0]
         if assignment.prompt
     )
     return estimates.from_sample(context, judge.spec, prompts, total / len(sample) if sample else 1)
@@ -77,6 +79,8 @@ def estimate(context: Context, judge_id: str, request: BackfillRequest) -> CostE
 
 def start(context: Context, judge_id: str, request: BackfillRequest) -> Job:
     judge = require_judge(context, judge_id, request.version)
+    if judge.spec.source == "external":
+        raise Invalid("an external judge's verdicts are sent to it, so there is nothing to backfill")
     stored = context.store.traces.still_stored(request.trace_ids or ())
     if missing := [trace_id for trace_id in request.trace_ids or () if trace_id not in stored]:
         raise trace_not_found(missing[0])
@@ -134,39 +138,43 @@ def _take_more(context: Context, judge: Judge, plan: Plan, taken: int) -> None:
 
 
 def _assign(
-    context: Context, judge: Judge, request: Selection, traces: Mapping[str, Trace], rows: Mapping[str, Evaluation]
-) -> list[Assignment]:
-    """Leaves out what is judged or queued on the same content, or by a newer version."""
-    assignments = []
-    for trace_id, subject in subjects.of_traces(context, judge.spec, traces).items():
+    context: Context, judge: Judge, request: Selection, traces: Mapping[str, Trace]
+) -> tuple[list[Assignment], dict[str, Evaluation]]:
+    """Leaves out what is judged or queued on the same content, or by a newer version. Also gives the present rows."""
+    assignments, asked = [], subjects.offered(context, judge, traces)
+    rows = context.store.evaluations.live(judge.id, asked)
+    for trace_id, subject in asked.items():
         assignment = runner.assign(judge, subject, "backfill", context.now, _sampling_rate(judge, request))
         old = rows.get(trace_id)
         if old is None or not (old.covers(assignment.evaluation) or old.judge_version > judge.version):
             assignments.append(assignment)
-    return assignments
+    return assignments, rows
 
 
 def _score(
     context: Context, job: Job, judge: Judge, request: Selection, traces: Mapping[str, Trace], deadline: float
 ) -> dict[str, Failure]:
     """Returns the traces that are to be tried again, with the cause."""
-    rows = context.store.evaluations.live(judge.id, traces)
-    assignments = _assign(context, judge, request, traces, rows)
+    assignments, rows = _assign(context, judge, request, traces)
+    unsettled = Counter(trace_in(each.trace_id) for each in assignments)
     # Format 1's backfills queued rows and sent no message, so those that one left behind need it now.
     left_behind = [row for row in rows.values() if row.state == "pending" and row.origin == "backfill"]
     context.outbox.send(Score.for_rows(context.workspace_id, left_behind))
-    job.done += len(traces) - len(assignments)
+    job.done += len(traces) - len(unsettled)
     if job.crashes and job.cost_usd is None:
         _count_lost_calls(context, judge, assignments, traces)
     counts = Counter({"scored": 0, "failed": 0, "skipped": 0} | (job.result or {}))
     job.result = dict(counts)
     failures: dict[str, Failure] = {}
     for finished in job_calls.run(context, job, assignments, deadline, budgeted=True):
-        failures |= {row.trace_id or "": row.failure for row in finished if row.failure and row.may_succeed_later}
+        failures |= {
+            trace_in(row.trace_id or ""): row.failure for row in finished if row.failure and row.may_succeed_later
+        }
         settled = [row for row in finished if not row.may_succeed_later]
         _record(context, judge, finished, rows, traces, deadline)
-        counts.update(row.state for row in settled)
-        job.done, job.result = job.done + len(settled), dict(counts)
+        counts.update(row.state for row in settled for _ in range(row.weight))
+        left = unsettled - Counter(trace_in(row.trace_id or "") for row in settled)
+        job.done, job.result, unsettled = job.done + len(unsettled) - len(left), dict(counts), left
     return failures
 
 
@@ -176,7 +184,7 @@ def _count_lost_calls(
     """The last attempt at these traces died, so their cost is unknown in the statistics too."""
     keys, rows = context.store.dimensions.all_keys(), [each.evaluation for each in assignments if each.prompt]
     for row in rows:
-        row.dimensions = values_of(traces[row.trace_id or ""], keys)
+        row.dimensions = values_of(traces[trace_in(row.trace_id or "")], keys)
     context.store.evaluations.spend(judge.id, [(LOST_CALLS, row) for row in rows])
 
 
@@ -193,7 +201,7 @@ def _record(
     gone = settled.keys() - context.store.traces.still_stored(settled)
     keys = context.store.dimensions.all_keys()
     for trace_id, row in settled.items():
-        row.dimensions = values_of(traces[trace_id], keys)
+        row.dimensions = values_of(traces[trace_in(trace_id)], keys)
 
     def decide(trace_id: str, old: Evaluation | None) -> Evaluation | None:
         new, seen = settled[trace_id], before.get(trace_id)
@@ -210,7 +218,7 @@ def _record(
     unkept = [(row.receipt, row) for row in finished if row.receipt and row.receipt.calls and row.id not in stored_ids]
     context.store.evaluations.spend(judge.id, unkept)
     recount.follow_up(context, ended.values(), keys)
-    experiments.take_back_deleted(context, [traces[trace_id] for trace_id in settled])
+    experiments.take_back_deleted(context, [traces[trace_id] for trace_id in set(map(trace_in, settled))])
     events.announce(context, judge.id, ended.values())
 
 
@@ -235,7 +243,7 @@ def _page(context: Context, judge: Judge, request: Selection, window: Window) ->
         return Page(request.trace_ids[first:end], str(end) if end < len(request.trace_ids) else None)
     if request.failed_only:
         rows = context.store.evaluations.page(judge.id, window, lambda row: row.state == "failed" and row.is_current)
-        return Page([row.trace_id or "" for row in rows.items], rows.next_cursor)
+        return Page(list(dict.fromkeys(trace_in(row.trace_id or "") for row in rows.items)), rows.next_cursor)
     heads = context.store.traces.page_of_heads(window, sessions=judge.judges_sessions)
     return Page([head.id for head in heads.items], heads.next_cursor)
 

@@ -9,11 +9,12 @@ from judgestack_core.domain.judges.judge import Judge
 from judgestack_core.domain.paging import chunks
 from judgestack_core.domain.queue_messages import Arrived, Follow, Score
 from judgestack_core.domain.traces.dimensions import values_of
-from judgestack_core.domain.traces.trace import SESSION_PREFIX, Arrival, Head, Piece, Trace, session_key
+from judgestack_core.domain.traces.trace import SESSION_PREFIX, Arrival, Head, Piece, Trace, session_key, trace_in
 from judgestack_core.services import jobs
 from judgestack_core.services.context import Context
 from judgestack_core.services.evaluation import events, runner, subjects
 from judgestack_core.services.results import recount
+from judgestack_core.services.scoring import external
 from judgestack_core.services.traces.ingest import (
     IDS_PER_MESSAGE,
     QUIET_SECONDS,
@@ -70,7 +71,7 @@ def follow(context: Context, work: Follow) -> None:
     def is_wanted(head: Head) -> bool:
         return any(matching.is_offered(judge, head) for judge in followers)
 
-    for traces in context.store.traces.load_in_parts(work.trace_ids, is_wanted):
+    for traces in context.store.traces.load_in_parts(set(map(trace_in, work.trace_ids)), is_wanted):
         _offer(context, followers, traces, followed)
 
 
@@ -83,8 +84,13 @@ def _offer(context: Context, judges: Sequence[Judge], traces: Mapping[str, Trace
     rows: list[Evaluation] = []
     for judge in judges:
         offered = {trace_id: trace for trace_id, trace in traces.items() if matching.is_offered(judge, trace.head)}
-        enlisted = _enlist(context, judge, offered, values)
-        if judge.id in followed:
+        if judge.spec.source == "external":
+            enlisted = external.attach(context, judge, offered, values)
+        else:
+            enlisted = _enlist(context, judge, offered, values)
+        if judge.spec.source == "rule":
+            events.announce(context, judge.id, enlisted)
+        elif judge.id in followed:
             events.tell_followers(context, judge.id, enlisted)
         rows += enlisted
     recount.follow_up(context, rows, keys)
@@ -96,25 +102,29 @@ def _enlist(
     context: Context, judge: Judge, traces: Mapping[str, Trace], values: Mapping[str, dict[str, str] | None]
 ) -> list[Evaluation]:
     """Records for each trace that the judge will score it, or why not. Returns the rows."""
-    asked = subjects.of_traces(context, judge.spec, traces)
+    asked = subjects.offered(context, judge, traces)
 
-    def decide(trace_id: str, old: Evaluation | None) -> Evaluation | None:
+    def decide(name: str, old: Evaluation | None) -> Evaluation | None:
         # The verdict that a judge runs after can change while the trace stays the same.
-        if old and old.is_as_new_as(traces[trace_id].head.revision + bool(judge.follows)):
+        if old and old.is_as_new_as(traces[trace_in(name)].head.revision + bool(judge.follows)):
             return None
         was_chosen = old is not None and old.state != "skipped"
         rate = 1 if was_chosen else judge.spec.evaluation_settings.sampling_rate
-        new = runner.assign(judge, asked[trace_id], "live", context.now, rate).evaluation
-        new.dimensions = values[trace_id]
+        new = runner.settled(context, runner.assign(judge, asked[name], "live", context.now, rate))
+        new.dimensions = values[trace_in(name)]
         if old is None or not (old.skip == new.skip if new.skip else old.shows_the_same(new)):
             return new
         noted = old.model_copy()
-        noted.dimensions, noted.incomplete = new.dimensions, old.incomplete and new.incomplete
+        noted.dimensions, noted.siblings, noted.incomplete = (
+            new.dimensions,
+            new.siblings,
+            old.incomplete and new.incomplete,
+        )
         return None if noted == old else noted
 
     # A trace in one piece has no row unless it was sent twice, and then the write's condition finds out.
     is_new = not judge.follows and all(trace.head.revision == 1 for trace in traces.values())
-    return list(context.store.evaluations.change(judge.id, traces, decide, known={} if is_new else None).values())
+    return list(context.store.evaluations.change(judge.id, asked, decide, known={} if is_new else None).values())
 
 
 def _look_again(context: Context, due: Mapping[str, float]) -> None:

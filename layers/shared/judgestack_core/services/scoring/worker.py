@@ -151,7 +151,8 @@ class _Claim:
 
         def decide(trace_id: str, old: Evaluation | None) -> Evaluation | None:
             new = planned[trace_id]
-            new.dimensions = (old or self.rows[trace_id].value).dimensions  # A recount may have changed them.
+            placed = old or self.rows[trace_id].value  # A recount or a late piece may have moved it meanwhile.
+            new.dimensions, new.siblings = placed.dimensions, placed.siblings
             return new if old and old.awaits(self.rows[trace_id].value, new) else None
 
         ended = context.until_stored(

@@ -7,7 +7,7 @@ from judgestack_core.api.traces import TraceQuery, TraceSummary
 from judgestack_core.domain import jsontext
 from judgestack_core.domain.paging import Window
 from judgestack_core.domain.traces.dimensions import as_value, code_of, values_of
-from judgestack_core.domain.traces.trace import SESSION_PREFIX, Trace, user_key
+from judgestack_core.domain.traces.trace import SESSION_PREFIX, Trace, span_in, trace_in, user_key
 from judgestack_core.errors import NotFound
 from judgestack_core.services.context import Context
 from judgestack_core.services.traces import slices
@@ -16,6 +16,10 @@ EXCERPT_CHARACTERS = 300
 
 
 def trace_not_found(trace_id: str) -> NotFound:
+    if span_id := span_in(trace_id):
+        return NotFound(
+            f"there is no trace {trace_in(trace_id)[:80]!r} with a span {span_id[:80]!r}", "trace_not_found"
+        )
     return NotFound(
         f"there is no trace {trace_id[:80]!r} in this workspace; it may have been deleted", "trace_not_found"
     )

@@ -11,6 +11,7 @@ from judgestack_core.errors import Unavailable
 from judgestack_core.services.context import Context, Stack
 
 _ASKED_FOR = ("trace_deleted", "user_erased")
+EVALUATION_REFUSED = "evaluation_refused"
 
 
 def count(stack: Stack, workspace_id: str | None, codes: Iterable[str]) -> None:

@@ -17,7 +17,7 @@ from judgestack_core.services.jobs import Next
 from judgestack_core.services.judges.lookup import is_free
 from judgestack_core.services.monitoring import themes
 from judgestack_core.services.optimization import compare, draft, improve
-from judgestack_core.services.results import recount
+from judgestack_core.services.results import migration, recount
 from judgestack_core.services.scoring import backfill
 from judgestack_core.services.traces import uploads
 
@@ -38,7 +38,7 @@ _STEPS: dict[JobKind, Step] = {
     "erasure": erasure.step,
     "retention": retention.step,
     "recount": recount.step,
-    "migration": recount.step,
+    "migration": migration.step,
     "themes": themes.step,
 }
 

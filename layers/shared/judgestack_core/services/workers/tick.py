@@ -3,11 +3,11 @@
 import time
 
 from judgestack_core import telemetry
-from judgestack_core.domain.queue_messages import CheckAlerts, CheckAlignment
+from judgestack_core.domain.queue_messages import CheckAlerts, CheckAlignment, PushVerdicts
 from judgestack_core.errors import Unreadable
 from judgestack_core.services.context import Context, Stack
 from judgestack_core.services.deletion import retention
-from judgestack_core.services.results import recount
+from judgestack_core.services.results import migration
 
 MAX_SECONDS = 40
 
@@ -22,9 +22,11 @@ def tick(stack: Stack, *, check_alerts: bool) -> None:
         try:
             if has_started and context.store.judges.count():
                 context.outbox.send([CheckAlignment(workspace_id=workspace.id)])
-                recount.migrate(context)
+                migration.start_if_needed(context)
             if check_alerts and context.store.alerts.all(1):
                 context.outbox.send([CheckAlerts(workspace_id=workspace.id)])
+            if check_alerts and stack.settings.otlp_endpoint:
+                context.outbox.send([PushVerdicts(workspace_id=workspace.id)])
             if stack.settings.retention_days:
                 retention.start_if_due(context)
         except Unreadable as error:

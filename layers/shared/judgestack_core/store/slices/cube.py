@@ -133,8 +133,9 @@ class Cube:
         )
         table: dict[str, dict[int, Contrast]] = defaultdict(dict)
         parameters = {} if figure.classes is None else {"classes": list(figure.classes)}
-        for number, code, *sums in self._connection.execute(statement, parameters).fetchall():
-            contrast = Contrast(Moments(*sums[:3]), Moments(*sums[3:6]), Shift(*sums[6:]))
+        for number, code, effect, *counted in self._connection.execute(statement, parameters).fetchall():
+            sums = [each / effect for each in counted]
+            contrast = Contrast(Moments(*sums[:3]), Moments(*sums[3:6]), Shift(*sums[6:]), effect)
             table[[WHOLE, *keys][number]][code] = contrast
         return dict(table)
 
@@ -191,20 +192,21 @@ def _texts(values: Iterator[str]) -> str:
 _CONTRASTS = """
 WITH verdicts AS (
     SELECT {is_after} AS is_after, if(class IS NULL, 0, coalesce(n, 0)) AS rated, {total} AS total,
-        {squares} AS squared, {stratum} AS stratum, {codes}
+        {squares} AS squared, coalesce(siblings, 0) AS others, {stratum} AS stratum, {codes}
     FROM facts WHERE {wanted}
 ), sides AS (
     SELECT {key} AS key, {code} AS code, stratum, is_after,
-        sum(rated)::DOUBLE AS n, sum(total)::DOUBLE AS t, sum(squared)::DOUBLE AS q
+        sum(rated)::DOUBLE AS n, sum(total)::DOUBLE AS t, sum(squared)::DOUBLE AS q, sum(others) AS others
     FROM verdicts GROUP BY GROUPING SETS ({sets})
 ), named AS (
     SELECT * REPLACE (if(code IN ({named}), code, {other}) AS code) FROM sides
 ), strata AS (
-    SELECT key, code, sum(n) AS n_all, sum(t) AS t_all, sum(q) AS q_all,
+    SELECT key, code, sum(n) AS n_all, sum(t) AS t_all, sum(q) AS q_all, sum(others) AS others,
         sum(if(is_after, n, 0)) AS n1, sum(if(is_after, t, 0)) AS t1, sum(if(is_after, q, 0)) AS q1
     FROM named GROUP BY key, code, stratum HAVING sum(n) > 0
 )
-SELECT key, code, sum(n_all - n1), sum(t_all - t1), sum(q_all - q1), sum(n1), sum(t1), sum(q1),
+SELECT key, code, 1 + sum(others) / sum(n_all),
+    sum(n_all - n1), sum(t_all - t1), sum(q_all - q1), sum(n1), sum(t1), sum(q1),
     sum(t1 - n1 * t_all / n_all),
     sum(n1 * (n_all - n1) * greatest(q_all - t_all * t_all / n_all, 0) / (n_all * greatest(n_all - 1, 1))),
     sum(n1 * (n_all - n1) / n_all),

@@ -23,7 +23,7 @@ SHARDS = 4
 LABELS = {"minute": "BIGINT", "version": "INTEGER", "scale": "VARCHAR", "replaced": "BOOLEAN"}
 LABELS |= {"class": "VARCHAR", "notes": "VARCHAR"}
 """A fact's `n` is added to the counter of its class, and to each counter that its notes name."""
-COUNTERS = ("latency_ms", "sum", "squares", "nanodollars", "unpriced")
+COUNTERS = ("latency_ms", "sum", "squares", "siblings", "nanodollars", "unpriced")
 AMOUNTS = ("n", "stored", *COUNTERS)
 """`stored` is like `n`, but falls again when the trace is deleted."""
 NOTE_SEPARATOR = "\x1f"

@@ -99,6 +99,15 @@ class Slices:
         if len(snapshot.log) >= MAX_ITEMS_FOLDED:
             self._outbox.send([Compact(workspace_id=self._workspace_id, judge_id=judge_id)])
 
+    def files(self, judge_id: str) -> list[str]:
+        return [self._file(judge_id, each.name) for each in self._manifest(judge_id).value.segments]
+
+    def position(self, judge_id: str) -> str:
+        """Changes whenever a fact is added or moved."""
+        partitions = (log_partition(self._workspace_id, judge_id, shard) for shard in range(SHARDS))
+        latest = [item.key[1] for each in partitions for item in self._table.query(each, limit=1, descending=True)]
+        return " ".join([str(self._manifest(judge_id).revision), *latest])
+
     def delete(self, judge_id: str) -> None:
         self._manifests.delete(judge_id)
         self._blobs.delete_folder(f"slices/{self._workspace_id}/{judge_id}")

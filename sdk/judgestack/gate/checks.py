@@ -1,15 +1,14 @@
-"""Gates a release: judges a candidate's answers, and holds each judge's rate to a threshold."""
+"""One check of a gate: a judge's verdicts on a file of answers, and the threshold that their rate is held to."""
 
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
-from xml.etree import ElementTree
 
-from judgestack import gate_rows
 from judgestack.client import Judgestack
 from judgestack.errors import EvaluationError, InvalidRequestError
+from judgestack.gate.rows import Rows, as_traces, is_meant_for, lacks_answer
 from judgestack_core.api.judges import JudgeView
 from judgestack_core.api.verdicts import Verdict
 from judgestack_core.domain.alignment.labels import AWAITING
@@ -21,7 +20,6 @@ from judgestack_core.domain.monitoring.conditions import WindowCondition, parse_
 from judgestack_core.domain.stats import intervals
 from judgestack_core.domain.stats.intervals import Estimate
 from judgestack_core.domain.stats.tally import Totals, counts_of_value
-from judgestack_core.domain.traces import columns
 from judgestack_core.errors import Invalid
 
 ALIGNMENT_WAIT_SECONDS = 600
@@ -54,14 +52,23 @@ class Check:
         totals = Totals(metric.scale)
         if metric == COVERAGE:
             return intervals.proportion(len(self.verdicts), self.meant) if self.meant else None
-        for value in [*(verdict.value for verdict in self.verdicts.values()), *[self._worst] * len(self.unanswered)]:
-            if value is not None:
-                totals.counters.update(dict(counts_of_value(value, totals.scale)))
+        for value in self.values.values():
+            totals.counters.update(dict(counts_of_value(value, totals.scale)))
         return totals.estimate(metric)
 
     @property
+    def values(self) -> dict[str, Value]:
+        """By row, for those that count in the rate."""
+        given = {row_id: each.value for row_id, each in self.verdicts.items() if each.value is not None}
+        return given | dict.fromkeys(self.unanswered, self._worst)
+
+    @property
+    def wants_more(self) -> bool:
+        return self.condition.symbol.startswith(">")
+
+    @property
     def _worst(self) -> Value:
-        metric, wants_more = self.condition.metric, self.condition.symbol.startswith(">")
+        metric, wants_more = self.condition.metric, self.wants_more
         if metric.counted is None:
             return metric.scale.low if wants_more else metric.scale.high
         return "no answer\0" if wants_more else metric.counted
@@ -89,6 +96,8 @@ def prepare(client: Judgestack, judge: JudgeView, version: int | None, written: 
     if not allow_noisy:
         _refuse_if_noisy(client, judge, pinned)
     spec = found[0].as_spec()
+    if spec.source == "external" or spec.evaluation_settings.scope == "span":
+        raise Invalid(f"a gate needs a model or a rule that judges whole answers, and {judge.name!r} is not one")
     condition = parse_condition(spec.verdict_type_under(judge.as_spec()), written)
     if not isinstance(condition, WindowCondition):
         raise Invalid(f"a gate needs a rate or a mean, such as pass_rate >= 0.9, not {written!r}")
@@ -119,48 +128,28 @@ def _refuse_if_noisy(client: Judgestack, judge: JudgeView, version: int) -> None
         )
 
 
-def join(client: Judgestack, dataset_id: str, answers: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
-    """Each record's input with the candidate's answer of the same id. The old answer is never judged in its place."""
-    records = {record.id: record for record in client.all_pages(client.datasets.records, dataset_id)}
-    for ids, cause in (
-        (records.keys() - answers.keys(), "records have no answer"),
-        (answers.keys() - records.keys(), "answers have no record"),
-    ):
-        if ids:
-            raise Invalid(f"{len(ids)} {cause} with the same id, such as {min(ids)!r}")
-    rows = {}
-    for record_id, record in records.items():
-        named = record.input if isinstance(record.input, dict) else {}
-        own = {name: value for name, value in named.items() if name not in ("id", "timestamp", *columns.ANSWER)}
-        rows[record_id] = own | {"input": record.input, "expected": record.expected} | answers[record_id]
-        rows[record_id]["metadata"] = record.metadata | (answers[record_id].get("metadata") or {})
-    return rows
-
-
 def run(
-    client: Judgestack,
     checks: Sequence[Check],
-    rows: dict[str, dict[str, Any]],
+    rows: Rows,
+    evaluate: Callable[[Check, dict[str, Any]], Verdict],
     concurrency: int,
     advance: Callable[[], object],
 ) -> None:
     def judge(check: Check, row_id: str) -> None:
         try:
-            verdict = client.judges.evaluate(check.judge.id, trace=rows[row_id], version=check.version)
+            check.verdicts[row_id] = evaluate(check, rows[row_id])
         except (EvaluationError, InvalidRequestError) as error:
             check.failures[row_id] = f"{row_id}: {error.message}"
-        else:
-            check.verdicts[row_id] = verdict
         advance()
 
     # Checks on one version of one judge share its verdicts.
     first = {(check.judge.id, check.version): check for check in reversed(checks)}
-    traces, work = gate_rows.as_traces(rows), []
+    traces, work = as_traces(rows), []
     for check in first.values():
         for row_id, trace in traces.items():
-            if not gate_rows.is_meant_for(check.spec, trace):
+            if not is_meant_for(check.spec, trace):
                 check.filtered.append(row_id)
-            elif gate_rows.lacks_answer(check.spec, trace):
+            elif lacks_answer(check.spec, trace):
                 check.unanswered.append(row_id)
             else:
                 work.append((check, row_id))
@@ -176,26 +165,3 @@ def run(
         source = first[check.judge.id, check.version]
         check.verdicts, check.failures = source.verdicts, source.failures
         check.unanswered, check.filtered = source.unanswered, source.filtered
-
-
-def junit(checks: Sequence[Check], max_failed: float) -> bytes:
-    problems = [check.problem(max_failed) for check in checks]
-    suite = ElementTree.Element(
-        "testsuite", name="judgestack gate", tests=str(len(checks)), failures=str(sum(map(bool, problems)))
-    )
-    for check, problem in zip(checks, problems, strict=True):
-        case = ElementTree.SubElement(suite, "testcase", classname="judgestack.gate", name=_for_xml(check.name))
-        if problem:
-            ElementTree.SubElement(case, "failure", message=_for_xml(problem))
-        lines = [f"{row_id}: {verdict.summary}: {verdict.reason}" for row_id, verdict in sorted(check.verdicts.items())]
-        ElementTree.SubElement(case, "system-out").text = "\n".join(
-            map(
-                _for_xml,
-                [*lines, *sorted(check.failures.values()), *(f"{each}: no answer" for each in check.unanswered)],
-            )
-        )
-    return bytes(ElementTree.tostring(suite, "utf-8", xml_declaration=True))
-
-
-def _for_xml(text: str) -> str:
-    return "".join(character if character.isprintable() else " " for character in text)

@@ -1,0 +1,61 @@
+"""How two judges relate: what one says of the traces to which the other gave each of its answers."""
+
+from collections import defaultdict
+
+from judgestack_core.api.stats import Relation, RelationQuery, RelationRow
+from judgestack_core.domain.evaluation.evaluation import Evaluation
+from judgestack_core.domain.judges.judge import Judge
+from judgestack_core.domain.judges.scale import Value
+from judgestack_core.domain.paging import Window
+from judgestack_core.domain.stats.tally import Totals, counts_of_value
+from judgestack_core.domain.times import DAY
+from judgestack_core.errors import Invalid
+from judgestack_core.services.context import Context
+from judgestack_core.services.judges.lookup import require_judge
+from judgestack_core.services.results import stats
+from judgestack_core.services.results.lineage import Lineage
+from judgestack_core.services.results.totals import Counting, range_seconds
+from judgestack_core.services.traces import slices
+
+MAX_VERDICTS = 5_000
+
+
+def between(context: Context, judge_id: str, query: RelationQuery) -> Relation:
+    """From the latest verdicts of whichever has fewer, since feedback is usually sparse."""
+    judges = judge, other = require_judge(context, judge_id), require_judge(context, query.other)
+    if judge.spec.evaluation_settings.scope != other.spec.evaluation_settings.scope:
+        raise Invalid("other: the two judges must have the same scope, to have anything in common")
+    chosen, seconds = slices.read(context, query.where), range_seconds(context, query.range)
+    counted = {each.id: Counting(context, each).last(seconds) for each in judges}
+    sparse, since = min(judges, key=lambda each: counted[each.id].whole.scored), counted[judge.id].since
+    latest, more = context.store.evaluations.page(
+        sparse.id,
+        Window(MAX_VERDICTS, since=max(since - DAY, 0)),
+        lambda row: row.is_current and (row.trace_time or 0) >= since and chosen.holds(row.dimensions),
+    )
+    given, said = (_answers(context, each, latest) for each in judges)
+    verdict_type, totals = judge.spec.verdict_type, defaultdict[str, Totals](lambda: Totals(other.spec.scale))
+    for row in latest:
+        if (name := row.trace_id or "") in given and name in said:
+            answer = (
+                verdict_type.describe(given[name]) if verdict_type.values else judge.spec.scale.class_of(given[name])
+            )
+            totals[answer].counters.update(
+                dict(counts_of_value(said[name], other.spec.scale)), siblings=row.siblings or 0
+            )
+    passed = {verdict_type.describe(value): verdict_type.passed(value) for value in verdict_type.values}
+    rows = [
+        RelationRow(answer=answer, passed=passed.get(answer), **stats.rates(other.spec.verdict_type, each))
+        for answer, each in sorted(totals.items())
+    ]
+    return Relation(judge_id=judge.id, other_id=other.id, is_partial=more is not None, rows=rows)
+
+
+def _answers(context: Context, judge: Judge, subjects: list[Evaluation]) -> dict[str, Value]:
+    rows = context.store.evaluations.live(judge.id, (row.trace_id or "" for row in subjects))
+    lineage, current = Lineage(context, judge), judge.spec.verdict_type.current
+    return {
+        name: current(row.answer.value)
+        for name, row in rows.items()
+        if row.answer and lineage.is_alike(row.judge_version)
+    }

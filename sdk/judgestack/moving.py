@@ -1,0 +1,140 @@
+"""A workspace's export, as a file of gzipped JSON Lines: a header, the parts, and a last line with their checksum."""
+
+import gzip
+import hashlib
+import time
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from judgestack.client import Judgestack
+from judgestack.errors import UnavailableError
+from judgestack_core import FORMAT
+from judgestack_core.api.moving import ExportHeader, ExportPart, ImportProgress, NewImport
+from judgestack_core.domain.base import Record
+from judgestack_core.errors import Invalid
+
+RESUME_WITHIN_SECONDS = 3600
+MAX_LINE_BYTES = 8_000_000
+_DAMAGE = (EOFError, gzip.BadGzipFile, zlib.error, ValueError)
+
+Progress = Callable[[int, int], object]
+"""Is told how much is done, and of about how much."""
+
+
+class Ending(Record):
+    sha256: str
+    recount: list[str]
+
+
+class Exported(NamedTuple):
+    traces: int
+    judges: int
+    recount: list[str]
+    """The judges that were at work during the export."""
+
+
+def export_workspace(client: Judgestack, file: Path, on_progress: Progress = lambda *_: None) -> Exported:
+    """The file appears only when it is whole. An export that broke off within the hour goes on where it was."""
+    header, checksum, traces = _header(client), hashlib.sha256(), 0
+    partial, earlier = (file.with_name(f"{file.name}.{ending}") for ending in ("partial", "earlier"))
+    if partial.exists() and partial.stat().st_mtime > time.time() - RESUME_WITHIN_SECONDS:
+        partial.replace(earlier)
+    header, kept = _resumable(earlier, header)
+    partial.touch(0o600)
+    with gzip.open(partial, "wb", compresslevel=3) as stream:
+
+        def write(document: Record) -> None:
+            line = document.model_dump_json().encode() + b"\n"
+            checksum.update(line)
+            stream.write(line)
+            stream.flush()
+
+        write(header)
+        for part in _parts(client, kept):
+            write(part)
+            traces += part.traces
+            on_progress(traces, header.traces)
+        marks = _header(client).marks
+        recount = [judge_id for judge_id, mark in marks.items() if header.marks.get(judge_id) != mark]
+        checksum.update(" ".join(recount).encode())
+        write(Ending(sha256=checksum.hexdigest(), recount=recount))
+    partial.replace(file)
+    earlier.unlink(missing_ok=True)
+    return Exported(traces, len(marks), recount)
+
+
+def import_workspace(
+    client: Judgestack, file: Path, on_progress: Progress = lambda *_: None, checked: NewImport | None = None
+) -> ImportProgress:
+    """Checks the whole file, and then fills the client's workspace. Called again, it goes on where it was."""
+    progress = client.workspaces.start_import(checked or check_export(file))
+    for number, line in islice(enumerate(_lines(file), -1), progress.next_part + 1, progress.parts + 1):
+        progress = client.workspaces.import_part(progress.id, number, ExportPart.model_validate_json(line).records)
+        on_progress(progress.next_part, progress.parts)
+    return progress
+
+
+def check_export(file: Path) -> NewImport:
+    lines, checksum, parts = _lines(file), hashlib.sha256(), -1
+    try:
+        last = next(lines, b"")
+        header = ExportHeader.model_validate_json(last)
+    except _DAMAGE:
+        raise Invalid(f"{file.name} is not a workspace's export, or its start is damaged", "invalid_export") from None
+    if header.format > FORMAT:
+        raise Invalid(
+            f"{file.name} has format {header.format}, which is newer than this release; upgrade", "newer_format"
+        )
+    with suppress(*_DAMAGE):
+        for line in lines:
+            checksum.update(last)
+            last, parts = line, parts + 1
+        ending = Ending.model_validate_json(last)
+        checksum.update(" ".join(ending.recount).encode())
+        if ending.sha256 == checksum.hexdigest():
+            return NewImport(
+                id=ending.sha256,
+                format=header.format,
+                parts=parts,
+                exported_at=header.exported_at,
+                recount=ending.recount,
+            )
+    raise Invalid(f"{file.name} is damaged or cut short, so nothing was imported", "invalid_export")
+
+
+def _header(client: Judgestack) -> ExportHeader:
+    while True:
+        try:
+            return client.workspaces.export_header()
+        except UnavailableError as error:
+            if error.code != "migrating":
+                raise
+            time.sleep(1)
+
+
+def _lines(file: Path) -> Iterator[bytes]:
+    with gzip.open(file) as stream:
+        yield from iter(lambda: stream.readline(MAX_LINE_BYTES), b"")
+
+
+def _resumable(file: Path, fresh: ExportHeader) -> tuple[ExportHeader, Iterator[bytes]]:
+    """The header to write, and the lines that an earlier try at the same workspace has fetched."""
+    lines, same = _lines(file), {"format", "organization_id", "workspace_id"}
+    with suppress(FileNotFoundError, *_DAMAGE):
+        header = ExportHeader.model_validate_json(next(lines, b""))
+        if header.model_dump(include=same) == fresh.model_dump(include=same):
+            return header, lines
+    return fresh, iter(())
+
+
+def _parts(client: Judgestack, kept: Iterator[bytes]) -> Iterator[ExportPart]:
+    part = None
+    with suppress(*_DAMAGE):
+        for line in kept:
+            yield (part := ExportPart.model_validate_json(line))
+    while part is None or part.next_cursor:
+        yield (part := client.workspaces.export_part(part.next_cursor if part else None))
