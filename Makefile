@@ -47,6 +47,8 @@ lint: .venv/.dev
 
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks.versus
+	$(BIN)/python -m benchmarks.bill
+	$(BIN)/python -m benchmarks.screens
 	$(BIN)/python -m benchmarks.cost
 	$(BIN)/python -m benchmarks.wide
 	$(BIN)/python -m benchmarks.signals

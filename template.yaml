@@ -175,7 +175,7 @@ Resources:
               Action: [dynamodb:BatchGetItem, dynamodb:BatchWriteItem, dynamodb:Query, dynamodb:PutItem, dynamodb:UpdateItem, dynamodb:DeleteItem]
               Resource: [!GetAtt Table.Arn, !Sub '${Table.Arn}/index/timeline']
             - Effect: Allow
-              Action: [s3:GetObject, s3:DeleteObject, s3:ListBucket]
+              Action: [s3:GetObject, s3:PutObject, s3:DeleteObject, s3:ListBucket]
               Resource: [!GetAtt Bucket.Arn, !Sub '${Bucket.Arn}/*']
             - Effect: Allow
               Action: sqs:SendMessage
@@ -190,6 +190,9 @@ Resources:
         Try:
           Type: HttpApi
           Properties: {ApiId: !Ref Api, Method: POST, Path: '/v1/try'}
+        Explain:
+          Type: HttpApi
+          Properties: {ApiId: !Ref Api, Method: POST, Path: '/v1/verdicts/{verdict_id}/explain'}
         CheckModels:
           Type: HttpApi
           Properties: {ApiId: !Ref Api, Method: POST, Path: '/v1/models/check'}

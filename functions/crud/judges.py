@@ -12,7 +12,7 @@ from judgestack_core.api.judges import (
     VersionsQuery,
 )
 from judgestack_core.api.models import ModelList, ModelQuery
-from judgestack_core.api.stats import Relation, RelationQuery, Stats, StatsQuery
+from judgestack_core.api.stats import Relation, RelationQuery, Spend, SpendQuery, Stats, StatsQuery
 from judgestack_core.api.verdicts import ExportQuery, Verdict, VerdictFeed, VerdictQuery
 from judgestack_core.files import exports
 from judgestack_core.http.api import Routes
@@ -24,7 +24,7 @@ from judgestack_core.services.evaluation import models, previews
 from judgestack_core.services.judges import gallery, manage
 from judgestack_core.services.judges.lookup import page_of_judges, require_judge
 from judgestack_core.services.judges.views import judge_view, judge_views, page_of_versions
-from judgestack_core.services.results import dimensions, feed, relations, stats, verdicts
+from judgestack_core.services.results import dimensions, feed, relations, spend, stats, verdicts
 
 routes = Routes("/v1")
 
@@ -80,6 +80,11 @@ def export_verdicts(context: Context, judge_id: str, query: ExportQuery) -> Repl
     page = verdicts.page(context, judge_id, query)
     text = exports.of_verdicts(page.items, query.format, dimensions.keys(context), header=not query.cursor)
     return Reply(text, headers=cursor_header(page.next_cursor), media_type=exports.MEDIA_TYPES[query.format])
+
+
+@routes.add("GET", "/spend", "read")
+def get_spend(context: Context, query: SpendQuery) -> Spend:
+    return spend.of_workspace(context, query)
 
 
 @routes.add("GET", "/verdicts", "read")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from judgestack_core.api.judge_input import apply_changes
+from judgestack_core.api.judge_input import Screen, apply_changes
 from judgestack_core.api.judges import JudgeFields
 from judgestack_core.api.traces import TraceQuery
 from judgestack_core.api.tuning import DraftRequest
@@ -53,6 +53,7 @@ def _as_form(spec: JudgeSpec) -> dict[str, str]:
         "variables": ", ".join(spec.variables or ()),
         "filter": "\n".join(map(str, settings.filter)),
         "source": spec.source,
+        **{f"screen_{name}": value for name, value in spec.screen or ()},
         "rule": "\n".join(map(str, spec.rule)),
         "after_judge": settings.after and settings.after.judge_id,
         "after_condition": settings.after and settings.after.condition,
@@ -104,6 +105,8 @@ def _from_form(form: Mapping[str, str]) -> dict[str, Any]:
         "requires_vars": bool(given.get("requires_vars")),
         "shorten": bool(given.get("shorten")),
     }
+    screen = {name: value for name in Screen.model_fields if (value := given.get(f"screen_{name}"))}
+    fields["screen"] = screen if "model" in screen and source == "model" else None
     if source == "external":
         fields["evaluation_settings"] = {"scope": given.get("scope") or "trace"}
     return validate(JudgeFields, fields).changes()

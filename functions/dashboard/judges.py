@@ -129,10 +129,8 @@ def list_verdicts(context: Context, request: Request, judge_id: str) -> Reply[st
 @routes.add("GET", "/{judge_id}/relation", "read")
 def show_relation(context: Context, request: Request, judge_id: str) -> Reply[str]:
     judge = require_judge(context, judge_id)
-    scope = judge.spec.evaluation_settings.scope
-    others = [
-        each for each in offered_judges(context) if each.id != judge_id and each.spec.evaluation_settings.scope == scope
-    ]
+    others = [each for each in offered_judges(context) if each.judges_sessions == judge.judges_sessions]
+    others = [each for each in others if each.id != judge_id]
     others.sort(key=lambda each: each.spec.source != "external")
     if not others:
         return judge_page(context, request, judge, "relation.html")

@@ -50,6 +50,8 @@ def as_words(value: Any) -> str:
 def _money(usd: float | None) -> str:
     if usd is None:
         return "unknown"
+    if usd < 0:
+        return f"-{_money(-usd)}"
     if usd >= 0.01 or not usd:
         return f"${usd:,.2f}"
     return f"${usd:.4f}" if usd >= 0.0001 else "<$0.0001"

@@ -56,7 +56,8 @@ def handler(event: dict[str, Any], _context: Any) -> dict[str, Any]:
 def _score(context: Context, messages: Sequence[Score]) -> None:
     trace_ids_by_judge: dict[str, list[str]] = defaultdict(list)
     for message in messages:
-        trace_ids_by_judge[message.judge_id] += message.trace_ids
+        for judge_id in (message.judge_id, *message.also):
+            trace_ids_by_judge[judge_id] += message.trace_ids
     counts = worker.score(context, trace_ids_by_judge)
     telemetry.logger().info("scored", extra={"judge_ids": list(trace_ids_by_judge), **counts})
     telemetry.emit_counts({"Verdicts": counts["scored"], "Failures": counts["failed"], "Parked": counts["pending"]})

@@ -13,6 +13,7 @@ Handler = Callable[[dict[str, Any], Any], Any]
 ROUTES = {
     "POST /v1/judges/{judge_id}/evaluate": "evaluate",
     "POST /v1/try": "evaluate",
+    "POST /v1/verdicts/{verdict_id}/explain": "evaluate",
     "POST /v1/models/check": "evaluate",
     "POST /v1/judges/{judge_id}/verdicts": "ingest",
     "POST /v1/traces": "ingest",

@@ -163,6 +163,7 @@ def _apply_one(client: Judgestack, kind: str, fields: dict[str, Any], old: Any) 
         "turned_alerts",
         "run_count",
         "total_cost_usd",
+        "screen_status",
         "alignment",
         "alignment_status",
         "status",

@@ -35,6 +35,8 @@ class Exported(NamedTuple):
     judges: int
     recount: list[str]
     """The judges that were at work during the export."""
+    has_deleted_text: bool
+    """Whether traces were deleted meanwhile, some of which the file may hold."""
 
 
 def export_workspace(client: Judgestack, file: Path, on_progress: Progress = lambda *_: None) -> Exported:
@@ -44,6 +46,8 @@ def export_workspace(client: Judgestack, file: Path, on_progress: Progress = lam
     if partial.exists() and partial.stat().st_mtime > time.time() - RESUME_WITHIN_SECONDS:
         partial.replace(earlier)
     header, kept = _resumable(earlier, header)
+    if not file.parent.is_dir():
+        raise Invalid(f"there is no folder {file.parent}")
     partial.touch(0o600)
     with gzip.open(partial, "wb", compresslevel=3) as stream:
 
@@ -58,13 +62,13 @@ def export_workspace(client: Judgestack, file: Path, on_progress: Progress = lam
             write(part)
             traces += part.traces
             on_progress(traces, header.traces)
-        marks = _header(client).marks
+        marks, deletions = (last := _header(client)).marks, last.deletions
         recount = [judge_id for judge_id, mark in marks.items() if header.marks.get(judge_id) != mark]
         checksum.update(" ".join(recount).encode())
         write(Ending(sha256=checksum.hexdigest(), recount=recount))
     partial.replace(file)
     earlier.unlink(missing_ok=True)
-    return Exported(traces, len(marks), recount)
+    return Exported(traces, len(marks), recount, deletions != header.deletions)
 
 
 def import_workspace(
@@ -123,7 +127,7 @@ def _lines(file: Path) -> Iterator[bytes]:
 
 def _resumable(file: Path, fresh: ExportHeader) -> tuple[ExportHeader, Iterator[bytes]]:
     """The header to write, and the lines that an earlier try at the same workspace has fetched."""
-    lines, same = _lines(file), {"format", "organization_id", "workspace_id"}
+    lines, same = _lines(file), {"format", "organization_id", "workspace_id", "deletions"}
     with suppress(FileNotFoundError, *_DAMAGE):
         header = ExportHeader.model_validate_json(next(lines, b""))
         if header.model_dump(include=same) == fresh.model_dump(include=same):

@@ -3,16 +3,10 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import anthropic.types.message_create_params
-import botocore.session
 import genai_prices
-import openai.types.chat.completion_create_params
 import pytest
-from botocore.validate import validate_parameters
-from pydantic import TypeAdapter
 
 from judgestack import EvaluationError
-from judgestack_core.domain.base import validate
 from judgestack_core.domain.evaluation.verdict import Usage
 from judgestack_core.providers import known
 from judgestack_core.providers.catalog import Catalog
@@ -20,28 +14,7 @@ from judgestack_core.providers.config import ModelsConfig
 from judgestack_local.stack import local_catalog
 from tests.support.asking import MODELS, YES, evaluate
 from tests.support.model import Refused, Said, by_keyword
-
-
-def configure(service, model, **config):
-    service.stack.catalog = Catalog(
-        validate(ModelsConfig, config), {"fast": MODELS[0]}, model.environment | {"AWS_REGION": "us-east-1"}
-    )
-
-
-def check_against_the_vendors_types(call):
-    if call.api == "bedrock":
-        shape = (
-            botocore.session.get_session().get_service_model("bedrock-runtime").operation_model("Converse").input_shape
-        )
-        return validate_parameters(call.body | {"modelId": "m"}, shape)
-    params = {
-        "openai": openai.types.chat.completion_create_params.CompletionCreateParamsNonStreaming,
-        "anthropic": anthropic.types.message_create_params.MessageCreateParamsNonStreaming,
-    }[call.api]
-    adapter = TypeAdapter(params)
-    # Validation drops unknown fields, so anything that does not come back is not in the vendor's types.
-    assert json.loads(json.dumps(adapter.validate_python(call.body), default=list)) == call.body
-    return None
+from tests.support.vendors import check_against_the_vendors_types, configure
 
 
 @pytest.mark.parametrize("mode", ["schema", "tool", "prompt"])

@@ -48,8 +48,9 @@ def test_one_call_from_a_test(local):
     silent = [row | {"output": ""} for row in answers((), 12)[:8]] + answers((), 12)[8:]
     with pytest.raises(AssertionError, match="worse than the baseline"):
         assert_gate(local.client, silent, "Mark: mean >= 1", baseline=answers((), 12))
-    with pytest.raises(AssertionError, match="6 rows count in only one"):
+    with pytest.raises(AssertionError, match="6 of the baseline's rows are missing"):
         assert_gate(local.client, answers((), 6), "Mark: mean >= 1", baseline=answers((), 12))
+    assert_gate(local.client, answers((), 12), "Mark: mean >= 1", baseline=answers((), 6))
 
 
 def test_a_verdict_is_not_reused_for_another_version_or_after_an_erasure(local, model):

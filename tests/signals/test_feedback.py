@@ -90,3 +90,31 @@ def test_langfuse_scores_come_in_with_their_traces(cli, local):
     stats = {each.name: local.client.judges.stats(each.id) for each in local.client.judges.list()}
     assert (stats["stars"].mean, stats["tone"].categories) == (3, {"warm": 2, "cold": 1})
     assert (stats["solved (imported)"].pass_rate, stats["Solved"].scored) == (1, 0)
+
+
+def test_feedback_on_an_erased_users_session_or_late_trace_keeps_no_words(local):
+    talks = local.client.judges.create(
+        "Talk", source="external", type="binary", evaluation_settings={"scope": "session"}
+    )
+    said = {"value": False, "reason": "Rumpel"}
+    local.send(1, user_id="u", session_id="s")
+    local.client.verdicts.add(talks.id, [said | {"trace_id": "session:s"}])
+    local.client.verdicts.add(thumbs(local).id, [said | {"trace_id": "late"}])
+    local.client.traces.erase_user("u")
+    assert local.client.verdicts.add(talks.id, [said | {"trace_id": "session:s"}]).rejected
+    assert local.client.traces.send([{"id": "late", "input": "Hi", "user_id": "u", "timestamp": 1e9}]).rejected
+    local.drain()
+    assert not holds(local, "Rumpel")
+
+
+def test_a_sliced_alert_sees_feedback_that_came_before_its_trace(local, inbox):
+    declare(local, "plan")
+    judge = thumbs(local)
+    local.send(1, prefix="first", metadata={"plan": "pro"})
+    give(local.client, judge, first0=True)
+    alert = {"condition": "passed == false", "where": {"plan": "pro"}, "webhook_url": inbox.url}
+    local.client.alerts.create(name="Down", judge_id=judge.id, **alert)
+    give(local.client, judge, t0=False)
+    local.drain()
+    local.send(1, metadata={"plan": "pro"})
+    assert len(inbox.received) == 1

@@ -98,11 +98,11 @@ def test_every_stored_item_is_exported_but_for_secrets(local, inbox, small_pages
         {(pk.partition("#")[2], sk) for pk, sk, _ in rows if (DEFAULT_WORKSPACE in pk) == each}
         for each in (True, False)
     )
-    assert {pk.partition("#")[0] for pk, _ in old - new} == {"keys", "retry", "alert-states"}
+    assert {pk.partition("#")[0] for pk, _ in old - new} == {"keys", "retry", "alert-states", "alike"}
     assert [DEFAULT_WORKSPACE in pk for pk, _, body in rows if b"s3cret" in body] == [True]
     assert everything(copy) == everything(local.client)
     with pytest.raises(InvalidRequestError, match="webhook_url"):
-        copy.alerts.update(copy.alerts.list()[0].id, paused=False, notify=["webhook"])
+        copy.alerts.update(copy.alerts.list()[0].id, paused=False)
 
 
 def test_both_steps_resume_and_work_that_came_meanwhile_is_counted(local, inbox, model, small_pages, tmp_path):
@@ -172,3 +172,24 @@ def test_labels_that_are_listed_and_imported_give_the_same_alignment(cli, local,
         other.alignment,
         other.corrected.pass_rate,
     )
+
+
+def test_an_erasure_during_an_export_and_a_trace_during_an_import(local, small_pages, tmp_path):
+    judge = local.judge(continuous=True)
+    local.send(8, user_id="ann")
+    copy = new_workspace(local)
+
+    def erase(done, _):
+        if done >= 4:
+            local.client.traces.erase_user("ann")
+
+    assert moving.export_workspace(local.client, tmp_path / "out", erase).has_deleted_text
+
+    def send(done, _):
+        if done == 1:
+            copy.traces.send([{"id": "early", "input": "Hi", "output": "fine"}])
+            local.drain()
+
+    moving.import_workspace(copy, tmp_path / "out", send)
+    local.advance(10)
+    assert [each.trace_id for each in copy.verdicts.list(judge.id).items] == ["early"]

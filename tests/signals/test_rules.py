@@ -43,6 +43,7 @@ def test_each_operator(local):
         r"agent_response matches ^Order \d{4}\b": True,
         "agent_response not_matches (?i)SHIPS": False,
         "agent_response contains Order": True,
+        "agent_response not_contains 'Order'": False,
         "metadata.tokens greater_than 49.5": True,
         "metadata.tokens less_than 50": False,
         "metadata.release equals 1.10": True,
@@ -70,12 +71,22 @@ def test_each_operator(local):
         (r"agent_response matches (a)\1", "rule.1"),
         ("agent_response is_jsn", "rule.1"),
         ("agent_respons is_json", "agent_response"),
+        ("tool_calls.eror not_exists", "error"),
+        ('agent_response equals "a', "double quotes"),
         ("duration_ms less_than soon", "needs a number"),
     ],
 )
 def test_a_condition_that_cannot_be_read_is_refused_with_its_place(local, condition, place):
     with pytest.raises(InvalidRequestError, match=re.escape(place)):
         rule(local, "error not_exists", condition)
+
+
+@pytest.mark.parametrize(
+    ("output", "is_json"), [("[]", True), ("{}", True), ('{"answer": "Hi"}', True), ('{"a":NaN}', False)]
+)
+def test_json_is_told_from_what_is_not(local, output, is_json):
+    trial = local.client.judges.try_draft({"rule": ["agent_response is_json"]}, trace={"input": "Hi", "output": output})
+    assert trial.verdict.passed == is_json
 
 
 def test_a_pattern_that_would_backtrack_for_ever_is_answered(local):

@@ -90,3 +90,26 @@ def test_intervals_and_alerts_allow_for_spans_that_fail_together():
         alarms += WindowCondition(metric, "<", 0.8).surely_holds([totals.sample(metric)])
     assert covered >= 380
     assert alarms <= 2
+
+
+def test_one_long_trace_does_not_silence_an_alert_and_a_late_error_counts(local, inbox):
+    settings = TOOLS | {"mode": "continuous"}
+    judge = local.client.judges.create("R", rule=["span.error not_exists"], evaluation_settings=settings)
+    local.client.alerts.create(name="Fell", judge_id=judge.id, condition="pass_rate < 0.9", webhook_url=inbox.url)
+    local.client.traces.send(
+        [run("long", *(tool(f"s{n}") for n in range(200))), *(run(f"t{n}", tool("a")) for n in range(40))]
+    )
+    local.advance(1)
+    assert inbox.received == []
+    local.client.traces.send({"id": f"t{n}", "spans": [tool("a") | {"error": "boom"}]} for n in range(40))
+    local.advance(1)
+    assert local.client.alerts.list()[0].status == "firing"
+
+
+@needs_data
+def test_a_retrieval_that_is_recorded_twice_is_judged_once(cli, local):
+    cli(f"traces import {DATA}/traces/agents/llamaindex-query.otlp.json")
+    (shown,) = [
+        each.prompt for each in local.client.judges.preview(local.client.gallery.install("retrieval-relevance").id)
+    ]
+    assert "NodeWithScore" not in shown

@@ -151,3 +151,13 @@ def test_many_groups_raise_no_more_false_alarms_than_one():
         return any(condition.surely_holds([Sample(60, count, 60)], groups) for count in counts)
 
     assert sum(fires(20) for _ in range(1000)) <= 5
+
+
+def test_a_fall_that_the_mix_hides_is_said_first(local):
+    declare(local, "plan")
+    judge = local.client.judges.create("R", rule=["output equals fine"], evaluation_settings={"mode": "continuous"})
+    counts = {("1", "a"): (98, 2), ("1", "b"): (200, 200), ("2", "a"): (332, 68), ("2", "b"): (30, 70)}
+    for (release, plan), (good, bad) in counts.items():
+        send(local, release + plan, good, bad, release=release, plan=plan)
+    summary = local.client.judges.changes(judge.id, "release", "1", "2").summary
+    assert summary.startswith("From release 1 to release 2. Like for like, the pass rate fell by 17.5 points.")

@@ -10,6 +10,7 @@ from scipy.stats import binomtest
 
 from judgestack.errors import InvalidRequestError
 from judgestack_core.domain import limits
+from judgestack_core.domain.access import DEFAULT_WORKSPACE
 from judgestack_core.store.slices import segments
 from tests.support.remains import holds
 from tests.support.scoring import post
@@ -215,3 +216,15 @@ def test_the_command_line_declares_groups_and_compares(local, cli):
     assert cli(f"judges stats {judge.id} --where plan:pro --group-by release --json")["seen"] == 40
     assert "free" in cli("judges stats Good --group-by plan")
     assert "For plan pro, the pass rate fell from 100.0% to 25.0%" in cli("judges changes Good --from v1 --to v2")
+
+
+def test_an_erased_value_that_comes_again_starts_afresh(service):
+    declare(service, "user_id")
+    judge = service.judge(continuous=True)
+    send(service, "a", 1, 2, user_id="ann")
+    service.stack.store.workspace(DEFAULT_WORKSPACE).slices.compact(judge.id)
+    send(service, "b", 1, user_id="ann")
+    send(service, "c", 1, user_id="bob")
+    service.client.traces.erase_user("ann")
+    send(service, "d", 1, user_id="ann")
+    assert groups(service, judge, "user_id") == {"(other)": (4, 2), "ann": (1, 1), "bob": (1, 1)}

@@ -6,11 +6,14 @@ import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from tests.support import billing
+
 STOPS = {
     "openai": {"done": "stop", "length": "length", "refusal": "content_filter"},
     "anthropic": {"done": "end_turn", "length": "max_tokens", "refusal": "refusal"},
     "bedrock": {"done": "end_turn", "length": "max_tokens", "refusal": "content_filtered"},
 }
+_TIERS = ("service_tier", "serviceTier")
 DRAFTED = {"type": "binary", "categories": [], "yes_means": "is so", "no_means": "is not", "a_yes_is": "a problem"}
 """The rest of a drafted judge, after its name and question."""
 
@@ -20,6 +23,7 @@ class Said:
     text: str = ""
     stop: str = "done"
     as_tool: bool = False
+    logprobs: dict | None = None
 
 
 @dataclass
@@ -40,7 +44,7 @@ class Call:
     @property
     def turns(self):
         contents = [message["content"] for message in self.body["messages"] if message["role"] != "system"]
-        return [content if isinstance(content, str) else content[0]["text"] for content in contents]
+        return [each if isinstance(each, str) else "".join(part.get("text", "") for part in each) for each in contents]
 
     @property
     def prompt(self):
@@ -73,6 +77,41 @@ def by_keyword(call):
     else:
         answer = "no" if bad else "yes"
     return {"reason": "by keyword", "answer": answer}
+
+
+def by_probability(text, instructions, options):
+    """The last option for text that says BAD, and otherwise the first."""
+    shares = [0.9, *[0.1 / (options - 1)] * (options - 1)]
+    return shares[::-1] if "BAD" in text else shares
+
+
+def _decided(body, decide):
+    is_openai, text, answers = "input" in body, body.get("input") or body["state"], {}
+    for name, asked in (
+        {each["name"]: each for each in body["questions"]}.items() if is_openai else body["questions"].items()
+    ):
+        kind, listed = asked["type"], asked.get("choices") or asked.get("levels") or asked.get("criteria") or "yn"
+        shares = decide(text, asked["instructions"], len(listed))
+        if isinstance(shares, Refused):
+            return shares.status, {}, shares.body or {"error": {"message": shares.message}}
+        answers[name] = (
+            {"type": "refusal"} if shares is None else {"type": kind} | _answer(kind, listed, shares, is_openai)
+        )
+    details = {"input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0}, "total_tokens": 80}
+    usage = {"input_tokens": 80, "output_tokens": 0, "output_tokens_details": {"reasoning_tokens": 0}} | details
+    listed = [{"name": name} | each for name, each in answers.items()]
+    return 200, {}, {"model": "decider", "answers": listed if is_openai else answers, "usage": usage}
+
+
+def _answer(kind, listed, shares, is_openai):
+    if kind in ("predicate", "noul"):
+        return {"probability" if is_openai else "noul": shares[0]}
+    names = range(len(listed)) if kind == "score" else [each["value"] if is_openai else each for each in listed]
+    pairs = dict(zip(names, shares, strict=True))
+    given = [{"value": name, "label": str(name), "probability": share} for name, share in pairs.items()]
+    return {"confidence": 0.5, "probabilities": given if is_openai else pairs, "legend": {}} | (
+        {"choice": max(pairs, key=pairs.get)} if kind == "choice" else {"score": sum(n * p for n, p in pairs.items())}
+    )
 
 
 def _wire_reply(api, said):
@@ -147,6 +186,10 @@ class ScriptedModel(Receiver):
         super().__init__()
         self.calls = []
         self.script = by_keyword
+        self.decide = by_probability
+        """Gives a decision model's probabilities, from the text, a question and its number of options."""
+        self.decisions = []
+        self.cache = None
 
     def says(self, *replies):
         """Each reply in turn, and the last for ever."""
@@ -160,22 +203,34 @@ class ScriptedModel(Receiver):
             "OPENAI_API_KEY": "sk-provider-secret",
             "ANTHROPIC_BASE_URL": self.url,
             "ANTHROPIC_API_KEY": "sk-provider-secret",
+            "TYPESAFE_BASE_URL": self.url,
             "AWS_ENDPOINT_URL_BEDROCK_RUNTIME": self.url,
         }
 
     def respond(self, path, headers, body):
+        if path.endswith(("/decisions", "/systemone")):
+            self.decisions.append(json.loads(body))
+            return _decided(self.decisions[-1], self.decide)
         api = {"completions": "openai", "converse": "bedrock"}.get(
             path.partition("?")[0].rpartition("/")[2], "anthropic"
         )
         call = Call(api, path, headers, json.loads(body))
         self.calls.append(call)
+        tokens, answered = self.cache.begin(api, call.body) if self.cache else (None, None)
         reply = self.script(call)
         if isinstance(reply, Refused):
             error = {"message": reply.message} if api == "bedrock" else {"error": {"message": reply.message}}
             return reply.status, reply.headers, reply.body or error
         if not isinstance(reply, Said):
             reply = Said(reply if isinstance(reply, str) else json.dumps(reply))
-        return 200, {}, _wire_reply(api, reply)
+        written = _wire_reply(api, reply) | {name: call.body[name] for name in _TIERS if name in call.body}
+        if self.cache:
+            answered()
+            written["usage"] = billing.usage_for(api, tokens, len(reply.text) // 4)
+        if reply.logprobs:
+            first = [{"token": token, "logprob": value} for token, value in reply.logprobs.items()]
+            written["choices"][0]["logprobs"] = {"content": [{"top_logprobs": first}]}
+        return 200, {}, written
 
 
 class Inbox(Receiver):

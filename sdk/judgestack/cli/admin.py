@@ -89,12 +89,16 @@ def export_workspace(
     """Write the whole workspace to a file, without its secrets. Run it again to resume."""
     from judgestack import moving
 
+    client = connect()
     with output.counting("exporting") as on_progress:
-        done = moving.export_workspace(connect(), file, on_progress)
+        done = moving.export_workspace(client, file, on_progress)
+    if done.has_deleted_text:
+        output.warn("Traces were deleted meanwhile, and the file may still hold them. Export again to leave them out.")
     if done.recount:
+        names = [each.name for each in client.judges.list() if each.id in done.recount]
         output.warn(
             f"These judges were at work meanwhile, so an import counts their verdicts afresh, without those on deleted "
-            f"traces: {', '.join(done.recount)}."
+            f"traces: {', '.join(names)}."
         )
     if as_json:
         output.print_json(done._asdict())
@@ -117,11 +121,23 @@ def import_workspace(
     with output.counting("importing") as on_progress:
         done = moving.import_workspace(Judgestack(workspace=into), file, on_progress, checked)
     if done.paused_alerts:
-        output.warn(f"Paused until you resume them, each with its webhook's URL: {', '.join(done.paused_alerts)}.")
+        output.warn(f"These alerts are paused, and have no webhook URLs: {', '.join(done.paused_alerts)}.")
+        output.warn("Start each with `judgestack alerts resume`, and give it its URLs there.")
     if as_json:
         output.print_json(done)
     else:
         output.say(f"Imported {file}.")
+
+
+def spend(span: Annotated[str, typer.Option("--range")] = "30d", as_json: Json = False) -> None:
+    """Show what the workspace has spent on models, and what caches and screens have saved, in US dollars."""
+    found = connect().workspaces.spend(span)
+    if as_json:
+        return output.print_json(found)
+    figures = ("cost_usd", "cache_saved_usd", "screen_saved_usd")
+    output.table([*found.judges, output.plain(found) | {"name": "in all"}], ("name", *figures))
+    output.say("")
+    return output.table((each | {"day": each["day"][:10]} for each in output.plain(found.days)), ("day", *figures))
 
 
 def smoke(

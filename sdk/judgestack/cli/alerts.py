@@ -61,11 +61,17 @@ def pause(alert: Name) -> None:
 
 
 @app.command()
-def resume(alert: Name) -> None:
+def resume(
+    alert: Name,
+    webhook_url: Annotated[str | None, typer.Option(help="For an alert that was imported without it.")] = None,
+    slack_webhook_url: str | None = None,
+) -> None:
     """Let a paused alert fire again."""
-    client = connect()
-    client.alerts.update(named("alert", alert, client.alerts.list()).id, paused=False)
+    client, urls = connect(), given(webhook_url=webhook_url, slack_webhook_url=slack_webhook_url)
+    resumed = client.alerts.update(named("alert", alert, client.alerts.list()).id, paused=False, **urls)
     output.say("Resumed.")
+    if resumed.webhook_secret:
+        output.say(f"Give its receiver the new secret, which is shown once: {resumed.webhook_secret}")
 
 
 @app.command("health")

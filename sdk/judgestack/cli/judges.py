@@ -37,6 +37,7 @@ Mode = Annotated[str | None, typer.Option(help="on_demand or continuous.")]
 Filters = Annotated[list[str] | None, typer.Option("--filter", help="Such as 'metadata.plan equals pro'; repeat it.")]
 Budget = Annotated[float | None, typer.Option(help="In US dollars.")]
 Rule = Annotated[list[str] | None, typer.Option(help="A condition, such as 'agent_response is_json'; repeat it.")]
+Screen = Annotated[str | None, typer.Option(help="A cheap model to ask first, or `none`.")]
 Scope = Annotated[str | None, typer.Option(help="trace, session or span.")]
 _SETTINGS = ("mode", "sampling_rate", "filter", "daily_budget_usd", "scope")
 _REPEATED = (
@@ -47,6 +48,7 @@ _REPEATED = (
     "project_id",
     "projected_daily",
     "turned_alerts",
+    "screen_status",
 )
 
 
@@ -56,6 +58,8 @@ def _fields(**options: Any) -> dict[str, Any]:
         fields["categories"] = [
             dict(zip(("name", "description"), each.split("=", 1), strict=False)) for each in fields["categories"]
         ]
+    if "screen" in fields:
+        fields["screen"] = None if fields["screen"] == "none" else {"model": fields["screen"]}
     if "outcomes" in fields:
         fields["outcomes"] = pairs(fields["outcomes"], "--outcome")
     settings = {name: fields.pop(name) for name in _SETTINGS if name in fields}
@@ -66,6 +70,8 @@ def show_judge(judge: "JudgeView", as_json: bool) -> None:
     output.record(judge, as_json, leave_out=_REPEATED)
     for alert in judge.turned_alerts:
         output.warn(f"Note: {alert.notice}.")
+    if judge.screen_status and not as_json:
+        output.say(f"\nScreen: {judge.screen_status.detail}.")
     if (day := judge.projected_daily) and not as_json:
         spend = (
             f"{day.calls:,} calls a day, costing {output.money(day.cost_usd)}"
@@ -83,6 +89,7 @@ def create(
     source: Annotated[str | None, typer.Option(help="model, rule or external.")] = None,
     rule: Rule = None,
     model: str | None = None,
+    screen: Screen = None,
     pass_on: PassOn = None,
     outcome: Outcomes = None,
     category: Categories = None,
@@ -102,6 +109,7 @@ def create(
         "type": judge_type,
         "source": source,
         "model": model,
+        "screen": screen,
         "pass_on": pass_on,
         "outcomes": outcome,
         "categories": category,
@@ -121,6 +129,7 @@ def update(
     prompt: Prompt = None,
     rule: Rule = None,
     model: str | None = None,
+    screen: Screen = None,
     pass_on: PassOn = None,
     outcome: Outcomes = None,
     category: Categories = None,
@@ -138,6 +147,7 @@ def update(
         "prompt": prompt,
         "rule": rule,
         "model": model,
+        "screen": screen,
         "pass_on": pass_on,
         "outcomes": outcome,
         "categories": category,
@@ -235,7 +245,11 @@ def relation(
     if found.is_partial:
         output.warn("These are the latest 5,000 verdicts.")
     figures = {"binary": ("pass_rate", "interval"), "score": ("mean", "interval")}.get(second.type, ("category_rates",))
-    return output.table(found.rows, ("answer", "passed", "verdicts", *figures), empty="No trace has a verdict of both.")
+    return output.table(
+        found.rows,
+        ("answer", "passed", "verdicts", *figures),
+        empty=f"No trace in the range {span} has a verdict of both.",
+    )
 
 
 @app.command()
@@ -258,6 +272,7 @@ def backfill(
     trace_id: Annotated[list[str] | None, typer.Option(help="Only this trace; repeat it.")] = None,
     limit: int | None = None,
     sampling_rate: float | None = None,
+    half_price: Annotated[bool, typer.Option("--half-price", help="Use the provider's slower flex tier.")] = False,
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
@@ -266,7 +281,7 @@ def backfill(
     which = given(
         since=moment(since), until=moment(until), trace_ids=trace_id, limit=limit, sampling_rate=sampling_rate
     )
-    chosen = judge_id(client, judge)
+    chosen, which["half_price"] = judge_id(client, judge), half_price
     confirm_cost(client.judges.estimate_backfill(chosen, **which), yes=yes)
     output.record(follow(client, client.judges.backfill(chosen, **which)), as_json)
 
@@ -296,6 +311,7 @@ def evaluate(
             "incomplete",
             "superseded",
             "reused",
+            "screened",
             "answered_by",
         ),
     )

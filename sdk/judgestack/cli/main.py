@@ -26,8 +26,10 @@ app = group(
     "LLM judges for live traces. The client's commands read JUDGESTACK_API_KEY, "
     "JUDGESTACK_BASE_URL and JUDGESTACK_WORKSPACE."
 )
-for command in (server.serve, server.demo, judges.evaluate, release.apply, release.gate, traces.replay, admin.smoke):
+for command in (server.serve, server.demo, judges.evaluate, release.apply, release.gate, traces.replay):
     app.command()(command)
+app.command()(admin.spend)
+app.command()(admin.smoke)
 judges.app.add_typer(alignment.tuning)
 judges.app.add_typer(slices.causes)
 alignment.jobs.command()(slices.watch)

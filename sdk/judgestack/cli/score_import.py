@@ -12,7 +12,7 @@ from judgestack.errors import InvalidRequestError, PermissionDeniedError
 from judgestack_core.api.judges import JudgeView
 from judgestack_core.domain.judges.scale import JudgeType
 from judgestack_core.domain.judges.verdict_types import fold
-from judgestack_core.files.row import Row
+from judgestack_core.files.row import Row, Score
 
 VERDICTS_PER_REQUEST = 1_000
 
@@ -25,11 +25,17 @@ class ScoreImport:
         self._rows: dict[tuple[str, JudgeType], list[Row]] = defaultdict(list)
 
     def note(self, row: Row) -> None:
+        def order(score: Score) -> tuple[str, int]:
+            return str(score.timestamp), list(map(id, row.scores)).index(id(score))
+
         for score in row.scores:
             given = {"trace_id": row.fields["id"], "value": score.value, "reason": score.reason}
             verdict = Row(f"{row.place}, the score {score.name!r}", given | {"timestamp": score.timestamp})
-            if score.span_id and any(each.name == score.name and each.span_id != score.span_id for each in row.scores):
+            others = [each for each in row.scores if each.name == score.name and each is not score]
+            if score.span_id and any(each.span_id != score.span_id for each in others):
                 self._report.reject(verdict, "it is one of several on the trace's spans, and a trace takes only one")
+            elif max([*(each for each in others if each.span_id == score.span_id), score], key=order) is not score:
+                self._report.reject(verdict, "the trace has a later one of this name, and takes only one")
             else:
                 self._rows[score.name, score.type].append(verdict)
 
@@ -58,7 +64,8 @@ class ScoreImport:
         if judge is None:
             judge = self._client.judges.create(name, source="external", type=kind, **_scale_for(kind, values))
             turn = " It passes on true; if true is bad, update it with --pass-on no." if kind == "binary" else ""
-            output.warn(f"Created the external judge {name!r}.{turn}")
+            scale = f" Its range is {judge.score_min:g} to {judge.score_max:g}." if kind == "score" else ""
+            output.warn(f"Created the external judge {name!r}.{scale}{turn}")
         elif kind == judge.type == "classification":
             known = [each.model_dump() for each in judge.categories]
             if new := _names(values).keys() - {fold(each["name"]) for each in known}:

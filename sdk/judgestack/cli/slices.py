@@ -74,9 +74,6 @@ def changes(
     if as_json:
         return output.print_json(found)
     output.note_recount(found.recounting)
-    compared = [key for key, value in found.after.where.items() if found.before.where[key] != value]
-    for key in compared:
-        output.say(f"From {key} {found.before.where[key]} to {found.after.where[key]}.")
     output.say(f"{found.summary}\n")
     rows = [output.plain(found.overall) | {"slice": "overall"}]
     for each in found.findings:

@@ -68,7 +68,8 @@ def list_traces(
 @app.command()
 def get(trace_id: str, as_json: Json = False) -> None:
     """Show a trace, its verdicts, and why other judges gave none."""
-    trace = connect().traces.get(trace_id)
+    client = connect()
+    trace = client.traces.get(trace_id)
     if trace is None:
         raise NotFoundError(f"there is no trace {trace_id!r}", "trace_not_found")
     if as_json:
@@ -83,8 +84,10 @@ def get(trace_id: str, as_json: Json = False) -> None:
         )
         | shown
     )
+    names = {each.id: each.name for each in client.judges.list()} if trace.verdicts else {}
     rows = [
-        {"judge": each.judge_id, "verdict": each.summary, "reason": each.reason}
+        {"judge": names.get(each.judge_id, each.judge_id) + (f", span {each.span_id}" if each.span_id else "")}
+        | {"verdict": each.summary, "reason": each.reason}
         for each in trace.verdicts
         if not each.superseded
     ]

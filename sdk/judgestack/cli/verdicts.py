@@ -23,7 +23,7 @@ from judgestack.cli.common import (
     judge_id,
     moment,
 )
-from judgestack.errors import InvalidRequestError
+from judgestack.errors import ConnectionFailedError, InvalidRequestError, UnavailableError
 
 if TYPE_CHECKING:
     from judgestack.cli.importing import Report
@@ -74,7 +74,9 @@ def list_verdicts(
         for each in found
     ]
     subject = ("trace_id", "span_id") if any(each.span_id for each in found) else ("trace_id",)
-    output.table(found if as_json else shown, ("created_at", *subject, "judge_version", "verdict", "reason"), as_json)
+    output.table(
+        found if as_json else shown, ("id", "created_at", *subject, "judge_version", "verdict", "reason"), as_json
+    )
 
 
 @app.command()
@@ -107,6 +109,17 @@ def export(
 
 
 @app.command()
+def explain(verdict_id: str, model: str = "medium", as_json: Json = False) -> None:
+    """Ask a chat model the same question, for a verdict that is only a probability."""
+    found = connect().verdicts.explain(verdict_id, model=model)
+    if as_json:
+        return output.print_json(found)
+    return output.say(
+        f"{found.verdict.model} {'agrees' if found.agrees else 'disagrees'}, {found.verdict.summary}: {found.reason}"
+    )
+
+
+@app.command()
 def feed(
     cursor_file: Annotated[
         Path | None, typer.Option(dir_okay=False, help="Keeps the place, so that the next run prints only newer ones.")
@@ -117,7 +130,14 @@ def feed(
     client = connect()
     cursor = cursor_file.read_text().strip() if cursor_file and cursor_file.exists() else None
     while True:
-        page = client.verdicts.feed(cursor=cursor, limit=500)
+        try:
+            page = client.verdicts.feed(cursor=cursor, limit=500)
+        except (ConnectionFailedError, UnavailableError) as error:
+            if not follow:
+                raise
+            output.warn(f"Waiting: {error.message}")
+            time.sleep(POLL_SECONDS)
+            continue
         sys.stdout.buffer.writelines(each.model_dump_json().encode() + b"\n" for each in page.items)
         sys.stdout.flush()
         is_at_end, cursor = page.next_cursor == cursor, page.next_cursor

@@ -67,6 +67,7 @@ def compare(check: Check, baseline: CheckResult, candidate: CheckResult) -> Comp
         worse=worse,
         better=better,
         unpaired=sorted(before.keys() ^ after.keys()),
+        added=len(after.keys() - old.keys()),
     )
 
 
@@ -88,9 +89,9 @@ def fall_in(comparison: Comparison | None, max_failed: float) -> str | None:
         return "no row has a verdict in both the baseline and the candidate"
     if comparison.outcome == "worse":
         return f"worse than the baseline: {summary(comparison)}"
-    unpaired = comparison.unpaired
-    if len(unpaired) > max_failed * (len(unpaired) + comparison.pairs):
-        return f"{len(unpaired)} rows count in only one of the baseline and the candidate, such as {unpaired[0]!r}"
+    lost = len(comparison.unpaired) - comparison.added
+    if lost > max_failed * (lost + comparison.pairs):
+        return f"{lost} of the baseline's rows are missing from the candidate, or have a verdict on only one side"
     return None
 
 

@@ -40,6 +40,8 @@ class Comparison(Record):
     worse: list[Flip]
     better: list[Flip]
     unpaired: list[str]
+    added: int
+    """How many of the unpaired rows are new in the candidate."""
 
 
 class CheckResult(Record):

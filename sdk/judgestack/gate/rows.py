@@ -41,7 +41,9 @@ def read_answers(answers: Answers) -> Rows:
 def _opened(answers: Answers) -> IO[bytes]:
     if isinstance(answers, str | Path):
         return Path(answers).open("rb")
-    return io.BytesIO(b"\n".join(jsontext.dump(dict(row)) for row in answers))
+    if not (lines := [jsontext.dump(dict(row)) for row in answers]):
+        raise Invalid("the list holds no answers")
+    return io.BytesIO(b"\n".join(lines))
 
 
 def join(client: Judgestack, dataset_id: str, answers: Rows) -> Rows:

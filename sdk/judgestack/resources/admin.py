@@ -7,6 +7,7 @@ from judgestack.calls import Call, Mode, Resource, Steps, Timeout, fetch, operat
 from judgestack_core.api.access import KeyView, WorkspaceView
 from judgestack_core.api.models import ModelCheck, ModelList, ModelView
 from judgestack_core.api.moving import ExportHeader, ExportPart, ImportProgress, NewImport
+from judgestack_core.api.stats import Spend
 
 
 class Models(Resource[Mode]):
@@ -55,6 +56,11 @@ class Workspaces(Resource[Mode]):
     @operation
     def delete(self, id: str) -> Steps[None]:
         return send(Call("DELETE", path("/v1/workspaces/{}", id), repeatable=False))
+
+    @operation
+    def spend(self, range: str = "30d", *, judge_id: str | None = None) -> Steps[Spend]:
+        """What the client's workspace has spent on models, by day and by judge."""
+        return fetch(Spend, Call("GET", "/v1/spend", query={"range": range, "judge_id": judge_id}))
 
     @operation
     def export_header(self) -> Steps[ExportHeader]:

@@ -16,7 +16,7 @@ from judgestack_core.api.slices import Changes
 from judgestack_core.api.stats import Relation, Stats
 from judgestack_core.api.traces import Preview
 from judgestack_core.api.tuning import Effort, ImproveEstimate
-from judgestack_core.api.verdicts import Trial, Verdict, VerdictFeed, VerdictsTaken
+from judgestack_core.api.verdicts import Explanation, Trial, Verdict, VerdictFeed, VerdictsTaken
 from judgestack_core.domain.limits import PAGE_SIZE
 
 When = datetime | str | None
@@ -30,6 +30,7 @@ class JudgeOptions(TypedDict, total=False):
     rule: Sequence[str | Mapping[str, Any]]
     prompt: str
     model: str
+    screen: Mapping[str, Any] | None
     temperature: float | None
     description: str
     notes: str
@@ -54,6 +55,7 @@ class Backfill(TypedDict, total=False):
     sampling_rate: float | None
     version: int | None
     failed_only: bool
+    half_price: bool
 
 
 class VerdictFilters(TypedDict, total=False):
@@ -313,6 +315,11 @@ class Verdicts(Resource[Mode]):
     @operation
     def get(self, id: str) -> Steps[Verdict | None]:
         return find(Verdict, Call("GET", path("/v1/verdicts/{}", id)))
+
+    @operation
+    def explain(self, id: str, *, model: str = "medium") -> Steps[Explanation]:
+        """Asks a chat model the same question, for a verdict that is only a probability."""
+        return fetch(Explanation, Call("POST", path("/v1/verdicts/{}/explain", id), {"model": model}, repeatable=False))
 
     @operation
     def delete(self, id: str) -> Steps[None]:

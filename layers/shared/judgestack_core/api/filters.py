@@ -15,6 +15,7 @@ from judgestack_core.domain.traces.trace import BUILT_IN_VARIABLES
 
 _WRITTEN = re.compile(r"(\S+)\s+(\S+)(?:\s+(.+))?", re.DOTALL)
 _SYMBOLS = {"=": "equals", "==": "equals", "!=": "not_equals", ">": "greater_than", "<": "less_than"}
+_CALL_FIELDS = ("id", "name", "arguments", "result", "error")
 _KNOWN = (*BUILT_IN_VARIABLES, *SPAN_FIELDS, "duration_ms")
 
 
@@ -34,7 +35,7 @@ class Condition(Input):
         if (self.value is None) != self.op.endswith(("exists", "is_json")):
             raise ValueError(f"'{self.op}' {'needs a' if self.value is None else 'takes no'} value")
         if isinstance(self.value, list) != (self.op == "in"):
-            raise ValueError("'in' takes a list, and no other operator does")
+            raise ValueError('in takes a list, such as ["a", "b"], and no other operator does')
         if self.op.endswith("_than") and not math.isfinite(number_in(as_text(self.value))):
             raise ValueError(f"'{self.op}' needs a number")
         return self
@@ -43,6 +44,8 @@ class Condition(Input):
 def _check_field(field: str) -> None:
     if field in _KNOWN or re.fullmatch(r"metadata\..+", field):
         return
+    if field.startswith("tool_calls.") and field.split(".")[1] not in _CALL_FIELDS:
+        raise ValueError(f"a tool call has {', '.join(_CALL_FIELDS)}, and no {field.split('.')[1]!r}")
     if field.startswith("span.") or not re.fullmatch(template.NAME, field):
         raise ValueError(f"field must be a variable, metadata.<key>, duration_ms or one of {', '.join(SPAN_FIELDS)}")
     if meant := template.near_miss(field, _KNOWN):
@@ -64,6 +67,10 @@ def _read_value(written: str) -> Any:
     try:
         value = json.loads(written)
     except (ValueError, RecursionError):
+        if len(written) > 1 and written[0] == written[-1] == "'":
+            return written[1:-1]
+        if written[0] in "\"'[":
+            raise ValueError('write text in double quotes, and a list as ["a", "b"]') from None
         if re.search(r"\s", written):
             raise ValueError(
                 "put a value with spaces in double quotes, and give several conditions as a list"

@@ -92,6 +92,14 @@ class After(Input):
     condition: str = Field("passed == false", max_length=300)
 
 
+class Screen(Input):
+    """A cheap model that is asked first. It decides only once it has been shown to keep within both bounds."""
+
+    model: str = Field(min_length=1, max_length=300)
+    max_disagreement: Number = Field(0.05, ge=0.001, le=0.5)
+    max_missed: Number = Field(0.1, ge=0.001, le=0.5)
+
+
 class EvaluationSettings(Input):
     mode: Literal["on_demand", "continuous"] = "on_demand"
     sampling_rate: Share = 1.0
@@ -112,6 +120,7 @@ class WholeJudge(Input):
     rule: Filter = []
     prompt: str = ""
     model: str = Field("fast", min_length=1, max_length=300)
+    screen: Screen | None = None
     temperature: Annotated[Number, Field(ge=0, le=2)] | None = None
     description: Note = ""
     notes: Note = ""
@@ -136,6 +145,8 @@ class WholeJudge(Input):
             raise ValueError("rule: a judge whose source is rule needs at least one condition, and no other takes any")
         if self.source == "rule" and self.type != "binary":
             raise ValueError(f"type: a rule is binary, and cannot be {self.type}")
+        if self.screen and (self.source != "model" or self.type == "score"):
+            raise ValueError("screen: only a binary or classification judge with a prompt can have one")
         if self.source == "external":
             if settings.filter or settings.after or settings.sampling_rate < 1 or settings.scope == "span":
                 raise ValueError(
@@ -174,7 +185,8 @@ def apply_changes(current: JudgeSpec | None, given: Mapping[str, Any]) -> JudgeS
         changes["type"] = _implied_type(changes)
     if current and (changes.get("source") or current.source) != current.source:
         raise Invalid(f"source: this judge's is {current.source}, and cannot change; create a new judge")
-    changes["source"] = changes.get("source") or fields.get("source") or ("rule" if changes.get("rule") else "model")
+    is_rule = changes.get("rule") or (changes.get("rule") == [] and not changes.get("prompt"))
+    changes["source"] = changes.get("source") or fields.get("source") or ("rule" if is_rule else "model")
     if current and changes.get("type", current.type) != current.type:
         fields |= dict.fromkeys(("pass_on", "outcomes", "categories", "score_min", "score_max", "tolerance"))
     if changes.get("evaluation_settings") is not None:

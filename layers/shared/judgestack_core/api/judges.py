@@ -14,6 +14,7 @@ from judgestack_core.api.judge_input import (
     EvaluationSettings,
     Outcomes,
     PassOn,
+    Screen,
     VariableMapping,
     apply_changes,
 )
@@ -36,6 +37,7 @@ class JudgeFields(Input):
     evaluation_goal: str | None = Field(None, description="Another name for `prompt`.")
     model: str | None = None
     model_id: str | None = Field(None, description="Another name for `model`.")
+    screen: Screen | None = None
     temperature: Number | None = None
     description: Note | None = None
     notes: Note | None = None
@@ -88,6 +90,7 @@ class JudgeVersionView(Record):
     model_id: str
     model_name: str | None
     model_company: str | None
+    screen: Screen | None = None
     temperature: float | None
     description: str
     notes: str
@@ -128,11 +131,20 @@ class Projection(CostEstimate):
     traces_per_day: int
 
 
+class ScreenStatus(Record):
+    status: Literal["learning", "screening"]
+    detail: str
+    checked: int = Field(description="How many traces both models have answered.")
+    threshold: float | None = Field(description="The probability from which the screen decides.")
+    decided_share: float = Field(description="The share of traces that it is expected to decide.")
+
+
 class JudgeView(JudgeVersionView):
     id: str
     organization_id: str
     project_id: str
     created_at: Moment
+    screen_status: ScreenStatus | None = None
     run_count: int
     total_cost_usd: float | None = Field(description="Null if the cost of any call is unknown.")
     alignment: float | None

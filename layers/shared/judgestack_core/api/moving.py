@@ -14,6 +14,7 @@ class ExportHeader(Record):
     workspace_id: str
     exported_at: Moment
     traces: int = Field(description="About how many there are.")
+    deletions: int = Field(description="Rises whenever traces are deleted. Do not resume an export across that.")
     marks: dict[str, str] = Field(description="For each judge, a digest that changes whenever its counts do.")
 
 

@@ -130,3 +130,32 @@ class Relation(Record):
     other_id: str
     is_partial: bool = Field(description="Only the latest 5,000 verdicts were read.")
     rows: list[RelationRow]
+
+
+class SpendQuery(Input):
+    range: str = Field("30d", max_length=20)
+    judge_id: str | None = Field(None, max_length=200)
+
+
+class Spent(Record):
+    cost_usd: float | None = Field(description="Null if the cost of any call is unknown.")
+    known_cost_usd: float
+    cache_saved_usd: float = Field(description="By providers' caches, shared requests and reused verdicts, net.")
+    screen_saved_usd: float = Field(description="Net of the screens' own cost.")
+
+
+class DaySpend(Spent):
+    day: Moment
+
+
+class JudgeSpend(Spent):
+    judge_id: str
+    name: str
+
+
+class Spend(Spent):
+    """By the UTC day on which the model was called, whatever the call was for."""
+
+    since: Moment
+    days: list[DaySpend]
+    judges: list[JudgeSpend] = Field(description="The dearest first.")

@@ -122,6 +122,7 @@ class BackfillRequest(Input):
     sampling_rate: Share | None = None
     version: Version | None = None
     failed_only: bool = False
+    half_price: bool = Field(False, description="Use the provider's flex tier, which is slower.")
 
 
 class Replayed(Record):

@@ -51,6 +51,8 @@ class Verdict(Record):
     category: str | None = None
     score: float | None = None
     reason: str | None = None
+    probability: float | None = Field(None, description="From a decision model or a screen: that of this answer.")
+    screened: bool = Field(False, description="The judge's screen gave it, and its own model was not asked.")
     error: VerdictError | None = None
     trace_id: str | None = None
     span_id: str | None = None
@@ -110,6 +112,18 @@ class ExternalVerdicts(Input):
 class VerdictsTaken(Record):
     accepted: int
     rejected: list[Rejection]
+
+
+class ExplainRequest(Input):
+    model: str = Field("medium", max_length=300, description="A chat model.")
+
+
+class Explanation(Record):
+    """What a chat model makes of the same question. It cannot know why another model answered as it did."""
+
+    reason: str
+    agrees: bool = Field(description="Whether it gives the verdict's answer.")
+    verdict: Verdict = Field(description="Its own verdict, which is not stored.")
 
 
 class Trial(Record):

@@ -1,5 +1,6 @@
 """The messages that the functions send each other. They carry ids, never text."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Annotated, ClassVar, Literal
 
@@ -9,6 +10,8 @@ from judgestack_core.domain.base import Record
 from judgestack_core.domain.evaluation.evaluation import Evaluation
 
 ROWS_PER_MESSAGE = 25
+SHARED_ROWS = 70
+BYTES_PER_READER = 2_000
 BYTES_PER_MESSAGE = 2_000_000
 """Keeps a batch of large traces within a function's memory."""
 
@@ -33,23 +36,31 @@ class Score(Work):
     judgestack: Literal["score"] = "score"
     judge_id: str
     trace_ids: list[str]
+    also: list[str] = []
+    """Other judges, which read these traces with the same model, and save by being asked with this one."""
     size: int = 0
     """The memory that the prompts take."""
 
     @classmethod
     def for_rows(cls, workspace_id: str, pending: Iterable[Evaluation]) -> list["Score"]:
-        """Each judge has messages of its own, since a quick one would otherwise wait in the queue with a slow one."""
-        messages: list[Score] = []
-        for row in sorted(pending, key=lambda row: row.judge_id):
-            if not messages or not messages[-1]._has_room_for(row):
-                messages.append(cls(workspace_id=workspace_id, judge_id=row.judge_id, trace_ids=[]))
-            messages[-1].trace_ids.append(row.trace_id or "")
-            messages[-1].size += row.size or 0
-        return messages
+        """Other judges have messages of their own, since a quick one would wait in the queue with a slow one."""
+        readers: dict[tuple[str, str], dict[str, int]] = defaultdict(dict)
+        for row in pending:
+            readers[row.trace_id or "", row.shares or row.judge_id][row.judge_id] = row.size or 0
+        messages: dict[tuple[str, ...], list[Score]] = defaultdict(list)
+        for (trace_id, _), sizes in readers.items():
+            first, *others = judges = tuple(sorted(sizes))
+            listed = messages[judges]
+            if not listed or listed[-1]._is_full:
+                listed.append(cls(workspace_id=workspace_id, judge_id=first, also=others, trace_ids=[]))
+            listed[-1].trace_ids.append(trace_id)
+            listed[-1].size += max(sizes.values()) + BYTES_PER_READER * len(others)
+        return [message for judges in sorted(messages) for message in messages[judges]]
 
-    def _has_room_for(self, row: Evaluation) -> bool:
-        is_full = len(self.trace_ids) >= ROWS_PER_MESSAGE or self.size > BYTES_PER_MESSAGE
-        return row.judge_id == self.judge_id and not is_full
+    @property
+    def _is_full(self) -> bool:
+        traces = len(self.trace_ids)
+        return traces >= ROWS_PER_MESSAGE or traces * len(self.also) >= SHARED_ROWS or self.size > BYTES_PER_MESSAGE
 
     @property
     def group(self) -> str:

@@ -25,6 +25,7 @@ _BAD_IDS = "a record needs a trace id of 16 bytes and a span id of 8"
 
 class EvaluationEvent(NamedTuple):
     trace_id: str
+    span_id: str
     name: str
     score: Any
     label: Any
@@ -138,25 +139,26 @@ def read_logs(export: Any) -> tuple[list[Arrival], list[str]]:
 
 def read_evaluations(export: Any, signal: Signal) -> list[EvaluationEvent]:
     """From log records, or from spans' events. Our own, which a collector has passed back, are left out."""
-    found: list[tuple[bytes, int, Any]] = []
+    found: list[tuple[Any, int, Any]] = []
     if signal is TRACES:
         spans = (span for group in export.resource_spans for scope in group.scope_spans for span in scope.spans)
-        events = ((span.trace_id, event) for span in spans for event in span.events)
-        found = [(trace_id, each.time_unix_nano, each) for trace_id, each in events if each.name == EVALUATION_EVENT]
+        events = ((span, event) for span in spans for event in span.events)
+        found = [(span, each.time_unix_nano, each) for span, each in events if each.name == EVALUATION_EVENT]
     else:
         scopes = (
             scope for group in export.resource_logs for scope in group.scope_logs if scope.scope.name != OWN_SCOPE
         )
         records = (record for scope in scopes for record in scope.log_records if _name_of(record) == EVALUATION_EVENT)
-        found = [(each.trace_id, each.time_unix_nano or each.observed_time_unix_nano, each) for each in records]
-    return [_evaluation(trace_id.hex(), _seconds(time), _attributes(each.attributes)) for trace_id, time, each in found]
+        found = [(each, each.time_unix_nano or each.observed_time_unix_nano, each) for each in records]
+    return [_evaluation(place, _seconds(time), _attributes(each.attributes)) for place, time, each in found]
 
 
-def _evaluation(trace_id: str, time: float, attributes: dict[str, Any]) -> EvaluationEvent:
+def _evaluation(place: Any, time: float, attributes: dict[str, Any]) -> EvaluationEvent:
     name, score, label, explanation = (
         attributes.get(f"gen_ai.evaluation.{key}") for key in ("name", "score.value", "score.label", "explanation")
     )
-    return EvaluationEvent(trace_id, str(name or ""), score, label, explanation and str(explanation)[:10_000], time)
+    reason = explanation and str(explanation)[:10_000]
+    return EvaluationEvent(place.trace_id.hex(), place.span_id.hex(), str(name or ""), score, label, reason, time)
 
 
 def _name_of(record: Any) -> str:

@@ -21,9 +21,8 @@ def _body(name: str, profile: Profile, chat: Chat) -> dict[str, Any]:
     body: dict[str, Any] = {
         "model": name,
         "max_tokens": profile.max_output_tokens,
-        # Anthropic caches only up to a mark. Below its minimum length, the mark does nothing.
-        "system": [{"type": "text", "text": chat.system, "cache_control": {"type": "ephemeral"}}],
-        "messages": [{"role": role, "content": text} for role, text in chat.turns],
+        "system": _blocks(chat.system, is_marked=False),
+        "messages": chat.messages(_blocks),
     }
     output: dict[str, Any] = {}
     if profile.output_mode == "schema":
@@ -39,6 +38,10 @@ def _body(name: str, profile: Profile, chat: Chat) -> dict[str, Any]:
     if profile.temperature is not None:
         body["temperature"] = profile.temperature
     return body | {"output_config": output} if output else body
+
+
+def _blocks(text: str, is_marked: bool) -> list[dict[str, Any]]:
+    return [{"type": "text", "text": text} | ({"cache_control": {"type": "ephemeral"}} if is_marked else {})]
 
 
 def _reply(body: dict[str, Any]) -> Reply:

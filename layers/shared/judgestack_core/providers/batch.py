@@ -4,10 +4,11 @@ import asyncio
 import threading
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from judgestack_core import telemetry
 from judgestack_core.domain.evaluation.verdict import Failure
+from judgestack_core.providers import merging
 from judgestack_core.providers.request import CANCELLED, ModelRequest, Outcome
 
 if TYPE_CHECKING:
@@ -18,21 +19,27 @@ _CRASHED = Failure(code="evaluation_failed", message="something went wrong on ou
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
+Twins = dict[str, list[Callable[[Outcome[Any]], None]]]
+"""For the identity of each request in flight in any batch, who else waits for its outcome."""
 
 
 class Batch(Generic[K, T]):
     """Each request has a key of the caller's choosing, under which its outcome is collected."""
 
     def __init__(
-        self, loop: asyncio.AbstractEventLoop, call_for: "Callable[[ModelRequest[T]], ModelCall[T] | None]"
+        self,
+        loop: asyncio.AbstractEventLoop,
+        call_for: "Callable[[ModelRequest[T]], ModelCall[T] | None]",
+        twins: Twins,
     ) -> None:
         """`call_for` runs on the loop, and gives None once no more calls are to be made."""
-        self._loop, self._call_for = loop, call_for
+        self._loop, self._call_for, self._twins = loop, call_for, twins
         self.unfinished: set[K] = set()
         """The keys whose outcomes have not been collected."""
         self._finished: dict[K, Outcome[T]] = {}
         self._changed = threading.Condition()
-        self._tasks: dict[K, tuple[ModelCall[T], asyncio.Task[Outcome[T]]]] = {}
+        self._tasks: dict[K, tuple[ModelCall[T], asyncio.Task[Outcome[T]], set[K]]] = {}
+        """Each key's call, with all the keys that still want it."""
 
     def start(self, requests: Mapping[K, ModelRequest[T]]) -> None:
         for request in requests.values():
@@ -58,31 +65,47 @@ class Batch(Generic[K, T]):
         return 0 < len(self._finished) == len(self.unfinished)
 
     def _create_tasks(self, requests: dict[K, ModelRequest[T]]) -> None:
+        firsts = {}
         for key, request in requests.items():
-            if call := self._call_for(request):
-                task = self._loop.create_task(call.run())
-                task.add_done_callback(partial(self._end_task, key, call))
-                self._tasks[key] = call, task
+            if request.identity in self._twins:
+                self._twins[request.identity].append(partial(self._hand_over, key))
             else:
-                self._hand_over(key, Outcome.without_a_call(CANCELLED))
+                firsts[key] = request
+                self._twins |= {request.identity: []} if request.identity else {}
+        for group in merging.groups_of(firsts):
+            if call := self._call_for(merging.merged(group)):
+                task = self._loop.create_task(call.run())
+                task.add_done_callback(partial(self._end_task, group, call))
+                self._tasks |= dict.fromkeys(group, (call, task, set(group)))
+            else:
+                self._end(group, Outcome.without_a_call(CANCELLED))
 
     def _cancel_tasks(self, keys: list[K], abandon: bool) -> None:
         for key in self._tasks.keys() & keys:
-            call, task = self._tasks[key]
-            call.stop()
-            if abandon or not call.in_flight:
-                task.cancel()
+            call, task, wanted_by = self._tasks[key]
+            wanted_by.discard(key)
+            if not wanted_by:
+                call.stop()
+                if abandon or not call.in_flight:
+                    task.cancel()
 
-    def _end_task(self, key: K, call: "ModelCall[T]", task: asyncio.Task[Outcome[T]]) -> None:
-        del self._tasks[key]
+    def _end_task(self, group: dict[K, ModelRequest[T]], call: "ModelCall[T]", task: asyncio.Task[Outcome[T]]) -> None:
+        for key in group:
+            del self._tasks[key]
         if task.cancelled():
-            self._hand_over(key, call.outcome(None, CANCELLED))
+            self._end(group, call.outcome(None, CANCELLED))
         elif isinstance(error := task.exception(), Exception):
             # Its neighbours' answers are paid for, and asking again would most likely break in the same way.
             telemetry.log_crash(error)
-            self._hand_over(key, call.outcome(None, _CRASHED))
+            self._end(group, call.outcome(None, _CRASHED))
         else:
-            self._hand_over(key, task.result())
+            self._end(group, task.result())
+
+    def _end(self, group: dict[K, ModelRequest[T]], outcome: Outcome[T]) -> None:
+        for key, own in merging.shared_out(group, outcome):
+            for hand_over in self._twins.pop(group[key].identity or "", ()):
+                hand_over(own.for_twin())
+            self._hand_over(key, own)
 
     def _hand_over(self, key: K, outcome: Outcome[T]) -> None:
         with self._changed:

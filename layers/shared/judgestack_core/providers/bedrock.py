@@ -23,9 +23,10 @@ _STOPS: dict[str, Any] = {
 def _body(_: str, profile: Profile, chat: Chat) -> dict[str, Any]:
     body: dict[str, Any] = {
         "system": [{"text": chat.system}],
-        "messages": [{"role": role, "content": [{"text": text}]} for role, text in chat.turns],
+        "messages": chat.messages(_blocks, lambda text: [{"text": text}]),
         "inferenceConfig": {"maxTokens": profile.max_output_tokens},
     }
+    body |= {"serviceTier": {"type": "flex"}} if chat.is_flex else {}
     output: dict[str, Any] = {}
     if profile.output_mode == "schema":
         structure = {"jsonSchema": {"name": "answer", "schema": json.dumps(chat.schema)}}
@@ -43,13 +44,18 @@ def _body(_: str, profile: Profile, chat: Chat) -> dict[str, Any]:
     return body | {"outputConfig": output} if output else body
 
 
+def _blocks(text: str, is_marked: bool) -> list[dict[str, Any]]:
+    return [{"text": text}, {"cachePoint": {"type": "default"}}] if is_marked else [{"text": text}]
+
+
 def _reply(body: dict[str, Any]) -> Reply:
     texts = [
         block["text"] if "text" in block else as_text(block["toolUse"]["input"])
         for block in body["output"].get("message", {}).get("content", ())
         if "text" in block or "toolUse" in block
     ]
-    return Reply("\n".join(texts), _STOPS.get(body["stopReason"], "done"), _usage(body.get("usage")), None)
+    is_flex = (body.get("serviceTier") or {}).get("type") == "flex"
+    return Reply("\n".join(texts), _STOPS.get(body["stopReason"], "done"), _usage(body.get("usage")), None, is_flex)
 
 
 def _usage(usage: dict[str, Any] | None) -> Usage | None:

@@ -1,6 +1,7 @@
 """One request put to one model, through retries, fallbacks and one chance to correct a bad reply."""
 
 import asyncio
+import json
 import random
 import time
 from collections.abc import Sequence
@@ -14,19 +15,25 @@ from judgestack_core.providers.connection import MAX_REPLY_BYTES, Address, Conne
 from judgestack_core.providers.failures import REJECTED
 from judgestack_core.providers.limiter import ConcurrencyLimiter
 from judgestack_core.providers.negotiation import concede, setting_rejected
+from judgestack_core.providers.prompt_cache import PromptCache
 from judgestack_core.providers.request import (
     BYTES_PER_TOKEN_AT_LEAST,
     CANCELLED,
+    FLEX_PRICE,
     LARGER_ALLOWANCE,
     MAX_PAID_CALLS,
     MAX_QUOTED_REPLY,
     ModelRequest,
     Outcome,
+    Prefix,
 )
 from judgestack_core.providers.wire import Breakdown, Chat, Reply, Turn
 
 MAX_RETRIES = 3
 MIN_SECONDS_IF_QUEUED = 30
+MAX_WARMING_SECONDS = 20
+"""How long a request waits for others to fill the cache, since one of them may be slow."""
+OPTIONAL_SECONDS = 10
 MAX_RAW_REPLY = 2_000
 BYTES_PER_TOKEN_AT_MOST = 8
 
@@ -45,11 +52,14 @@ class ModelCall(Generic[T]):
         connections: Connections,
         limiters: Sequence[ConcurrencyLimiter],
         breaker: Breaker,
+        cache: PromptCache,
         deadline: float,
         mark: str,
     ) -> None:
         self._request, self._connections, self._limiters, self._breaker = request, connections, limiters, breaker
-        self._model, self._deadline, self._mark = request.model, deadline, mark
+        self._model, self._cache, self._deadline, self._mark = request.model, cache, deadline, mark
+        self._patience = MAX_WARMING_SECONDS if request.is_queued else 0.0
+        self._price = 1.0
         self._overrides: dict[str, Any] = {} if request.temperature is None else {"temperature": request.temperature}
         if request.output_tokens:
             self._overrides["max_output_tokens"] = request.output_tokens
@@ -70,6 +80,11 @@ class ModelCall(Generic[T]):
             return self.outcome(None, address)
         while True:
             reply = await self._call(address)
+            if isinstance(reply, asyncio.Future):
+                began = time.monotonic()
+                await asyncio.wait([reply], timeout=self._patience)
+                self._patience -= time.monotonic() - began
+                continue
             if isinstance(reply, Failure):
                 if failure := await self._recover(reply):
                     return self.outcome(None, failure)
@@ -78,7 +93,8 @@ class ModelCall(Generic[T]):
             try:
                 return self.outcome(self._read(reply), None)
             except BadAnswer as problem:
-                if self._correction or self._is_spent or reply.stop in ("refusal", "context", "oversized"):
+                is_final = reply.stop in ("refusal", "context", "oversized") or self._gives_data
+                if self._correction or self._is_spent or is_final:
                     raw = reply.text[:MAX_RAW_REPLY]
                     return self.outcome(None, Failure(code=problem.code, message=str(problem)[:500], raw_reply=raw))
                 if not self._request.may_correct:
@@ -93,16 +109,28 @@ class ModelCall(Generic[T]):
     def _is_spent(self) -> bool:
         return self._request.paid_calls + len(self._usages) >= MAX_PAID_CALLS
 
-    def _chat(self) -> Chat:
+    @property
+    def _gives_data(self) -> bool:
+        return bool(self._request.questions) or self._request.wants_logprobs
+
+    def _chat(self, marks: Sequence[Prefix]) -> Chat:
         """Built for each call, so that a request which waits its turn holds no second copy of its text."""
-        response_format = self._request.response_format
+        request, response_format = self._request, self._request.response_format
+        if request.questions:
+            return Chat("", [("user", f"{request.text}\n\n[{self._mark}]")], {}, questions=request.questions)
+        marked = {each.parts for each in marks}
+        prefix = [(part.text, number in marked) for number, part in enumerate(request.leading, 1)]
+        start = ""
+        if not (request.prefixes and self._profile.cache_marks):
+            start, prefix = "".join(text for text, _ in prefix), []
         turns: list[Turn] = []
         for asked, said in response_format.examples if self._model.profile.worked_examples else ():
             turns += [("user", asked), ("assistant", said)]
         # No gateway stands before the embedded model, and a random mark would sway so small a model's verdicts.
         signature = "" if self._model.is_embedded else f"\n[{self._mark}]"
-        turns.append(("user", f"{self._request.text}\n{signature}\n{response_format.closing}"))
-        return Chat(response_format.instructions + signature, turns + self._correction, response_format.schema)
+        turns.append(("user", f"{start}{request.text}\n{signature}\n{response_format.closing}"))
+        system, turns = response_format.instructions + signature, turns + self._correction
+        return Chat(system, turns, response_format.schema, prefix, (), request.wants_logprobs, request.is_flex)
 
     @property
     def _profile(self) -> Profile:
@@ -134,7 +162,8 @@ class ModelCall(Generic[T]):
             message = "the embedded model is still being downloaded or loaded; try again shortly"
             return Failure(code="model_loading", message=message, remedy="retry", retry_after=10)
 
-    async def _call(self, address: Address) -> Reply | Failure:
+    async def _call(self, address: Address) -> Reply | Failure | asyncio.Future[None]:
+        """Gives a future, and gives up its place, if another call is filling the cache for this one."""
         entered: list[ConcurrencyLimiter] = []
         try:
             failure = CANCELLED if self._is_stopped else await self._wait_for_turn(entered)
@@ -142,8 +171,12 @@ class ModelCall(Generic[T]):
                 failure = failure or self._breaker.refusal(self._request.lane, self._request.key)
             if failure:
                 return failure
+            if self._patience > 0 and (warming := self._cache.being_written(self._request)):
+                return warming
             started = time.monotonic()
-            reply = await self._exchange(address, min(self._model.profile.timeout_seconds, self._deadline - started))
+            with self._cache.marks_for(self._request) as marks:
+                reply = await self._exchange(address, marks, min(self._timeout, self._deadline - started))
+                self._cache.note_answered(marks if isinstance(reply, Reply) else [])
             self._seconds += time.monotonic() - started
             self._breaker.note(self._request.lane, self._request.key, None if isinstance(reply, Reply) else reply)
             if isinstance(reply, Reply):
@@ -155,12 +188,17 @@ class ModelCall(Generic[T]):
             for limiter in entered:
                 limiter.leave(self._request.lane)
 
-    async def _exchange(self, address: Address, seconds: float) -> Reply | Failure:
+    @property
+    def _timeout(self) -> float:
+        own = self._model.profile.timeout_seconds
+        return min(own, OPTIONAL_SECONDS) if self._request.is_optional else own
+
+    async def _exchange(self, address: Address, marks: Sequence[Prefix], seconds: float) -> Reply | Failure:
         self._calls += 1
         self.in_flight = True
         try:
             async with asyncio.timeout(seconds):
-                result = await self._connections.exchange(self._model, address, self._profile, self._chat())
+                result = await self._connections.exchange(self._model, address, self._profile, self._chat(marks))
         except TimeoutError:
             message = f"no reply came in {round(seconds, 1):g} s"
             result = Breakdown(Failure(code="provider_timeout", message=message, remedy="retry"))
@@ -172,19 +210,19 @@ class ModelCall(Generic[T]):
     async def _wait_for_turn(self, entered: list[ConcurrencyLimiter]) -> Failure | None:
         """A call starts only while there is time for it to finish."""
         remaining = self._deadline - time.monotonic()
-        timeout = self._model.profile.timeout_seconds
+        timeout, is_optional = self._timeout, self._request.is_optional
         if remaining <= (min(timeout, MIN_SECONDS_IF_QUEUED) if self._request.is_queued else 0):
             return BUSY
         patience = remaining - min(timeout, remaining / 2)
         try:
             async with asyncio.timeout(patience):
-                while self._request.is_queued and self._breaker.holds_back(self._request.lane):
+                while self._request.is_queued and not is_optional and self._breaker.holds_back(self._request.lane):
                     await asyncio.sleep(SECONDS_BETWEEN_TRIALS)
                 for limiter in self._limiters:
                     await limiter.enter(self._request.lane)
                     entered.append(limiter)
                     while (pause := limiter.closed_until - time.monotonic()) > 0:
-                        if pause > patience:
+                        if pause > (1 if is_optional else patience):
                             message = f"the provider asked for a pause of {pause:.0f} s"
                             return Failure(code="rate_limited", message=message, remedy="retry", retry_after=pause)
                         await asyncio.sleep(pause)
@@ -194,7 +232,7 @@ class ModelCall(Generic[T]):
 
     async def _recover(self, failure: Failure) -> Failure | None:
         """Prepares another try, or gives the failure to report."""
-        if failure.code == REJECTED:
+        if failure.code == REJECTED and (not self._gives_data or "cach" in failure.message):
             pinned = self._model.pinned | self._overrides.keys()
             step = concede(self._profile, failure, pinned, self._concessions, guess=not self._model.is_known)
             if isinstance(step, Failure):
@@ -205,7 +243,8 @@ class ModelCall(Generic[T]):
         # A call that broke down may still be charged, so repeating it more than once is the caller's decision.
         is_costly = failure.code == "provider_timeout" or len(self._usages) > 1 or self._is_spent
         is_pointless = failure.code in ("model_busy", "cancelled") or self._breaker.has_stopped(self._request.lane)
-        if failure.remedy != "retry" or is_costly or is_pointless or self._retries == MAX_RETRIES:
+        is_tired = self._retries == MAX_RETRIES or self._request.is_optional
+        if failure.remedy != "retry" or is_costly or is_pointless or is_tired:
             return failure
         delay = (failure.retry_after or 0) + random.uniform(0.5, 1) * 0.25 * 2**self._retries
         if delay > (self._deadline - time.monotonic()) / 2:
@@ -216,11 +255,14 @@ class ModelCall(Generic[T]):
 
     def _remember(self, reply: Reply) -> None:
         self._answered_as = reply.model[:200] if isinstance(reply.model, str) else None
+        self._price = FLEX_PRICE if reply.is_flex else 1
         if self._concessions:
             self._model.profile = self._model.profile.model_copy(update=self._concessions)
             self._model.adjustments = tuple(dict.fromkeys([*self._model.adjustments, *self._notes]))
 
     def _read(self, reply: Reply) -> T:
+        if self._gives_data and reply.stop in ("done", "length"):
+            return self._request.read(json.dumps(reply.data))
         match reply.stop:
             case "refusal":
                 raise BadAnswer("model_refused", "the model refused to answer")
@@ -251,7 +293,9 @@ class ModelCall(Generic[T]):
         paid = len(self._usages) + self.in_flight
         unmetered = paid - len(usages)
         cost = self._model.cost
-        metered_usd = round(sum(map(cost, usages)), 10) if cost else 0
+        metered_usd = round(sum(map(cost, usages)) * self._price, 10) if cost else 0
+        cached = [each for each in usages if each.cached_tokens or each.cache_write_tokens]
+        saved = sum(cost(each.uncached()) - cost(each) for each in cached) * self._price if cost else 0
         is_cost_known = not unmetered and (cost is not None or not usages)
         receipt = Receipt(
             model=self._model.reference,
@@ -261,5 +305,6 @@ class ModelCall(Generic[T]):
             latency_ms=round(self._seconds * 1000),
             cost_usd=metered_usd if is_cost_known else None,
             adjustments=list(self._model.adjustments) or None,
+            cache_saved_usd=round(saved, 10) or None,
         )
         return Outcome(result, failure, receipt, metered_usd, unmetered, self._request.paid_calls + paid)

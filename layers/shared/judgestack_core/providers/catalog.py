@@ -36,6 +36,10 @@ class Model:
     def is_embedded(self) -> bool:
         return self.provider == "local"
 
+    @property
+    def is_decision_model(self) -> bool:
+        return self.endpoint.api in ("decisions", "typesafe")
+
     @cached_property
     def asker(self) -> str:
         """A digest of who is asked, and how. Verdicts that differ in it say nothing of each other's worth."""
@@ -129,6 +133,16 @@ def _built_in_endpoints(environment: Mapping[str, str]) -> dict[str, dict[str, A
             or environment.get("AWS_ENDPOINT_URL")
             or "",
             "region": environment.get("AWS_REGION") or environment.get("AWS_DEFAULT_REGION"),
+        },
+        "openai-decisions": {
+            "api": "decisions",
+            "base_url": environment.get("OPENAI_BASE_URL") or "https://api.openai.com/v1",
+            "api_key_name": "OPENAI_API_KEY",
+        },
+        "typesafe": {
+            "api": "typesafe",
+            "base_url": environment.get("TYPESAFE_BASE_URL") or "https://api.typesafe.ai",
+            "api_key_name": "TYPESAFE_API_KEY",
         },
         "local": {},
     }

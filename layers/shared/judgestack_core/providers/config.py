@@ -56,10 +56,14 @@ class Profile(Input):
     max_concurrency: int | None = Field(None, ge=1)
     own_schema: bool = False
     worked_examples: bool = False
+    cache_marks: bool = False
+    min_cache_tokens: int = Field(1024, ge=1)
+    flex: bool = False
+    logprobs: bool = False
 
 
 class Endpoint(Input):
-    api: Literal["openai", "anthropic", "bedrock"] = "openai"
+    api: Literal["openai", "anthropic", "bedrock", "decisions", "typesafe"] = "openai"
     base_url: str = Field("", pattern=r"^(https?://\S+)?$")
     api_key_name: str | None = Field(None, description="An environment variable locally; a key of the secret on AWS.")
     api_key_header: str | None = None

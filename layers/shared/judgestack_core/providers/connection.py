@@ -12,7 +12,7 @@ import httpx
 from judgestack_core.domain import jsontext
 from judgestack_core.domain.evaluation.verdict import Failure
 from judgestack_core.errors import JudgestackError
-from judgestack_core.providers import anthropic, bedrock, openai
+from judgestack_core.providers import anthropic, bedrock, decisions, openai
 from judgestack_core.providers.catalog import Model
 from judgestack_core.providers.config import Profile
 from judgestack_core.providers.failures import classify
@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 MAX_REPLY_BYTES = 4_000_000
 MAX_ERROR_BYTES = 100_000
 DIALECTS = {"openai": openai.DIALECT, "anthropic": anthropic.DIALECT, "bedrock": bedrock.DIALECT}
-_VENDORS = ("https://api.openai.com", "https://api.anthropic.com")
+DIALECTS |= {"decisions": decisions.OPENAI, "typesafe": decisions.TYPESAFE}
+_VENDORS = ("https://api.typesafe.ai", "https://api.openai.com", "https://api.anthropic.com")
 _parsed_url = lru_cache(maxsize=256)(httpx.URL)
 
 
@@ -91,8 +92,7 @@ class Connections:
             return _transport_failure(error)
 
         def failure_in(body: str) -> Failure:
-            said = "\n".join(text for _, text in chat.turns)
-            return classify(response.status_code, response.headers, _without_secrets(body, address), said)
+            return classify(response.status_code, response.headers, _without_secrets(body, address), chat.text)
 
         if not response.is_success:
             return failure_in(data[:MAX_ERROR_BYTES].decode(errors="replace"))

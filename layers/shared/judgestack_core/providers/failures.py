@@ -20,12 +20,13 @@ MAX_NESTING = 8
 REJECTED = "request_rejected"
 
 _CODE_FIELDS = ("code", "type", "status", "reason", "error_code", "error_type")
-_NESTED_FIELDS = ("error", "details", "innererror", "metadata", "raw")
+_NESTED_FIELDS = ("error", "details", "innererror", "metadata", "raw", "detail")
 _BILLING_CODES = {"insufficient_quota", "credit_balance_exhausted", "blocked_api_access", "organization_restricted"}
 _BILLING_CODES |= {"billing_error", "billing_hard_limit_reached", "billing_not_active", "billing_disabled"}
 _KEY_CODES = {"invalid_api_key", "api_key_invalid", "api_key_expired", "authentication_error"}
 _MODEL_CODES = {"model_not_found", "model_decommissioned", "deploymentnotfound"}
 _LENGTH_CODES = {"context_length_exceeded", "string_above_max_length", "exceed_context_size_error", "request_too_large"}
+_LENGTH_CODES |= {"max_tokens_exceeded"}
 _FILTER_CODES = {"content_filter", "content_policy_violation", "invalid_prompt", "responsibleaipolicyviolation"}
 _BAD_OUTPUT_CODES = {"json_validate_failed", "tool_use_failed"}
 _PASSING_STATUSES = (408, 409, 424, 498, 499)
@@ -150,7 +151,9 @@ def _read(status: int, headers: Mapping[str, str], body: str, request_text: str)
         status = next((code for code in found("code") if isinstance(code, int) and 400 <= code < 600), 502)
     # The innermost message is the model's own, where a gateway has wrapped it.
     messages = [
-        each for each in found("message", "Message", "error") if isinstance(each, str) and not each.startswith("{")
+        each
+        for each in found("message", "Message", "error", "detail", "msg")
+        if isinstance(each, str) and not each.startswith("{")
     ]
     message = (messages[-1] if messages else body)[:MAX_MESSAGE]
     message += "".join(f" ({as_text(name)[:80]})" for name in found("param")[:1])

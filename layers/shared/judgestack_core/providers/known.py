@@ -16,19 +16,24 @@ def _prices(fresh: float, output: float, cached: float, **more: Any) -> dict[str
 
 _THINKING = {"takes_temperature": False, "reasoning_effort": "low", "max_output_tokens": 4096}
 _OPENAI = {"company": "OpenAI", "token_limit_field": "max_completion_tokens"}
-_CLAUDE = {"company": "Anthropic", "takes_temperature": False}
+_GPT = _OPENAI | {"cache_marks": True}
+_CLAUDE = {"company": "Anthropic", "takes_temperature": False, "cache_marks": True, "min_cache_tokens": 512}
 _LONG_GPT = {"long_prompt_tokens": 272_000, "long_input_factor": 2, "long_output_factor": 1.5}
 _HAIKU_PRICES = _prices(0.1, 0.5, 0.01, long_prompt_tokens=100_000, long_input_factor=5, long_output_factor=5)
 
 # The price library takes 0.4 s to import, so the models that tiers usually name are priced here.
 MODELS: dict[str, dict[str, Any]] = {
-    "openai/gpt-6-luna": _OPENAI | {"reasoning_effort": "none", "prices": _prices(0.1, 0.5, 0.01, **_LONG_GPT)},
-    "openai/gpt-6.1-terra": _OPENAI | _THINKING | {"prices": _prices(1, 5, 0.05, **_LONG_GPT)},
-    "openai/gpt-6.2-sol": _OPENAI | _THINKING | {"prices": _prices(2, 10, 0.1, **_LONG_GPT)},
+    "openai/gpt-6-luna": _GPT
+    | {"flex": True, "reasoning_effort": "none", "prices": _prices(0.1, 0.5, 0.01, **_LONG_GPT)},
+    "openai/gpt-6.1-terra": _GPT | _THINKING | {"flex": True, "prices": _prices(1, 5, 0.05, **_LONG_GPT)},
+    "openai/gpt-6.2-sol": _GPT | _THINKING | {"prices": _prices(2, 10, 0.1, **_LONG_GPT)},
     "anthropic/claude-haiku-5-5": _CLAUDE | {"reasoning_effort": "none", "prices": _HAIKU_PRICES},
     "anthropic/claude-sonnet-5-6": _CLAUDE | _THINKING | {"forced_tool": False, "prices": _prices(2, 10, 0.1)},
     "anthropic/claude-opus-5-6": _CLAUDE | _THINKING | {"forced_tool": False, "prices": _prices(4, 20, 0.2)},
 }
+_DECIDING = {"takes_temperature": False, "max_output_tokens": 1}
+_LUNA_DECISIONS = {"company": "OpenAI", "cache_marks": True, "prices": _prices(0.1, 0, 0.01, **_LONG_GPT)}
+_JEV = {"company": "TypeSafe", "prices": {"input": 0.042, "output": 0}}
 _EMBEDDED = {
     "temperature": 0,
     "max_output_tokens": 256,
@@ -62,6 +67,10 @@ def bedrock_tiers(region: str) -> dict[str, str]:
 def defaults(provider: str, name: str, api: str, base_url: str) -> dict[str, Any]:
     if provider == "local":
         return _EMBEDDED | {"company": name.partition("/")[0] if not name.endswith(".gguf") else None}
+    if api == "decisions":
+        return _DECIDING | (_LUNA_DECISIONS if name == "gpt-6-luna" else {})
+    if api == "typesafe":
+        return _DECIDING | (_JEV if name.startswith("jev") else {})
     if api == "bedrock":
         return _bedrock_defaults(name)
     if api == "anthropic":
@@ -69,6 +78,7 @@ def defaults(provider: str, name: str, api: str, base_url: str) -> dict[str, Any
     if ":11434" in base_url:
         return {"cuts_long_prompts": True, "context_tokens": OLLAMA_DEFAULT_CONTEXT}
     found = MODELS.get(f"openai/{name}", _OPENAI if _is_openai_model(name) else {})
+    found = found | {"cache_marks": True} if re.match(r"gpt-(5\.[6-9]|[6-9])", name) else found
     # Left unsaid, OpenAI may keep the judged text in the project's logs. Other servers may refuse the field.
     return found | {"extra_body": {"store": False}} if base_url.startswith("https://api.openai.com/") else found
 
@@ -96,13 +106,17 @@ def _bedrock_defaults(name: str) -> dict[str, Any]:
             for field in ("input", "output", "cached_input", "cache_write")
         }
         found["prices"] = found["prices"] | raised
-    return found | {"output_mode": "tool"} if parts["model"].startswith("nova") else found
+    if parts["model"].startswith("nova"):
+        return found | {"output_mode": "tool", "cache_marks": True, "flex": parts["model"].startswith("nova-2-lite")}
+    return found | {"cache_marks": True} if parts["maker"] == "anthropic" else found
 
 
 def pricing(api: str, name: str, prices: Prices | None) -> Callable[[Usage], float] | None:
     """Works out a call's cost, from the model's own prices or else the price library's. None if neither knows."""
     if prices:
         return prices.cost
+    if api in ("decisions", "typesafe"):
+        return None
     if api != "openai":
         provider = "aws" if api == "bedrock" else api
     elif _is_openai_model(name):

@@ -43,6 +43,8 @@ def _blamed(profile: Profile, message: str, made: Collection[str]) -> Concession
         return Concession("temperature", None, "temperature left out")
     if profile.reasoning_effort and names("effort|thinking"):
         return Concession("reasoning_effort", None, "reasoning_effort left out")
+    if profile.cache_marks and names("cach"):
+        return Concession("cache_marks", False, "cache marks left out")
     for name in profile.extra_body:
         if names(rf"\b{re.escape(name)}\b"):
             others = {key: value for key, value in profile.extra_body.items() if key != name}

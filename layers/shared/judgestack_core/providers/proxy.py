@@ -8,11 +8,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
-from judgestack_core.providers.batch import Batch
+from judgestack_core.providers.batch import Batch, Twins
 from judgestack_core.providers.breaker import Breaker
 from judgestack_core.providers.call import ModelCall
 from judgestack_core.providers.connection import Connections
 from judgestack_core.providers.limiter import ConcurrencyLimiter
+from judgestack_core.providers.prompt_cache import PromptCache
 from judgestack_core.providers.request import ModelRequest, Outcome
 
 T = TypeVar("T")
@@ -30,6 +31,8 @@ class Proxy:
         self._everything = ConcurrencyLimiter(concurrency)
         self._limiters: dict[str, ConcurrencyLimiter] = {}
         self._breakers: dict[str, Breaker] = defaultdict(partial(Breaker, clock))
+        self._cache = PromptCache()
+        self._twins: Twins = {}
         self._is_closed = False
         self._loop = new_loop()
         threading.Thread(target=self._loop.run_forever, name="model-proxy", daemon=True).start()
@@ -41,9 +44,9 @@ class Proxy:
             if self._is_closed:
                 return None
             limiters, breaker = self._limiters_for(request), self.breaker(request.model.reference)
-            return ModelCall(request, self._connections, limiters, breaker, deadline, mark)
+            return ModelCall(request, self._connections, limiters, breaker, self._cache, deadline, mark)
 
-        return Batch(self._loop, call_for)
+        return Batch(self._loop, call_for, self._twins)
 
     def ask(self, request: ModelRequest[T], deadline: float, mark: str) -> Outcome[T]:
         batch: Batch[None, T] = self.batch(deadline, mark)

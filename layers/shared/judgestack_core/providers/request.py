@@ -1,15 +1,18 @@
 """What callers hand to the model proxy, and what they get back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
+from judgestack_core.domain.evaluation.decisions import Question
 from judgestack_core.domain.evaluation.prompts import ResponseFormat
 from judgestack_core.domain.evaluation.verdict import Failure, Receipt, Usage
+from judgestack_core.domain.judges.layout import Part
 from judgestack_core.providers.catalog import Model
 
 BYTES_PER_TOKEN_AT_LEAST = 3
+FLEX_PRICE = 0.5
 SHORTER_BY = 0.6
 LARGER_ALLOWANCE = 4
 MAX_PAID_CALLS = 5
@@ -20,6 +23,15 @@ FRAMING_TOKENS = 1_000
 CANCELLED = Failure(code="cancelled", message="the call was stopped", remedy="retry", retry_after=0)
 
 T = TypeVar("T")
+
+
+class Prefix(NamedTuple):
+    """A start of a request that is long enough to be cached."""
+
+    key: int
+    parts: int
+    size: int
+    is_stable: bool
 
 
 @dataclass
@@ -39,22 +51,51 @@ class ModelRequest(Generic[T]):
     """How many earlier calls for the same work may have been charged."""
     is_queued: bool = False
     """Whether it can wait out an outage. Otherwise someone is waiting, and the model is tried however it fares."""
+    leading: Sequence[Part] = ()
+    """What comes before `text`, and may be cached."""
+    shared: frozenset[int] = frozenset()
+    """The keys of its prefixes that requests made with it have too."""
+    questions: Sequence[Question] = ()
+    """For a decision model, about `text`."""
+    goes_alone: bool = False
+    """Whether its question may not be put in one request with others."""
+    wants_logprobs: bool = False
+    is_flex: bool = False
+    is_optional: bool = False
+    """Whether another model stands ready, so that this one is neither waited for nor tried again."""
+    identity: str | None = None
+    """Requests in flight that have the same one share a call."""
+
+    @cached_property
+    def text_size(self) -> int:
+        return sum(map(_bytes_in, (self.text, *(part.text for part in self.leading))))
 
     @cached_property
     def size(self) -> int:
-        parts = (self.response_format.instructions, self.text, self.response_format.closing)
-        return sum(len(part.encode()) for part in parts)
+        frame = (self.response_format.instructions, self.response_format.closing, *map(repr, self.questions))
+        return self.text_size + sum(map(_bytes_in, frame))
+
+    @cached_property
+    def prefixes(self) -> list[Prefix]:
+        """Shortest first."""
+        found, is_stable = [], True
+        key, size = hash((self.model.reference, self.wants_logprobs)), len(self.response_format.instructions)
+        for count, part in enumerate(self.leading, 1):
+            key, size, is_stable = hash((key, part.text)), size + _bytes_in(part.text), is_stable and part.is_stable
+            if size >= self.model.profile.min_cache_tokens * BYTES_PER_TOKEN_AT_LEAST:
+                found.append(Prefix(key, count, size, is_stable))
+        return found
 
     @property
     def shorter_size(self) -> int:
         """How many bytes of text to try next, now that the model has refused this request as too long."""
-        text, tokens = len(self.text.encode()), self.model.profile.context_tokens
+        text, tokens = self.text_size, self.model.profile.context_tokens
         room = (tokens - self.allowance) * BYTES_PER_TOKEN_AT_LEAST - (self.size - text) if tokens else text
         return room if 0 < room < text else int(text * SHORTER_BY)
 
     @property
     def key(self) -> int:
-        return hash(self.text)
+        return hash((self.text, *self.leading))
 
     @property
     def allowance(self) -> int:
@@ -72,7 +113,7 @@ class ModelRequest(Generic[T]):
 
     @property
     def likely_usage(self) -> Usage:
-        return Usage(input_tokens=self.size // 4 + 30, output_tokens=100)
+        return Usage(input_tokens=self.size // 4 + 30, output_tokens=min(100, self.allowance))
 
     @property
     def likely_cost(self) -> float:
@@ -94,6 +135,10 @@ class ModelRequest(Generic[T]):
         return self.model.cost(usage) if self.model.cost else float("inf")
 
 
+def _bytes_in(text: str) -> int:
+    return len(text) if text.isascii() else len(text.encode())
+
+
 @dataclass(slots=True)
 class Outcome(Generic[T]):
     result: T | None
@@ -105,6 +150,12 @@ class Outcome(Generic[T]):
     """The calls that were abandoned, or that reported no usage. They may have been charged all the same."""
     paid_calls: int = 0
     """The request's own count, with these calls added."""
+    was_merged: bool = False
+    """Whether the call had others' questions too, which may be to blame for a failure."""
+
+    def for_twin(self) -> "Outcome[T]":
+        """For an identical request, which made no call of its own."""
+        return Outcome(self.result, self.failure, self.receipt.for_reuse(), was_merged=self.was_merged)
 
     @classmethod
     def without_a_call(cls, failure: Failure) -> "Outcome[T]":

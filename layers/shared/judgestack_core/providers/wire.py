@@ -1,8 +1,9 @@
-"""What the three wire formats have in common: a chat goes in, and a reply comes out."""
+"""What the wire formats have in common: a chat goes in, and a reply comes out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
+from judgestack_core.domain.evaluation.decisions import Question
 from judgestack_core.domain.evaluation.verdict import Failure, Usage
 from judgestack_core.providers.config import Profile
 
@@ -16,6 +17,27 @@ class Chat(NamedTuple):
     system: str
     turns: list[Turn]
     schema: dict[str, Any]
+    prefix: Sequence[tuple[str, bool]] = ()
+    """The first turn starts with these texts. A cache entry is to end at each one that is marked."""
+    questions: Sequence[Question] = ()
+    """For a decision model, about the one turn."""
+    wants_logprobs: bool = False
+    is_flex: bool = False
+
+    @property
+    def text(self) -> str:
+        return "".join(text for text, _ in self.prefix) + "\n".join(text for _, text in self.turns)
+
+    def messages(
+        self, blocks: Callable[[str, bool], list[Any]], plain: Callable[[str], Any] = str
+    ) -> list[dict[str, Any]]:
+        """`blocks` writes one text of the prefix, marked or not, and `plain` a turn that has none."""
+        listed = [{"role": role, "content": plain(text)} for role, text in self.turns]
+        if self.prefix:
+            listed[0]["content"] = [
+                block for each in (*self.prefix, (self.turns[0][1], False)) for block in blocks(*each)
+            ]
+        return listed
 
 
 class Reply(NamedTuple):
@@ -24,6 +46,9 @@ class Reply(NamedTuple):
     stop: Literal["done", "length", "refusal", "context", "malformed", "oversized"]
     usage: Usage | None
     model: str | None
+    is_flex: bool = False
+    data: Any = None
+    """A decision model's answers by name, or a chat model's likeliest first tokens."""
 
 
 class ErrorInReply(Exception):

@@ -22,6 +22,7 @@ from judgestack_core.ports.table import (
     WriteConflict,
     starting_with,
 )
+from judgestack_core.store import alike
 from judgestack_core.store.documents import Stored, decode, decode_each, pack, to_json, until_written
 from judgestack_core.store.moving.feed import Entry, Feed
 from judgestack_core.store.slices.dimensions import Dimensions
@@ -171,6 +172,14 @@ class Evaluations:
 
         self._rewrite(values, rewrite)
         return counted
+
+    def forget_contents(self, trace_ids: Iterable[str]) -> None:
+        """Deletes what leads to these traces' verdicts from their text."""
+        rows = (row for trace_id in trace_ids for row in self.of_trace(trace_id) if row.is_tallied and row.answer)
+        keys = {
+            alike.key_of(self._workspace_id, row.judge_id, row.content) for row in rows if row.content and row.receipt
+        }
+        self._table.write_each(list(map(Delete, keys)))
 
     def delete_sliced(self, trace_ids: Iterable[str]) -> None:
         """Deletes the rows that have dimensions, in such a way that their values' names can be swept up."""

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from judgestack_core.domain.base import Record
 from judgestack_core.domain.judges.judge import Judge, Revision
 from judgestack_core.domain.judges.verdict_types import YesOrNo
+from judgestack_core.domain.monitoring.screen import ScreenState
 from judgestack_core.ports.table import ABSENT, Add, Delete, Key, Put, Table, Write, starting_with
 from judgestack_core.store.documents import Collection, decode_each, until_written
 from judgestack_core.store.trace_uses import TraceUses, Use
@@ -64,6 +65,14 @@ class Judges:
         listed = self._table.query(self.partition(judge_id), starting_with(_FOLLOWER))
         found = self.get_many(item.key[1].removeprefix(_FOLLOWER) for item in listed)
         return [judge for judge in found if judge.follows == judge_id]
+
+    def screen(self, judge_id: str) -> ScreenState | None:
+        return self._screens(judge_id).get("screen")
+
+    def change_screen(
+        self, judge_id: str, decide: Callable[[ScreenState | None], ScreenState | None]
+    ) -> ScreenState | None:
+        return self._screens(judge_id).change("screen", decide)
 
     def note_sources(self, judge_id: str, trace_ids: Iterable[str]) -> None:
         """For a judge that a model wrote from these traces."""
@@ -138,6 +147,9 @@ class Judges:
 
     def _heads(self, judge_id: str) -> Collection[Judge]:
         return Collection(self._table, Judge, self.partition(judge_id))
+
+    def _screens(self, judge_id: str) -> Collection[ScreenState]:
+        return Collection(self._table, ScreenState, self.partition(judge_id))
 
     def _versions(self, judge_id: str) -> Collection[Judge]:
         return Collection(self._table, Judge, self.partition(judge_id), "version#")

@@ -2,15 +2,18 @@
 
 from collections.abc import Sequence
 
+from judgestack_core.domain.archive import ImportState
 from judgestack_core.ports.blobs import Blobs
 from judgestack_core.ports.queues import Queues
 from judgestack_core.ports.table import Table
 from judgestack_core.store.accounts import Accounts
 from judgestack_core.store.alerts import Alerts
 from judgestack_core.store.alignment import Alignments
+from judgestack_core.store.alike import Alike
 from judgestack_core.store.behaviors import Behaviors
 from judgestack_core.store.budgets import Budgets
 from judgestack_core.store.datasets import Datasets
+from judgestack_core.store.documents import Collection
 from judgestack_core.store.end_users import EndUsers
 from judgestack_core.store.evaluations import Evaluations
 from judgestack_core.store.jobs import Jobs
@@ -56,6 +59,7 @@ class WorkspaceStore:
         self.slices = Slices(table, blobs, outbox, workspace_id)
         self.feed = Feed(table, workspace_id)
         self.evaluations = Evaluations(table, self.traces, self.slices, self.dimensions, self.feed, workspace_id)
+        self.alike = Alike(table, workspace_id)
         self.tallies = Tallies(table, workspace_id)
         self.refusals = Refusals(table, workspace_id)
         self.alignments = Alignments(table, self.judges, self.trace_uses, workspace_id)
@@ -63,13 +67,19 @@ class WorkspaceStore:
         self.behaviors = Behaviors(table, workspace_id)
         self.datasets = Datasets(table, self.trace_uses, workspace_id)
         self.jobs = Jobs(table, self.trace_uses, workspace_id)
+        self.imports = Collection(table, ImportState, f"{workspace_id}#import")
         self.retries = Retries(table, workspace_id)
 
     def purge(self, trace_ids: Sequence[str], *, keep_heads: bool = True) -> None:
         """Deletes all that is kept under these traces, but for their tombstones."""
+        self.evaluations.forget_contents(trace_ids)
         self.evaluations.delete_sliced(trace_ids)
         for trace_id in trace_ids:
             self.traces.purge(trace_id, keep_head=keep_heads)
+
+    def is_importing(self) -> bool:
+        state = self.imports.get("state")
+        return state is not None and not state.is_done
 
     def scrub(self) -> None:
         """Call after deleting text, so that no file keeps remains of it."""

@@ -1,6 +1,7 @@
 """Counters by judge and time. Every statistic is read from here or from `slices`, never from the verdicts."""
 
 import random
+import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -29,11 +30,12 @@ class TallyChange:
         self._minutes: dict[tuple[int, Series], dict[str, int]] = {}
         self._buckets: set[tuple[int, int, Series]] = set()
         self._lifetime: Counter[str] = Counter()
+        self._today: Counter[str] = Counter()
         self.facts = Facts()
 
     def __len__(self) -> int:
         """The most writes that it takes."""
-        return len(self._buckets) + 2
+        return len(self._buckets) + 3
 
     def count(self, evaluation: Evaluation, sign: int) -> None:
         counts = counts_of(evaluation)
@@ -65,6 +67,9 @@ class TallyChange:
         """Money is never taken off again, whatever becomes of the verdict."""
         name, amount = count_of_cost(receipt.cost_usd)
         self._lifetime[name] += amount
+        self._today[name] += amount
+        self._today["cache_saved"] += round((receipt.cache_saved_usd or 0) * 1e9)
+        self._today["screen_saved"] += round((receipt.screen_saved_usd or 0) * 1e9)
         if live:
             self._add(live, [(name, amount)], 1)
 
@@ -94,6 +99,7 @@ class TallyChange:
                 name += _SLICED if series.is_sliced else ""
                 merged[_partition(self._workspace_id, self._judge_id, size), name].update(counters)
         merged[f"{self._workspace_id}#lifetime", f"{self._judge_id}#{shard}"] = self._lifetime
+        merged[f"{self._workspace_id}#spend", f"{int(time.time()) // DAY * DAY}#{self._judge_id}#{shard}"] = self._today
         changed = {key: {name: n for name, n in counters.items() if n} for key, counters in merged.items()}
         log = self.facts.as_item(self._workspace_id, self._judge_id) if self.facts else None
         return [*(Add(key, counters) for key, counters in changed.items() if counters), *([log] if log else [])]
@@ -133,6 +139,12 @@ class Tallies:
     def failures(self, judge_id: str) -> int:
         days = self.buckets(judge_id, DAY, 0)
         return sum(n for _, _, counters in days for name, n in counters.items() if name.startswith("failed:"))
+
+    def spend(self, since: int) -> Iterator[tuple[int, str, Mapping[str, int]]]:
+        """The start of a day on which money was spent, the judge's id, and the counters."""
+        for item in self._table.query(f"{self._workspace_id}#spend", KeyRange(f"{since:010d}")):
+            day, judge_id, _ = item.key[1].split("#")
+            yield int(day), judge_id, item.counters
 
     def lifetime(self, judge_ids: Sequence[str]) -> dict[str, Counter[str]]:
         """The runs and the cost of judges whose ids are neighbours, as those on one page are."""

@@ -22,7 +22,7 @@ from judgestack_core.domain.traces.span_views import view_of
 from judgestack_core.domain.traces.trace import Arrival, Head, Piece, Trace, assemble, span_in, trace_in
 from judgestack_core.errors import Conflict, JudgestackError, TooLarge
 from judgestack_core.ports.blobs import Blobs
-from judgestack_core.ports.table import ABSENT, Delete, Item, Key, Put, Table, starting_with
+from judgestack_core.ports.table import ABSENT, Add, Delete, Item, Key, Put, Table, starting_with
 from judgestack_core.store.documents import pack, parse, readable, to_json, transact_groups, unpack, until_written
 from judgestack_core.store.pieces import Chunks, pack_piece, unpack_piece
 from judgestack_core.store.timeline import Timeline, unlisted
@@ -64,6 +64,7 @@ class _Incoming:
 class Traces:
     def __init__(self, table: Table, blobs: Blobs, workspace_id: str) -> None:
         self._table, self._blobs, self._workspace_id = table, blobs, workspace_id
+        self._deletions: Key = (f"{workspace_id}#counts", "deletions")
         self._traces = Timeline(table, f"{workspace_id}#traces")
         self._sessions = Timeline(table, f"{workspace_id}#sessions")
 
@@ -216,6 +217,13 @@ class Traces:
             marker.index = unlisted(self._workspace_id, marker.key)
             if all(self._table.write_each([marker])):
                 return
+
+    def note_deletion(self) -> None:
+        until_written(lambda: self._table.transact([Add(self._deletions, {"deletions": 1})]))
+
+    def deletions(self) -> int:
+        """Rises whenever someone deletes traces."""
+        return sum(item.counters["deletions"] for item in self._table.get_many([self._deletions]).values())
 
     def find_users(self, trace_ids: Iterable[str]) -> dict[str, str]:
         """The user that each trace's pieces name, read afresh."""

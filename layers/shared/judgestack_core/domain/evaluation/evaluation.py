@@ -51,10 +51,14 @@ class Evaluation(Record):
     """When its sender says that an external verdict was given."""
     size: int | None = None
     """The memory that its text takes, while it is pending, so that workers take no more at once than they can hold."""
+    shares: str | None = None
+    """While it is pending: the same for the judges of a trace that save money by being asked together."""
     content: str | None = None
     """A digest of what the judge sees, so that a change which it cannot see costs nothing."""
     incomplete: bool | None = None
     shortened: bool | None = None
+    screened: bool | None = None
+    """The judge's screen gave the verdict."""
     breakdown: Breakdown | None = None
     """How the run itself went wrong, whether or not it was sampled or judged."""
     changed_at: float

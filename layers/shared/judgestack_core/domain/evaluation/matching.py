@@ -18,6 +18,7 @@ from judgestack_core.domain.traces.span_views import SpanView
 from judgestack_core.domain.traces.trace import Head, Trace, trace_in
 from judgestack_core.errors import Invalid, TooLarge
 
+CONTENT_DIGITS = 12
 MAX_NAMES_COMPARED = 100
 MAX_SHORTENED_BYTES = 2 * limits.MB
 PROMPT_TOO_LARGE = "prompt_too_large"
@@ -164,9 +165,9 @@ def _awaits_answer(trace: Trace) -> bool:
     return only_asks and all(turn.role in ("system", "user") for turn in told.turns)
 
 
-def content_digest(spec: JudgeSpec, found: Rendered | Answer) -> str:
+def content_digest(spec: JudgeSpec, found: Rendered | Answer, length: int = CONTENT_DIGITS) -> str:
     content = found.content if isinstance(found, Rendered) else f"{found.value!r} {found.reason}"
-    return digest(spec.basis, content, length=12)
+    return digest(spec.basis, content, length=length)
 
 
 def values_for(spec: JudgeSpec, trace: Trace) -> dict[str, Any]:
@@ -213,9 +214,11 @@ def _render(spec: JudgeSpec, trace: Trace | None, values: Mapping[str, Any]) -> 
     said = [trace.transcript.user_message, trace.transcript.agent_response] if trace else []
     essentials = {text for text in (*said, *map(values.get, _QUESTION_AND_ANSWER)) if isinstance(text, str)}
     try:
-        prompt = render(spec.prompt, values)
+        prompt = render(spec.prompt, values, spec.constants, trace.shown if trace else None)
     except TooLarge as error:
         may_shorten = trace and trace.head.size > limits.RENDERED_CHARACTERS and spec.evaluation_settings.shorten
         shorter = shortening.fit(spec, values, essentials, MAX_SHORTENED_BYTES) if may_shorten else None
         return shorter or Skip(PROMPT_TOO_LARGE, error.message)
-    return prompt._replace(essentials=essentials, is_shortened=gaps.CLIENT_CUT_MARK in prompt.text)
+    prompt.essentials = essentials
+    prompt.is_shortened = any(gaps.CLIENT_CUT_MARK in each.json for each in prompt.shown.values())
+    return prompt

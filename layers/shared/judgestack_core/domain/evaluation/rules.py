@@ -46,8 +46,8 @@ def value_for(spec: JudgeSpec, condition: Condition, trace: Trace) -> Any:
     found = _variable(trace, field)
     if found is None and field == "duration_ms":
         return _duration_ms(trace)
-    if found and field == "agent_response" and condition.op == "is_json":
-        return _structured_output(trace) or found
+    if field == "agent_response" and (condition.op == "is_json" or found is None):
+        return _structured_output(trace, found) or found
     return found
 
 
@@ -61,10 +61,12 @@ def _variable(trace: Trace, field: str) -> Any:
     return [look_up(item, path) for item in whole] if isinstance(whole, list) else look_up(whole, path)
 
 
-def _structured_output(trace: Trace) -> Any:
-    """`agent_response` is only the text of {"answer": "..."}, which was JSON all the same."""
-    output = unwrap(trace.fields.get("output"))
-    return output if isinstance(output, dict) and not messages.is_envelope(output) else None
+def _structured_output(trace: Trace, response: Any) -> str | None:
+    """`agent_response` is only the text of {"answer": "..."}, and is missing for [], which were JSON all the same."""
+    written = trace.fields.get("output")
+    output = unwrap(written)
+    is_object = response is not None and isinstance(output, dict) and not messages.is_envelope(output)
+    return as_text(written) if is_object or (output in ([], {}) and not trace.has_crashed) else None
 
 
 def _spans(trace: Trace) -> list[tuple[Outline, Span]]:

@@ -9,6 +9,7 @@ from judgestack_core.domain.judges.scale import Value
 class Answer(Record):
     value: Value
     reason: str
+    probability: float | None = None
 
 
 class Failure(Record):
@@ -38,6 +39,9 @@ class Usage(Record):
     cache_write_tokens: int = 0
     reasoning_tokens: int = 0
 
+    def uncached(self) -> "Usage":
+        return Usage(input_tokens=self.input_tokens, output_tokens=self.output_tokens)
+
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
             input_tokens=self.input_tokens + other.input_tokens,
@@ -60,6 +64,10 @@ class Receipt(Record):
     cost_usd: float | None = None
     adjustments: list[str] | None = None
     """The defaults that were changed because the model refused them."""
+    cache_saved_usd: float | None = None
+    """What caching and reuse took off the cost. It is negative for a call that paid to write a cache entry."""
+    screen_saved_usd: float | None = None
+    """Likewise for a screen, which is negative where the judge's own model was asked too."""
 
     def after(self, earlier: "Receipt | None") -> "Receipt":
         """This receipt, with what an earlier request for the same verdict took."""
@@ -70,7 +78,14 @@ class Receipt(Record):
         total.calls += earlier.calls
         total.latency_ms += earlier.latency_ms
         total.cost_usd = None if self.cost_usd is None or earlier.cost_usd is None else self.cost_usd + earlier.cost_usd
+        for saving in ("cache_saved_usd", "screen_saved_usd"):
+            setattr(total, saving, (getattr(self, saving) or 0) + (getattr(earlier, saving) or 0) or None)
         return total
+
+    def for_reuse(self) -> "Receipt":
+        """The receipt of a verdict that is copied from this one's."""
+        free = {"usage": Usage(), "calls": 0, "latency_ms": 0, "cost_usd": 0, "screen_saved_usd": None}
+        return self.model_copy(update=free | {"cache_saved_usd": self.cost_usd or None})
 
 
 LOST_CALLS = Receipt.model_construct(model="", usage=Usage.model_construct(), calls=0, latency_ms=0, cost_usd=None)

@@ -16,6 +16,8 @@ from judgestack_core.domain.judges.verdict_types import Binary, Classification, 
 JudgeSource = Literal["model", "rule", "external"]
 Scope = Literal["trace", "session", "span"]
 
+UNSAVED = "draft"
+"""The id of a judge that is only being tried."""
 TIERS = ("fast", "medium", "max")
 _TIER_ALIASES = {"paragon-fast": "fast", "paragon-md": "medium", "paragon-max": "max"}
 
@@ -48,6 +50,14 @@ class After(Record):
     condition: str
 
 
+class Screen(Record):
+    """A cheap model that answers in place of the judge's own, where it has been shown to agree."""
+
+    model: str
+    max_disagreement: float = 0.05
+    max_missed: float = 0.1
+
+
 class EvaluationSettings(Record):
     mode: Literal["on_demand", "continuous"] = "on_demand"
     sampling_rate: float = 1.0
@@ -68,6 +78,7 @@ class JudgeSpec(Record):
     rule: list[Condition] = []
     prompt: str = ""
     model: str = "fast"
+    screen: Screen | None = None
     temperature: float | None = None
     description: str = ""
     notes: str = ""
@@ -157,7 +168,7 @@ class Judge(Record):
     @classmethod
     def unsaved(cls, spec: JudgeSpec) -> "Judge":
         """A judge to try out, which has no id of its own."""
-        return cls(id="draft", version=0, spec=spec, created_at=0, updated_at=0, updated_by="")
+        return cls(id=UNSAVED, version=0, spec=spec, created_at=0, updated_at=0, updated_by="")
 
     @property
     def follows(self) -> str | None:

@@ -7,7 +7,7 @@ are never cut.
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -30,7 +30,7 @@ def fit(spec: JudgeSpec, values: Mapping[str, Any], essentials: Collection[str],
         cut = _Cut(characters, items, essentials)
         short = {name: value if name in whole else cut.apply(value) for name, value in structured.items()}
         try:
-            prompt = render(spec.prompt, short)
+            prompt = render(spec.prompt, short, spec.constants)
         except TooLarge:
             return None
         return prompt if len(prompt.text.encode()) <= size else None
@@ -39,7 +39,7 @@ def fit(spec: JudgeSpec, values: Mapping[str, Any], essentials: Collection[str],
     for whole in dict.fromkeys([frozenset({*spec.constants, *values.keys() & {"output"}}), frozenset(spec.constants)]):
         found = _largest(MIN_CHARACTERS, size, partial(attempt, whole, items=None))
         if found := found or _largest(1, size, partial(attempt, whole, MIN_CHARACTERS)):
-            return found._replace(values=values, essentials=essentials, is_shortened=True)
+            return replace(found, values=values, essentials=essentials, is_shortened=True)
     return None
 
 

@@ -4,12 +4,13 @@ import difflib
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
 
 from judgestack_core.domain import limits
-from judgestack_core.domain.jsontext import as_text
-from judgestack_core.domain.judges.binary_data import without_binary
-from judgestack_core.domain.judges.dialogue import as_dialogue
+from judgestack_core.domain.judges import layout
+from judgestack_core.domain.judges.layout import Part, Shown
 from judgestack_core.errors import TooLarge
 
 NAME = r"\w[\w.\-]*"
@@ -27,59 +28,112 @@ _UNQUOTABLE = re.compile(r'["\\\x00-\x1f\x7f]')
 _QUESTION_MARKS = ("?", "\uff1f", "\u061f")
 
 
-class Rendered(NamedTuple):
-    text: str
-    unresolved: list[str]
-    content: str
-    """The text with every value as JSON. It identifies what was judged, however that is laid out for the model."""
+@dataclass(slots=True)
+class Rendered:
+    """A template with its values. The text is put together only when it is asked for, since judges share the values."""
+
+    template: str
     values: Mapping[str, Any]
-    value_texts: Collection[str]
+    shown: Mapping[str, Shown]
+    """The values that the prompt has."""
+    constants: Collection[str] = ()
     essentials: Collection[str] = ()
     """The question and the answer, which shortening leaves whole."""
     is_shortened: bool = False
 
     @property
+    def unresolved(self) -> list[str]:
+        return [name for name in references(self.template) if name not in self.shown]
+
+    @property
+    def content(self) -> str:
+        """The text with every value in place, as JSON. It identifies what was judged, however that is laid out."""
+        return _fill(self.template, {name: each.json for name, each in self.shown.items()})
+
+    @property
     def judged_text(self) -> str:
         """The part of the prompt that the judge's author did not write."""
-        return "\n".join(self.value_texts)
+        return "\n".join(each.text for each in self.shown.values())
+
+    @property
+    def text(self) -> str:
+        return "".join(part.text for part in self.parts)
+
+    @property
+    def blocks(self) -> list[Shown]:
+        return layout.blocks_of(self.shown.values(), self.constants)
+
+    @property
+    def parts(self) -> list[Part]:
+        """The blocks, then the lines before the trace's first value if they are long, and last the rest."""
+        parts = [
+            part._replace(is_stable=True) if each.name in self.constants else part
+            for each in self.blocks
+            for part in each.block
+        ]
+        texts = {name: each.pointer if each.is_long else self._in_place(each) for name, each in self.shown.items()}
+        whole = _fill(self.template, texts)
+        if len(whole) >= layout.LONG_CHARACTERS and all(part.is_stable for part in parts):
+            fixed = _REFERENCE.sub(lambda match: texts.get(match[1], match[0]), self._fixed_lines)
+            if len(fixed.strip()) >= layout.LONG_CHARACTERS and whole[len(fixed) :].strip():
+                return [*parts, Part(fixed, True), Part(whole[len(fixed) :], False)]
+        return [*parts, Part(whole, False)]
+
+    def as_state_and_question(self) -> tuple[str, str]:
+        """For a model that takes the text once, with many questions about it. The constants go with the question."""
+        own = layout.in_order(each for name, each in self.shown.items() if name not in self.constants)
+        texts = {name: each.text if name in self.constants else each.pointer for name, each in self.shown.items()}
+        state = "".join(part.text for each in own for part in each.block)
+        return state.rstrip() or self.text, _fill(self.template, texts)
+
+    @property
+    def _fixed_lines(self) -> str:
+        starts = (match.start() for match in _REFERENCE.finditer(self.template) if match[1] not in self.constants)
+        first = next(starts, None)
+        return self.template if first is None else self.template[: self.template.rfind("\n", 0, first) + 1]
+
+    def _in_place(self, value: Shown) -> str:
+        return f"\n{value.dialogue}" if value.dialogue and _uses(self.template) else value.text
+
+
+@lru_cache(maxsize=1024)
+def _uses(template: str) -> Mapping[str, int]:
+    return Counter(_REFERENCE.findall(template))
 
 
 def references(template: str) -> list[str]:
-    return list(dict.fromkeys(_REFERENCE.findall(template)))
+    return list(_uses(template))
 
 
-def render(template: str, values: Mapping[str, Any]) -> Rendered:
-    """Fills in the references. A template that has none gets the values appended."""
-    names = references(template)
-    texts = _texts(Counter(_REFERENCE.findall(template) or list(values)), values)
-    text = content = _fill(template, texts, append=not names)
-    if "conversation" in texts and (dialogue := as_dialogue(values["conversation"])):
-        dialogue = without_binary(dialogue)
-        texts["conversation"] = f"\n{dialogue}" if names else dialogue
-        text = _fill(template, texts, append=not names)
-    return Rendered(text, [name for name in names if name not in texts], content, values, texts.values())
+def render(
+    template: str, values: Mapping[str, Any], constants: Collection[str] = (), known: dict[str, Any] | None = None
+) -> Rendered:
+    """A template that has no references gets the values appended. Refuses a prompt that would be huge.
 
-
-def _texts(uses: Mapping[str, int], values: Mapping[str, Any]) -> dict[str, str]:
-    """Refuses a prompt that would be huge before it is put together."""
-    texts: dict[str, str] = {}
+    `known` keeps a trace's values as text, from one of its judges to the next.
+    """
+    uses, known = _uses(template) or dict.fromkeys(values, 1), {} if known is None else known
+    shown: dict[str, Shown] = {}
     total = 0
     for name in filter(values.__contains__, uses):
-        texts[name] = without_binary(as_text(values[name]))
-        total += uses[name] * len(texts[name])
+        if name not in known or known[name].value is not values[name]:
+            known[name] = Shown(name, values[name])
+        shown[name] = known[name]
+        total += uses[name] * len(shown[name].json)
         if total > limits.RENDERED_CHARACTERS:
             raise TooLarge(f"the prompt would be longer than {limits.RENDERED_CHARACTERS:,} characters")
-    if total > ALWAYS_ALLOWED and total > MAX_REPEATS * sum(map(len, set(texts.values()))):
+    if total > ALWAYS_ALLOWED and total > MAX_REPEATS * sum(map(len, {each.json for each in shown.values()})):
         raise TooLarge(f"the prompt would be {total:,} characters long, repeating its text over {MAX_REPEATS} times")
-    return texts
+    return Rendered(template, values, shown, constants)
 
 
-def _fill(template: str, texts: Mapping[str, str], *, append: bool) -> str:
-    if append:
+def _fill(template: str, texts: Mapping[str, str]) -> str:
+    if not _uses(template):
         return "\n\n".join([template, *(f"{name}:\n{text}" for name, text in texts.items())])
     return _REFERENCE.sub(lambda match: texts.get(match[1], match[0]), template)
 
 
+@lru_cache(maxsize=1024)
 def question_in(template: str) -> str | None:
     """What the template asks, in its author's words: its questions, or else its instructions. None if that is long.
 

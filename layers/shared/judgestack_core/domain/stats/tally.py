@@ -52,7 +52,10 @@ def _counts_of_state(evaluation: Evaluation) -> list[tuple[str, int]]:
         return [("pending", 1), *waiting]
     latency = [("latency_ms", evaluation.receipt.latency_ms)] if evaluation.receipt else []
     shortened = [("shortened", 1)] if evaluation.shortened else []
-    siblings = [("siblings", evaluation.siblings)] if evaluation.siblings else []
+    siblings = []
+    if evaluation.siblings:
+        size, name = 1 << evaluation.siblings.bit_length(), evaluation.scale.class_of(evaluation.answer.value)
+        siblings = [("siblings", evaluation.siblings), (f"among:{size}:{name}", 1)]
     return counts_of_value(evaluation.answer.value, evaluation.scale) + latency + shortened + siblings
 
 
@@ -105,10 +108,10 @@ class Totals:
     def add(self, series: Series, counters: dict[str, int], current: Callable[[str], Value] = str) -> None:
         """`current` gives a category's name today."""
         for name, amount in counters.items():
-            if series.scale != self.scale and name.startswith(("class:", "sum", "squares")):
+            if series.scale != self.scale and name.startswith(("class:", "among:", "sum", "squares")):
                 continue
-            is_class = name.startswith("class:")
-            self.counters[f"class:{current(name.removeprefix('class:'))}" if is_class else name] += amount
+            *kind, in_class = name.split(":", {"class": 1, "among": 2}.get(name[:5], 0))
+            self.counters[":".join([*kind, str(current(in_class))]) if kind else name] += amount
 
     def by(self, kind: str) -> dict[str, int]:
         """The counts of one kind (`class`, `skipped`, `failed` or `waiting`), largest first."""
@@ -164,6 +167,18 @@ class Totals:
     def sample(self, metric: Metric) -> Sample:
         verdicts, successes, trials = self._as_if_independent(metric)
         return Sample(verdicts, successes / self.design_effect, trials / self.design_effect)
+
+    def sample_of_traces(self, metric: Metric) -> Sample:
+        """Each trace's spans count as one verdict at most, so that one long trace cannot drown out many short ones."""
+        if metric.counted is None or metric == COVERAGE:
+            return self.sample(metric)
+        successes, trials = float(self.count_of(metric.counted)), float(self.rated)
+        for name, count in self.by("among").items():
+            size, _, in_class = name.partition(":")
+            excess = count - count / int(size)
+            trials -= excess
+            successes -= excess if in_class == self.scale.class_of(metric.counted) else 0
+        return Sample(self.rated, min(max(successes, 0), trials), max(trials, 0))
 
     @property
     def design_effect(self) -> float:

@@ -53,6 +53,17 @@ class Outline:
             found += [child for child in self._children.get(span.id, ()) if child.id != top.id]
         return sorted(found, key=lambda span: (span.start, span.end or 0))
 
+    def repeats_its_parent(self, span: Span) -> bool:
+        """A framework may record one retrieval twice, one inside the other, and the inner one less readably."""
+        parent = self.by_id.get(span.parent_id or "")
+        if parent is None or not self.kind_of(span) == self.kind_of(parent) == "retrieval":
+            return False
+        step, inner = (
+            self.steps[parent.id],
+            [each for each in self._children[parent.id] if self.kind_of(each) == "retrieval"],
+        )
+        return len(inner) == 1 and bool(documents.read(step.documents or step.output))
+
     def kind_of(self, span: Span) -> Kind:
         return self.steps[span.id].kind if span.id in self.steps else "other"
 

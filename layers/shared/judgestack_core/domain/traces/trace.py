@@ -187,7 +187,8 @@ class Trace:
         for member in self.members:
             merged |= member.metadata
         if self.spans:
-            wrappers = {span.id for span in self.spans if span.is_root}
+            roots = [span for span in self.spans if span.is_root]
+            wrappers = {span.id for span in roots if self.head.source == "otlp" or not self.outline.is_work(span)}
             wrappers |= {span.id for span in self.outline.wrappers if not self.outline.is_work(span)}
             for span in reversed(self.outline.outermost_first):
                 merged |= _described(span) if span.id in wrappers else {}
@@ -224,6 +225,11 @@ class Trace:
         if self.members:
             document["traces"] = [member.document for member in self.members]
         return document
+
+    @cached_property
+    def shown(self) -> dict[str, Any]:
+        """Its variables as a model is shown them, which all of its judges share."""
+        return {}
 
     def variable(self, name: str) -> Any:
         """A top-level field, a built-in variable or a metadata field, in that order. None if it is missing or blank."""
@@ -276,7 +282,7 @@ def assemble(head: Head, pieces: Iterable[Piece]) -> Trace:
         if isinstance(earlier, dict) and isinstance(later, dict):
             fields["metadata"] = earlier | later
         for span in piece.spans or ():
-            if span.id not in spans or span.end is not None:
+            if span.id not in spans or span.end is not None or spans[span.id].end is None:
                 spans[span.id] = span
         events += piece.events or ()
     _attach(events, spans)

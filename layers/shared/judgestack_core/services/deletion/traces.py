@@ -30,6 +30,8 @@ def remove(context: Context, heads: Sequence[Head], cause: Literal["deleted", "e
     context.outbox.send_at([work], context.now + LEASE_SECONDS)
     for head in heads:
         store.traces.write_tombstone(head, head.removed or cause)
+    if cause == "deleted":
+        store.traces.note_deletion()
     finish(context, work)
 
 

@@ -6,8 +6,10 @@ from typing import TypeVar
 from judgestack_core.domain.evaluation.prompts import ResponseFormat
 from judgestack_core.domain.evaluation.verdict import Failure
 from judgestack_core.domain.job import Job
+from judgestack_core.domain.judges.judge import UNSAVED
 from judgestack_core.providers.request import ModelRequest
 from judgestack_core.services.context import Context
+from judgestack_core.services.judges.lookup import require_chat_model
 
 OUTPUT_TOKENS = 1_500
 _WRITING = "writing"
@@ -24,7 +26,7 @@ def write(
     read: Callable[[str], T],
     deadline: float,
 ) -> T | Failure:
-    resolved = context.stack.catalog.resolve(model)
+    resolved = require_chat_model(context, model)
     # On a processor, a long allowance would outlast the call's time limit.
     allowance = None if resolved.is_embedded else max(resolved.profile.max_output_tokens, OUTPUT_TOKENS)
     request = ModelRequest(resolved, response_format, text, read, job.id, output_tokens=allowance)
@@ -32,8 +34,7 @@ def write(
     outcome = context.stack.proxy.ask(request, deadline, context.call_mark)
     job.spend(outcome.receipt.cost_usd)
     job.note_paid_calls(_WRITING, outcome.paid_calls if outcome.failure and outcome.failure.remedy != "fail" else None)
-    if job.judge_id:
-        context.store.evaluations.spend(job.judge_id, [(outcome.receipt, None)])
+    context.store.evaluations.spend(job.judge_id or UNSAVED, [(outcome.receipt, None)])
     if outcome.result is None:
         return outcome.failure or Failure(code="empty_reply", message="the reply is empty")
     return outcome.result

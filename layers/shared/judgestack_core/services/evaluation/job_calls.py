@@ -7,7 +7,7 @@ from judgestack_core.domain.job import Job
 from judgestack_core.services import jobs
 from judgestack_core.services.context import Context
 from judgestack_core.services.evaluation import runner
-from judgestack_core.services.evaluation.runner import Assignment
+from judgestack_core.services.evaluation.assignment import Assignment
 
 
 def run(

@@ -2,7 +2,7 @@
 
 import time
 
-from judgestack_core.api.verdicts import EvaluateRequest, Trial, TryRequest, Verdict
+from judgestack_core.api.verdicts import EvaluateRequest, ExplainRequest, Explanation, Trial, TryRequest, Verdict
 from judgestack_core.domain.evaluation import matching
 from judgestack_core.domain.evaluation.evaluation import Evaluation
 from judgestack_core.domain.identifiers import digest, new_id
@@ -15,8 +15,9 @@ from judgestack_core.errors import EvaluationFailed, Invalid, TooLarge
 from judgestack_core.services import idempotency
 from judgestack_core.services.context import BATCH_SECONDS, REQUEST_SECONDS, Context
 from judgestack_core.services.evaluation import events, experiments, runner, subjects
-from judgestack_core.services.evaluation.runner import Assignment, Subject
-from judgestack_core.services.judges.lookup import require_judge, require_model
+from judgestack_core.services.evaluation.assignment import Assignment
+from judgestack_core.services.evaluation.runner import Subject
+from judgestack_core.services.judges.lookup import require_chat_model, require_judge, require_model, require_prompt
 from judgestack_core.services.judges.manage import checked_spec
 from judgestack_core.services.results import verdicts
 from judgestack_core.services.traces.lookup import require_trace
@@ -54,9 +55,34 @@ def evaluate(
 def try_draft(context: Context, request: TryRequest) -> Trial:
     judge = Judge.unsaved(checked_spec(context, None, {"name": "draft"} | request.judge.changes()))
     assignment, _ = _assign(context, judge, request)
-    verdict = verdicts.view(run(context, assignment, deadline_for(context, [judge])), judge.spec.verdict_type)
+    verdict = verdicts.view(_run_unrecorded(context, assignment), judge.spec.verdict_type)
     text, unresolved = (assignment.prompt.text, assignment.prompt.unresolved) if assignment.prompt else ("", [])
     return Trial(prompt=text, unresolved=unresolved, verdict=verdict)
+
+
+def explain(context: Context, verdict_id: str, request: ExplainRequest) -> Explanation:
+    """Puts the verdict's question to a chat model, without telling it the answer, which it would only defend."""
+    given = verdicts.get(context, verdict_id)
+    if given.value is None or given.trace_id is None:
+        raise Invalid("only a verdict on a stored trace can be explained, since typed inputs are not kept")
+    judge, latest = (require_judge(context, given.judge_id, each) for each in (given.judge_version, None))
+    require_prompt(judge, "explained")
+    changes = {"model": require_chat_model(context, request.model).reference, "screen": None, "temperature": None}
+    judge.spec = checked_spec(context, judge.spec, changes | {"evaluation_settings": {"daily_budget_usd": None}})
+    trace = require_trace(context, span_subject(given.trace_id, given.span_id))
+    found = _run_unrecorded(context, assign(context, judge, Subject(trace, {})))
+    if failure := found.failure:
+        raise EvaluationFailed(f"no verdict: {failure.message}", failure.code, retry_after=failure.retry_after)
+    own = verdicts.view(found, judge.spec.verdict_type_under(latest.spec))
+    agrees = own.value is not None and judge.spec.verdict_type.agree(own.value, given.value)
+    return Explanation(reason=own.reason or "", agrees=agrees, verdict=own)
+
+
+def _run_unrecorded(context: Context, assignment: Assignment) -> Evaluation:
+    """Only its cost is kept."""
+    found = run(context, assignment, deadline_for(context, [assignment.judge]))
+    context.store.evaluations.spend(found.judge_id, [(found.receipt, None)] if found.receipt else [])
+    return found
 
 
 def assign(context: Context, judge: Judge, subject: Subject) -> Assignment:

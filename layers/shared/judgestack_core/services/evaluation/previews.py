@@ -62,7 +62,8 @@ def project(context: Context, spec: JudgeSpec) -> Projection:
         for subject in subjects.offered(context, Judge.unsaved(spec), part).values()
     )
     prompts = (prompt for prompt in found if isinstance(prompt, Rendered))
-    estimate = estimates.from_sample(context, spec, prompts, per_day * settings.sampling_rate / max(len(sample), 1))
+    times = per_day * settings.sampling_rate / max(len(sample), 1)
+    estimate = estimates.from_sample(context, spec, prompts, times, screened_share=0)
     return Projection(
         model=estimate.model,
         calls=estimate.calls,

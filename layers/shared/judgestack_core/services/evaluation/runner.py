@@ -7,26 +7,27 @@ may need no request, one, or several in turn.
 
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from judgestack_core import telemetry
 from judgestack_core.domain.evaluation import matching
 from judgestack_core.domain.evaluation.evaluation import Evaluation, Origin, Skip
-from judgestack_core.domain.evaluation.prompts import ResponseFormat, verdict_format
-from judgestack_core.domain.evaluation.replies import read_answer
-from judgestack_core.domain.evaluation.verdict import Answer, Failure, Receipt
+from judgestack_core.domain.evaluation.verdict import Answer, Failure
 from judgestack_core.domain.judges import shortening
 from judgestack_core.domain.judges.judge import Judge, JudgeSpec
 from judgestack_core.domain.judges.template import Rendered
 from judgestack_core.domain.traces.trace import Trace, span_in
 from judgestack_core.errors import Invalid
 from judgestack_core.providers.batch import Batch
-from judgestack_core.providers.catalog import Model
 from judgestack_core.providers.request import CANCELLED, ModelRequest, Outcome
 from judgestack_core.services.context import Context
+from judgestack_core.services.evaluation import questions, reuse
+from judgestack_core.services.evaluation.assignment import Assignment, Requests, Result, Results
 from judgestack_core.services.evaluation.budget import Budget
+from judgestack_core.services.evaluation.questions import Asking
+from judgestack_core.services.evaluation.screening import Screening
 
 MAX_UNRESOLVED = 50
 
@@ -43,26 +44,6 @@ class Subject(NamedTuple):
     stands_for: int | None = None
 
 
-@dataclass(eq=False, slots=True)
-class Assignment:
-    """One judge's work on one subject."""
-
-    judge: Judge
-    evaluation: Evaluation
-    """Pending, or else skipped."""
-    prompt: Rendered | None
-    answer: Answer | None = None
-    """In place of a prompt, where no model is needed."""
-    request: ModelRequest[Answer] | None = None
-    """The latest one made for it."""
-    spent: Receipt | None = None
-    """What the requests before the latest took."""
-
-    @property
-    def trace_id(self) -> str:
-        return self.evaluation.trace_id or ""
-
-
 Finished = dict[Assignment, Evaluation]
 
 
@@ -71,6 +52,7 @@ def assign(
 ) -> Assignment:
     """Renders what the judge would see. With a sampling rate, its filter and the sample decide whether it does."""
     found, head = render(judge.spec, subject, sampling_rate), subject.trace.head if subject.trace else None
+    content = "" if isinstance(found, Skip) else matching.content_digest(judge.spec, found, length=32)
     is_whole = judge.spec.evaluation_settings.scope != "span"
     evaluation = Evaluation(
         judge_id=judge.id,
@@ -87,7 +69,7 @@ def assign(
         stands_for=subject.stands_for,
         trace_revision=head.revision if head else None,
         incomplete=(head is not None and not head.ended and not head.is_session) or None,
-        content=None if isinstance(found, Skip) else matching.content_digest(judge.spec, found),
+        content=content[: matching.CONTENT_DIGITS] or None,
         breakdown=matching.breakdown_of(subject.trace, found) if subject.trace and is_whole else None,
         changed_at=now,
     )
@@ -96,8 +78,9 @@ def assign(
     if isinstance(found, Answer):
         return Assignment(judge, evaluation, None, found)
     # One emoji makes Python keep a whole text in four bytes a character.
-    evaluation.size = max(head.size, sys.getsizeof(found.text)) if head else None
-    return Assignment(judge, evaluation, found)
+    size = sum(map(sys.getsizeof, (found.template, *(each.json for each in found.shown.values()))))
+    evaluation.size = max(head.size, size) if head else None
+    return Assignment(judge, evaluation, found, content=content)
 
 
 def _root_span_id(trace: Trace | None) -> str | None:
@@ -111,6 +94,8 @@ def settled(context: Context, assignment: Assignment) -> Evaluation:
     if assignment.answer and not evaluation.id:
         evaluation.id = context.store.evaluations.new_id(evaluation.trace_id)
         evaluation.state, evaluation.answer = "scored", assignment.answer
+    elif assignment.prompt:
+        evaluation.shares = questions.sharing_key(context, assignment.judge.spec, assignment.prompt)
     return evaluation
 
 
@@ -131,23 +116,6 @@ def render(spec: JudgeSpec, subject: Subject, sampling_rate: float | None = None
         return Skip("unreadable", f"the trace could not be read ({type(error).__name__})")
 
 
-def requests_for(
-    context: Context, spec: JudgeSpec, prompts: Iterable[Rendered], lane: str = ""
-) -> Iterator[ModelRequest[Answer]]:
-    model = context.stack.catalog.resolve(spec.model)
-    response_format = verdict_format(spec, own_schema=model.profile.own_schema)
-    return (_request(model, response_format, spec, prompt, lane) for prompt in prompts)
-
-
-def _request(
-    model: Model, response_format: ResponseFormat, spec: JudgeSpec, prompt: Rendered, lane: str
-) -> ModelRequest[Answer]:
-    def read(reply: str) -> Answer:
-        return read_answer(spec.verdict_type, reply, prompt.judged_text, response_format.answer_field)
-
-    return ModelRequest(model, response_format, prompt.text, read, lane, spec.temperature)
-
-
 def run(
     context: Context,
     assignments: Sequence[Assignment],
@@ -166,34 +134,38 @@ def run(
     limits = {judge_id: limit for judge_id, limit in (budgets or {}).items() if limit is not None}
     accounts = {judge_id: Budget[Assignment](context, judge_id, limit, deadline) for judge_id, limit in limits.items()}
     requests, results = _first_requests(context, assignments, lane)
+    results |= reuse.earlier_verdicts(context, requests)
+    screening = Screening(context, deadline)
+    requests = screening.put_first({each: request for each, request in requests.items() if each not in results})
     try:
         while True:
             results |= _start(batch, accounts, requests)
             if results:
+                screening.learn(results)
                 yield {assignment: _finish(context, assignment, result) for assignment, result in results.items()}
-            queued = {judge_id for judge_id, budget in accounts.items() if budget.has_waiting}
+                reuse.remember(context, results)
+            queued = {judge_id for judge_id, budget in accounts.items() if budget.has_waiting} | screening.judge_ids
             if not batch.unfinished and not queued:
                 return
-            outcomes = batch.collect()
+            outcomes = (
+                batch.collect() if batch.unfinished or any(each.has_waiting for each in accounts.values()) else {}
+            )
             for budget in accounts.values():
                 budget.settle(outcomes)
             requests = {each: request for each, outcome in outcomes.items() if (request := _follow_up(each, outcome))}
-            results = {each: outcome for each, outcome in outcomes.items() if each not in requests}
+            passed_on, results = screening.sort({each: one for each, one in outcomes.items() if each not in requests})
+            requests |= passed_on
             for judge_id in queued | {assignment.judge.id for assignment in (*batch.unfinished, *requests)}:
                 if not is_wanted(judge_id):
                     batch.cancel([assignment for assignment in batch.unfinished if assignment.judge.id == judge_id])
                     results |= accounts[judge_id].give_up() if judge_id in accounts else {}
                     results |= {each: CANCELLED for each in requests if each.judge.id == judge_id}
+                    results |= screening.give_up(judge_id)
             requests = {each: request for each, request in requests.items() if each not in results}
     finally:
         batch.cancel(batch.unfinished, abandon=True)
         for budget in accounts.values():
             budget.close()
-
-
-Requests = dict[Assignment, ModelRequest[Answer]]
-Result = Outcome[Answer] | Answer | Skip | Failure
-Results = dict[Assignment, Result]
 
 
 def _first_requests(context: Context, assignments: Sequence[Assignment], lane: str | None) -> tuple[Requests, Results]:
@@ -208,48 +180,59 @@ def _first_requests(context: Context, assignments: Sequence[Assignment], lane: s
     requests: Requests = {}
     for (judge_id, _), group in prompts.items():
         try:
-            made = requests_for(context, next(iter(group)).judge.spec, group.values(), lane or context.lane(judge_id))
+            spec = next(iter(group)).judge.spec
+            asking = Asking(context.stack.catalog.resolve(spec.model), spec, lane or context.lane(judge_id))
         except Invalid as error:
             results |= dict.fromkeys(group, Failure(code=error.code, message=error.message, remedy="park"))
             continue
-        for assignment, request in zip(group, made, strict=True):
-            request.paid_calls = assignment.evaluation.paid_calls or 0
+        for assignment, prompt in group.items():
+            request = asking.request(prompt)
+            request.paid_calls, request.is_flex = assignment.evaluation.paid_calls or 0, assignment.is_flex
             request.is_queued = assignment.evaluation.origin != "on_demand"
             assignment.request = requests[assignment] = request
+    questions.note_shared(requests.values())
     return requests, results
 
 
 def _start(batch: Batch[Assignment, Answer], accounts: Mapping[str, Budget[Assignment]], requests: Requests) -> Results:
     """Starts what the budgets have room for, of these requests and of those that wait. Returns what they turn away."""
-    batch.start({each: request for each, request in requests.items() if each.judge.id not in accounts})
+    admitted = {each: request for each, request in requests.items() if each.judge.id not in accounts}
     for assignment, request in requests.items():
         if assignment.judge.id in accounts:
             accounts[assignment.judge.id].add(assignment, request)
     results: Results = {}
     for budget in accounts.values():
-        admitted, turned_away = budget.admit()
-        batch.start(admitted)
+        affordable, turned_away = budget.admit()
+        admitted |= affordable
         results |= turned_away
+    batch.start(admitted)
     return results
 
 
 def _follow_up(assignment: Assignment, outcome: Outcome[Answer]) -> ModelRequest[Answer] | None:
-    """The next request that an outcome calls for, if any: a shorter prompt, where the model refused a long one."""
-    spec, last, prompt = assignment.judge.spec, assignment.request, assignment.prompt
-    is_too_long = outcome.failure is not None and outcome.failure.code == "input_too_large"
-    if not (is_too_long and spec.evaluation_settings.shorten and last and prompt):
+    """The next request that a failure calls for, if any: the question alone, or with a shorter text."""
+    spec, last, prompt, failure = assignment.judge.spec, assignment.request, assignment.prompt, outcome.failure
+    if not (failure and last and prompt) or last.is_optional:
         return None
-    shorter = shortening.fit(spec, prompt.values, prompt.essentials, last.shorter_size)
-    if shorter is None:
+    if outcome.was_merged and failure.remedy == "fail":
+        request = replace(last, goes_alone=True)
+    elif failure.code == "input_too_large" and spec.evaluation_settings.shorten:
+        shorter = shortening.fit(spec, prompt.values, prompt.essentials, last.shorter_size)
+        if shorter is None:
+            return None
+        request, assignment.prompt = Asking(last.model, spec, last.lane).request(shorter), shorter
+        request.is_queued, request.is_flex, request.goes_alone = last.is_queued, last.is_flex, True
+    else:
         return None
-    request = _request(last.model, last.response_format, spec, shorter, last.lane)
-    request.paid_calls, request.is_queued = outcome.paid_calls, last.is_queued
-    assignment.prompt, assignment.request, assignment.spent = shorter, request, outcome.receipt.after(assignment.spent)
+    request.paid_calls = outcome.paid_calls
+    assignment.request, assignment.spent = request, outcome.receipt.after(assignment.spent)
     return request
 
 
 def _finish(context: Context, assignment: Assignment, result: Result) -> Evaluation:
     if isinstance(result, Skip):
+        if assignment.spent:
+            context.store.evaluations.spend(assignment.judge.id, [(assignment.spent, None)])
         return assignment.evaluation.as_skipped(result, context.now)
     if isinstance(result, Answer):
         return settled(context, assignment)

@@ -26,7 +26,7 @@ def offered(context: Context, judge: Judge, traces: Mapping[str, Trace]) -> dict
 
 
 def spans_for(spec: JudgeSpec, trace: Trace) -> list[SpanView]:
-    views = (SpanView(trace, span) for span in trace.outline.spans)
+    views = (SpanView(trace, span) for span in trace.outline.spans if not trace.outline.repeats_its_parent(span))
     return [view for view in views if not rules.unmet(spec, spec.evaluation_settings.filter, view)]
 
 

@@ -58,6 +58,21 @@ def model_of(context: Context, spec: JudgeSpec) -> Model | None:
         return None
 
 
+def screen_model_of(context: Context, spec: JudgeSpec) -> Model | None:
+    """None if the judge has no screen, or the operator no longer has its model."""
+    try:
+        return context.stack.catalog.resolve(spec.screen.model) if spec.screen else None
+    except Invalid:
+        return None
+
+
+def require_chat_model(context: Context, reference: str) -> Model:
+    model = context.stack.catalog.resolve(reference)
+    if model.is_decision_model:
+        raise Invalid(f"{model.reference} is a decision model, which writes no text; choose a chat model")
+    return model
+
+
 def require_model(context: Context, spec: JudgeSpec) -> Model | None:
     return context.stack.catalog.resolve(spec.model) if spec.source == "model" else None
 

@@ -12,7 +12,8 @@ from judgestack_core.domain.monitoring.conditions import fitting_condition, pars
 from judgestack_core.errors import Invalid
 from judgestack_core.services import idempotency, jobs
 from judgestack_core.services.context import Context
-from judgestack_core.services.judges.lookup import alignment_basis, judge_not_found, require_judge
+from judgestack_core.services.judges.lookup import alignment_basis, judge_not_found, model_of, require_judge
+from judgestack_core.services.judges.screens import check_screen
 
 
 def checked_spec(context: Context, current: JudgeSpec | None, changes: Mapping[str, Any]) -> JudgeSpec:
@@ -30,6 +31,11 @@ def checked_spec(context: Context, current: JudgeSpec | None, changes: Mapping[s
                 "the operator can give its prices in the models file",
                 "price_unknown",
             )
+    if spec.screen and (current is None or has_budget or (spec.screen, spec.basis) != (current.screen, current.basis)):
+        check_screen(context, spec, spec.screen.model)
+    model_now = model_of(context, spec)
+    if model_now and model_now.is_decision_model and (len(spec.categories) == 1 or spec.temperature is not None):
+        raise Invalid("model: a decision model takes no temperature, and needs at least two categories to choose from")
     return spec
 
 

@@ -10,6 +10,7 @@ from judgestack_core.domain.judges.scale import BINARY
 from judgestack_core.domain.stats.tally import cost_in
 from judgestack_core.services.context import Context
 from judgestack_core.services.judges.lookup import current_summary, model_of, require_judge
+from judgestack_core.services.judges.screens import status_of
 
 INLINE_VERSIONS = 100
 INLINE_VERSION_BYTES = limits.MB
@@ -29,6 +30,7 @@ def judge_views(context: Context, listed: Sequence[Judge]) -> list[JudgeView]:
                 organization_id=context.organization_id,
                 project_id=context.workspace_id,
                 created_at=judge.created_at,
+                screen_status=status_of(context, judge),
                 run_count=lifetime[judge.id]["runs"],
                 total_cost_usd=cost_in(lifetime[judge.id]),
                 alignment=summary.alignment,
@@ -69,7 +71,16 @@ def version_view(context: Context, judge: Judge) -> JudgeVersionView:
     model = model_of(context, spec)
     is_binary, is_score = spec.scale == BINARY, not spec.verdict_type.values
     nested = spec.model_dump(
-        include={"source", "rule", "variable_mapping", "outcomes", "categories", "former_names", "evaluation_settings"}
+        include={
+            "source",
+            "rule",
+            "screen",
+            "variable_mapping",
+            "outcomes",
+            "categories",
+            "former_names",
+            "evaluation_settings",
+        }
     )
     return JudgeVersionView(
         **nested,

@@ -48,6 +48,9 @@ def check_all(context: Context) -> None:
     for judge in continuous:
         if judge.id not in has_own_watch and (carriers := delivery.carriers_for(judge, listed)):
             Watch(context, Alert.health_watch(judge), judge, HealthCondition(), carriers).check()
+        state = context.store.judges.screen(judge.id) if judge.spec.screen else None
+        if state and state.stopped and (carriers := delivery.carriers_for(judge, listed)):
+            Watch(context, Alert.health_watch(judge), judge, HealthCondition(), carriers).tell_of_screen(*state.stopped)
 
 
 def on_verdicts(context: Context, judge_id: str, trace_ids: Sequence[str]) -> None:
@@ -83,6 +86,14 @@ class Watch:
 
     def check(self) -> None:
         self._commit(lambda state, _: self._decide(state))
+
+    def tell_of_screen(self, cause: str, stopped_at: float) -> None:
+        def once(state: AlertState, _: list[str]) -> Notice | None:
+            was_told, state.restarted = state.restarted == (cause, stopped_at), (cause, stopped_at)
+            detail = f"its screen has stopped deciding, because {cause}. The judge's own model judges every trace again"
+            return None if was_told else self._notice("restarted", detail=detail)
+
+        self._commit(once)
 
     def _decide(self, state: AlertState) -> Notice | None:
         state.detail = None

@@ -168,7 +168,11 @@ def _destinations(context: Context, fields: AlertFields, old: dict[str, Any]) ->
         raise Invalid("slack_channel: a channel's name is not enough; give the URL of a Slack incoming webhook")
     found = {name: given.get(name, old.get(name)) or None for name in _DESTINATIONS.values()}
     available = [channel for channel, name in _DESTINATIONS.items() if found[name]]
-    channels = list(dict.fromkeys(fields.notify or available))
+    # An alert that was imported has channels without their URLs, which must not be dropped unnoticed.
+    awaited = [
+        each for each in old.get("channels", ()) if not old[_DESTINATIONS[each]] and _DESTINATIONS[each] not in given
+    ]
+    channels = list(dict.fromkeys(fields.notify or [*available, *awaited]))
     if not channels:
         raise Invalid("notify: give a webhook_url, a slack_webhook_url, emails or a dataset_id")
     for channel, name in _DESTINATIONS.items():

@@ -31,7 +31,7 @@ from judgestack_core.services.evaluation import estimates, generate, job_calls, 
 from judgestack_core.services.evaluation.runner import Subject
 from judgestack_core.services.jobs import FINISHED, GO_ON, Next
 from judgestack_core.services.judges import manage
-from judgestack_core.services.judges.lookup import require_judge
+from judgestack_core.services.judges.lookup import model_of, require_judge
 from judgestack_core.services.monitoring import theme_writing
 from judgestack_core.services.results.lineage import Lineage
 from judgestack_core.services.results.totals import range_seconds, start_of_range
@@ -97,7 +97,9 @@ def start(context: Context, judge_id: str, request: ThemesRequest) -> Job:
 
 
 def _plan(context: Context, judge: Judge, request: ThemesRequest) -> Plan:
-    verdict_type = judge.spec.verdict_type
+    verdict_type, model = judge.spec.verdict_type, model_of(context, judge.spec)
+    if model and model.is_decision_model:
+        raise Invalid("themes are made from a judge's reasons, and a decision model gives none")
     if not request.condition and verdict_type.scale != BINARY:
         example = verdict_type.example_conditions().partition(",")[0]
         raise Invalid(f"condition: say which verdicts count as failing, such as {example}")

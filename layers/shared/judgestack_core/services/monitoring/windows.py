@@ -23,8 +23,8 @@ MIN_TO_RECOVER = 5
 
 class Reading(NamedTuple):
     totals: Totals
-    samples: tuple[Sample, Sample]
-    """Over the window, and over twice its length."""
+    samples: list[Sample]
+    """Over the window, and over twice its length. For spans, also over the window's traces."""
 
 
 class AlertWindow:
@@ -44,7 +44,9 @@ class AlertWindow:
         self.groups = {code: each for code, each in readings.items() if each.samples[0].verdicts}
 
     def _reading(self, window: Totals, longer: Totals) -> Reading:
-        return Reading(window, (window.sample(self._condition.metric), longer.sample(self._condition.metric)))
+        metric = self._condition.metric
+        by_trace = [window.sample_of_traces(metric)] if window.design_effect > 1 else []
+        return Reading(window, [window.sample(metric), longer.sample(metric), *by_trace])
 
     def is_met(self, reading: Reading) -> bool:
         return self._condition.holds(reading.samples[0].value(self._condition.metric))

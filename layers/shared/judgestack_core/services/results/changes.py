@@ -7,13 +7,14 @@ from functools import partial
 from typing import NamedTuple
 
 from judgestack_core.api import slices as wire
+from judgestack_core.domain import limits
 from judgestack_core.domain.judges.judge import Judge
 from judgestack_core.domain.judges.verdict_types import BadAnswer, Metric, VerdictType
 from judgestack_core.domain.stats import changes
 from judgestack_core.domain.stats.changes import Finding, Report
 from judgestack_core.domain.stats.contrast import Contrast
 from judgestack_core.domain.times import CLOCK_SKEW, DAY, MINUTE
-from judgestack_core.domain.traces.dimensions import NONE, OTHER, Where
+from judgestack_core.domain.traces.dimensions import BUILT_IN, NONE, OTHER, Where, in_words
 from judgestack_core.errors import Invalid
 from judgestack_core.services.context import Context
 from judgestack_core.services.judges.lookup import require_judge
@@ -55,7 +56,8 @@ def for_judge(context: Context, judge_id: str, query: wire.ChangesQuery) -> wire
         ],
         recounting=recount.progress(context),
     )
-    found.summary = change_wording.of_changes(metric, found)
+    compared = f"From {in_words(found.before.where)} to {in_words(found.after.where)}. " if by_value else ""
+    found.summary = compared + change_wording.of_changes(metric, found)
     return found
 
 
@@ -73,6 +75,8 @@ def compare(
     versions = {series.version for _, series, _ in buckets if lineage.is_alike(series.version)}
     names = {name.removeprefix("class:") for *_, counters in buckets for name in counters if name.startswith("class:")}
     keys = [key for key in context.store.dimensions.all_keys() if key not in after.where]
+    if recount.progress(context):  # A key that is half counted would look like a shift in the mix.
+        keys = [key for key in keys if key in BUILT_IN]
     figure, searches = Figure(versions, judge.spec.scale, None), 1 if metric else len(verdict_type.values)
     with open_cube(context, judge.id, chosen.named(*after.where, *keys), before.since, buckets) as cube:
         metric = metric or _most_moved(verdict_type, cube, figure, (before, after))
@@ -147,6 +151,9 @@ def _latest_two(context: Context, judge: Judge, chosen: Slice, key: str, since: 
     counted = Counting(context, judge, chosen).since(since // DAY * DAY, DAY, key)
     codes = [code for code, totals in counted.groups.items() if code not in (NONE, OTHER) and totals.rated]
     codes.sort(key=lambda code: (counted.first_minutes[code], chosen.name(key, code)))
+    if OTHER in counted.groups and len(chosen.names(key)) >= limits.DIMENSION_VALUES:
+        message = f"{key} has more than the limit of {limits.DIMENSION_VALUES:,} values, and the latest have no names"
+        raise Invalid(f"dimension: {message}; compare two periods instead", "too_many_values")
     if len(codes) < 2:
         raise Invalid(f"dimension: the judge has verdicts for fewer than two values of {key}", "nothing_to_compare")
     return codes[-2:]
@@ -167,5 +174,7 @@ def _difference(metric: Metric, contrast: Contrast | None) -> wire.Difference:
 
 def _finding(metric: Metric, chosen: Slice, finding: Finding) -> wire.Finding:
     difference, where = _difference(metric, finding.contrast), chosen.written(finding.only_after | finding.where)
-    summary = change_wording.of_finding(metric, where, difference.before or 0, difference.after or 0)
+    summary = change_wording.of_finding(
+        metric, where, difference.before or 0, difference.after or 0, finding.only_after
+    )
     return wire.Finding(**dict(difference), where=where, new=list(finding.only_after), summary=summary)

@@ -86,6 +86,9 @@ def sweep(context: Context) -> None:
         store.dimensions.forget(key, store.dimensions.names(key))
     names = {key: store.dimensions.names(key) for key in store.dimensions.all_keys()}
     unused = _unused(context, names)
+    for judge_id in store.judges.ids() if unused else ():
+        if not store.slices.is_empty(judge_id):
+            store.slices.forget(judge_id, unused)
     for key, codes in unused.items():
         store.dimensions.forget(key, codes)
     # A trace that came meanwhile found its value named, and so did not name it.

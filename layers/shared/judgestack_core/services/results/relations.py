@@ -9,6 +9,7 @@ from judgestack_core.domain.judges.scale import Value
 from judgestack_core.domain.paging import Window
 from judgestack_core.domain.stats.tally import Totals, counts_of_value
 from judgestack_core.domain.times import DAY
+from judgestack_core.domain.traces.trace import trace_in
 from judgestack_core.errors import Invalid
 from judgestack_core.services.context import Context
 from judgestack_core.services.judges.lookup import require_judge
@@ -23,11 +24,12 @@ MAX_VERDICTS = 5_000
 def between(context: Context, judge_id: str, query: RelationQuery) -> Relation:
     """From the latest verdicts of whichever has fewer, since feedback is usually sparse."""
     judges = judge, other = require_judge(context, judge_id), require_judge(context, query.other)
-    if judge.spec.evaluation_settings.scope != other.spec.evaluation_settings.scope:
-        raise Invalid("other: the two judges must have the same scope, to have anything in common")
+    if judge.judges_sessions != other.judges_sessions:
+        raise Invalid("other: a judge of sessions has nothing in common with a judge of traces or spans")
     chosen, seconds = slices.read(context, query.where), range_seconds(context, query.range)
     counted = {each.id: Counting(context, each).last(seconds) for each in judges}
-    sparse, since = min(judges, key=lambda each: counted[each.id].whole.scored), counted[judge.id].since
+    by_span = list(filter(_judges_spans, judges))
+    sparse, since = min(by_span or judges, key=lambda each: counted[each.id].whole.scored), counted[judge.id].since
     latest, more = context.store.evaluations.page(
         sparse.id,
         Window(MAX_VERDICTS, since=max(since - DAY, 0)),
@@ -51,11 +53,18 @@ def between(context: Context, judge_id: str, query: RelationQuery) -> Relation:
     return Relation(judge_id=judge.id, other_id=other.id, is_partial=more is not None, rows=rows)
 
 
+def _judges_spans(judge: Judge) -> bool:
+    return judge.spec.evaluation_settings.scope == "span"
+
+
 def _answers(context: Context, judge: Judge, subjects: list[Evaluation]) -> dict[str, Value]:
-    rows = context.store.evaluations.live(judge.id, (row.trace_id or "" for row in subjects))
+    """A judge of traces gives each span its trace's answer."""
+    names = (row.trace_id or "" for row in subjects)
+    own_names = {name: name if _judges_spans(judge) else trace_in(name) for name in names}
+    rows = context.store.evaluations.live(judge.id, own_names.values())
     lineage, current = Lineage(context, judge), judge.spec.verdict_type.current
     return {
         name: current(row.answer.value)
-        for name, row in rows.items()
-        if row.answer and lineage.is_alike(row.judge_version)
+        for name, own in own_names.items()
+        if (row := rows.get(own)) and row.answer and lineage.is_alike(row.judge_version)
     }

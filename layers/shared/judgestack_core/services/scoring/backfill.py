@@ -17,12 +17,14 @@ from judgestack_core.domain.queue_messages import Score
 from judgestack_core.domain.traces.dimensions import values_of
 from judgestack_core.domain.traces.trace import Trace, trace_in
 from judgestack_core.errors import Invalid
+from judgestack_core.providers.request import FLEX_PRICE
 from judgestack_core.services import jobs
 from judgestack_core.services.context import Context
 from judgestack_core.services.evaluation import estimates, events, experiments, job_calls, runner, subjects
-from judgestack_core.services.evaluation.runner import Assignment
+from judgestack_core.services.evaluation.assignment import Assignment
 from judgestack_core.services.jobs import FINISHED, GO_ON, Next
-from judgestack_core.services.judges.lookup import require_judge
+from judgestack_core.services.judges import screens
+from judgestack_core.services.judges.lookup import require_judge, require_model
 from judgestack_core.services.results import recount
 from judgestack_core.services.traces.lookup import trace_not_found
 
@@ -42,6 +44,7 @@ class Selection(Record):
     limit: int | None = None
     sampling_rate: float | None = None
     failed_only: bool = False
+    half_price: bool = False
 
     @classmethod
     def of(cls, request: BackfillRequest) -> "Selection":
@@ -74,13 +77,26 @@ def estimate(context: Context, judge_id: str, request: BackfillRequest) -> CostE
         for assignment in _assign(context, judge, selection, part)[0]
         if assignment.prompt
     )
-    return estimates.from_sample(context, judge.spec, prompts, total / len(sample) if sample else 1)
+    _check(context, judge, request)
+    screen, times = screens.status_of(context, judge), total / len(sample) if sample else 1
+    found = estimates.from_sample(
+        context, judge.spec, prompts, times, screened_share=screen.decided_share if screen else None
+    )
+    found.cost_usd = found.cost_usd and found.cost_usd * (FLEX_PRICE if request.half_price else 1)
+    return found
+
+
+def _check(context: Context, judge: Judge, request: BackfillRequest) -> None:
+    if judge.spec.source == "external":
+        raise Invalid("an external judge's verdicts are sent to it, so there is nothing to backfill")
+    model = require_model(context, judge.spec) if request.half_price else None
+    if model and not model.profile.flex:
+        raise Invalid(f"half_price: {model.reference} has no flex tier, unless the models file gives it `flex: true`")
 
 
 def start(context: Context, judge_id: str, request: BackfillRequest) -> Job:
     judge = require_judge(context, judge_id, request.version)
-    if judge.spec.source == "external":
-        raise Invalid("an external judge's verdicts are sent to it, so there is nothing to backfill")
+    _check(context, judge, request)
     stored = context.store.traces.still_stored(request.trace_ids or ())
     if missing := [trace_id for trace_id in request.trace_ids or () if trace_id not in stored]:
         raise trace_not_found(missing[0])
@@ -145,7 +161,7 @@ def _assign(
     rows = context.store.evaluations.live(judge.id, asked)
     for trace_id, subject in asked.items():
         assignment = runner.assign(judge, subject, "backfill", context.now, _sampling_rate(judge, request))
-        old = rows.get(trace_id)
+        old, assignment.is_flex = rows.get(trace_id), request.half_price
         if old is None or not (old.covers(assignment.evaluation) or old.judge_version > judge.version):
             assignments.append(assignment)
     return assignments, rows

@@ -1,7 +1,7 @@
 """External judges: feedback and other tools' scores, which are sent in as verdicts, before or after their traces."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -9,13 +9,13 @@ from judgestack_core.api.common import Rejection
 from judgestack_core.api.verdicts import ExternalVerdict, VerdictsTaken
 from judgestack_core.domain.base import validate
 from judgestack_core.domain.evaluation import matching
-from judgestack_core.domain.evaluation.evaluation import Evaluation
+from judgestack_core.domain.evaluation.evaluation import REDACTED, Evaluation
 from judgestack_core.domain.evaluation.verdict import Answer
 from judgestack_core.domain.judges.judge import Judge
 from judgestack_core.domain.judges.verdict_types import BadAnswer, fold
 from judgestack_core.domain.traces.dimensions import values_of
 from judgestack_core.domain.traces.json_format import check_id
-from judgestack_core.domain.traces.trace import SESSION_PREFIX, Trace
+from judgestack_core.domain.traces.trace import SESSION_PREFIX, Trace, session_key
 from judgestack_core.errors import Conflict, Invalid, JudgestackError
 from judgestack_core.files.otlp import EvaluationEvent
 from judgestack_core.services.context import Context
@@ -36,6 +36,8 @@ def take(context: Context, judge_id: str, listed: Sequence[Any]) -> VerdictsTake
     refused: dict[int, JudgestackError] = {}
     for position, given in enumerate(listed):
         try:
+            if isinstance(given, dict) and not isinstance(given.get("value"), bool | int | float | str):
+                raise Invalid("value: give true or false, a number, or a category's name")
             rows[position] = _as_row(context, judge, validate(ExternalVerdict, given))
         except Invalid as error:
             refused[position] = error
@@ -43,6 +45,8 @@ def take(context: Context, judge_id: str, listed: Sequence[Any]) -> VerdictsTake
     for position, row in rows.items():
         if (head := heads.get(row.trace_id or "")) and head.removed:
             refused[position] = Conflict(f"the trace has been {head.removed}", "trace_deleted")
+    for position in _in_erased_sessions(context, rows, heads):
+        refused[position] = Conflict("the session's user has been erased", "user_erased")
     kept = sorted((row for position, row in rows.items() if position not in refused), key=lambda row: row.given_at or 0)
     _store(context, judge, {row.trace_id or "": row for row in kept})
     rejected = [
@@ -50,6 +54,17 @@ def take(context: Context, judge_id: str, listed: Sequence[Any]) -> VerdictsTake
         for position, error in sorted(refused.items())
     ]
     return VerdictsTaken(accepted=len(kept), rejected=rejected)
+
+
+def _in_erased_sessions(context: Context, rows: Mapping[int, Evaluation], stored: Container[str]) -> list[int]:
+    """A session that is erased leaves no tombstone, since its id may be used again."""
+    keys = {
+        position: session_key(name.removeprefix(SESSION_PREFIX))
+        for position, row in rows.items()
+        if (name := row.trace_id or "").startswith(SESSION_PREFIX) and name not in stored
+    }
+    erased = context.store.end_users.erased_at(keys.values())
+    return [position for position, key in keys.items() if key in erased]
 
 
 def take_events(context: Context, listed: Sequence[EvaluationEvent]) -> list[str]:
@@ -62,12 +77,13 @@ def take_events(context: Context, listed: Sequence[EvaluationEvent]) -> list[str
         by_name[fold(event.name)].append(event)
     problems = []
     for name, named in by_name.items():
-        if judge := judges.get(name):
-            problems += [
-                each.error for each in take(context, judge.id, [_from_event(judge, each) for each in named]).rejected
-            ]
-        else:
+        if name not in judges:
             problems += [f"there is no external judge named {named[0].name[:80]!r}; create one"] * len(named)
+            continue
+        spans = Counter(trace_id for trace_id, _ in {(each.trace_id, each.span_id) for each in named})
+        single = [_from_event(judges[name], each) for each in named if spans[each.trace_id] == 1]
+        problems += ["several spans of one trace have this evaluation, and it takes one"] * (len(named) - len(single))
+        problems += [each.error for each in take(context, judges[name].id, single).rejected]
     return problems
 
 
@@ -81,7 +97,7 @@ def _from_event(judge: Judge, event: EvaluationEvent) -> dict[str, Any]:
 
 
 def _id_in(given: Any) -> str | None:
-    return str(given.get("trace_id"))[:300] if isinstance(given, dict) else None
+    return str(given["trace_id"])[:300] if isinstance(given, dict) and "trace_id" in given else None
 
 
 def _as_row(context: Context, judge: Judge, given: ExternalVerdict) -> Evaluation:
@@ -122,6 +138,8 @@ def _store(context: Context, judge: Judge, rows: Mapping[str, Evaluation]) -> No
         if old is None:
             return new
         if old.given_at and new.given_at and new.given_at < old.given_at:
+            return None
+        if old.answer and new.answer and old.answer.reason == REDACTED and old.answer.value == new.answer.value:
             return None
         if (old.answer, old.scale) != (new.answer, new.scale):
             return new

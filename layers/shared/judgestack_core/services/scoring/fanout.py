@@ -24,10 +24,14 @@ from judgestack_core.services.traces.ingest import (
 )
 
 TIMER_SLACK = 5
+IMPORT_SECONDS = 5
 
 
 def fan_out(context: Context, trace_ids: Sequence[str]) -> None:
     continuous, now, settings = context.store.judges.continuous(), context.now, context.stack.settings
+    if not continuous and context.store.is_importing():  # Its judges come last.
+        _look_again(context, dict.fromkeys(trace_ids, now + IMPORT_SECONDS))
+        return
     heads: list[Head] = []
     finished_early: set[str] = set()
 
@@ -88,7 +92,7 @@ def _offer(context: Context, judges: Sequence[Judge], traces: Mapping[str, Trace
             enlisted = external.attach(context, judge, offered, values)
         else:
             enlisted = _enlist(context, judge, offered, values)
-        if judge.spec.source == "rule":
+        if judge.spec.source != "model":
             events.announce(context, judge.id, enlisted)
         elif judge.id in followed:
             events.tell_followers(context, judge.id, enlisted)

@@ -13,7 +13,7 @@ from judgestack_core.domain.traces.trace import Trace
 from judgestack_core.errors import Unreadable
 from judgestack_core.services.context import BATCH_SECONDS, LEASE_SECONDS, Context
 from judgestack_core.services.evaluation import events, runner, subjects
-from judgestack_core.services.evaluation.runner import Assignment
+from judgestack_core.services.evaluation.assignment import Assignment
 from judgestack_core.services.judges.lookup import is_free
 
 GIVE_UP_AFTER = DAY

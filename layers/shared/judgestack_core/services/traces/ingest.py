@@ -165,6 +165,9 @@ def _erase_other_pieces(context: Context, refused: Sequence[Arrival]) -> None:
         if may_be_the_start(context, heads.get(arrival.trace_id), context.now)
         and (arrival.trace_id in heads or arrival.source in STREAMED or not arrival.piece.ends)
     ]
+    for trace_id in {arrival.trace_id for arrival in refused} - heads.keys() - set(trace_ids):
+        context.store.evaluations.redact(trace_id, "(removed, because its user was erased)")  # Feedback may have come.
+        context.store.scrub()
     for part in chunks(trace_ids, IDS_PER_MESSAGE):
         jobs.start(context, "erasure", ErasurePlan(trace_ids=list(part)))
 

@@ -80,7 +80,8 @@ def _claim(context: Context, work: RunJob) -> Job | None:
 
 
 def _pays_for_calls(context: Context, job: Job) -> bool:
-    judge = context.store.judges.get(job.judge_id) if job.judge_id else None
+    asks_only_its_judge = job.kind in ("backfill", "calibration", "evaluation")
+    judge = context.store.judges.get(job.judge_id) if job.judge_id and asks_only_its_judge else None
     return job.kind in KINDS_THAT_CALL_MODELS and not (judge and is_free(context, judge.spec))
 
 

@@ -9,9 +9,11 @@ from judgestack_core.api.moving import ExportHeader, ExportPart, ImportPart, Imp
 from judgestack_core.domain import jsontext
 from judgestack_core.domain.archive import ArchiveRecord, ImportState, ItemRecord
 from judgestack_core.domain.evaluation import matching
+from judgestack_core.domain.job import ErasurePlan
 from judgestack_core.domain.paging import Window, chunks
-from judgestack_core.domain.queue_messages import Arrived, Compact, RunJob, Score, Work
+from judgestack_core.domain.queue_messages import Arrived, CheckAlignment, Compact, RunJob, Score, Work
 from judgestack_core.errors import Conflict, Invalid, Unavailable, Unreadable
+from judgestack_core.services import jobs
 from judgestack_core.services.context import Context
 from judgestack_core.services.deletion import relinking
 from judgestack_core.services.results import migration
@@ -32,6 +34,7 @@ def header(context: Context) -> ExportHeader:
         workspace_id=context.workspace_id,
         exported_at=context.now,
         traces=sum(context.store.traces.count(None, None, sessions=each) for each in (False, True)),
+        deletions=context.store.traces.deletions(),
         marks=Export(context.store).marks(),
     )
 
@@ -74,7 +77,10 @@ def import_part(context: Context, part: ImportPart) -> ImportProgress:
         state.next_part += 1
         if state.is_done:
             for waiting in restore.take_waiting():
+                if waiting.removed:
+                    jobs.start(context, "erasure", ErasurePlan(chosen_ids=waiting.removed))
                 context.outbox.send(_work_for(context, waiting, state))
+            context.outbox.send([CheckAlignment(workspace_id=context.workspace_id)])
             context.outbox.send([Compact(workspace_id=context.workspace_id, judge_id=each) for each in state.recount])
         restore.save_state(state)
     return _progress(context, state)

@@ -35,9 +35,9 @@ READ_AT_ONCE = 100
 
 SINGLE_PARTITIONS = (
     *("alerts", "behaviors", "counts", "datasets", "deleted-judges", "dimensions", "feed", "jobs", "judges"),
-    *("lifetime", "migrations", "push", "refusals", "segments", "unswept", "continuous"),
+    *("lifetime", "migrations", "push", "refusals", "segments", "spend", "unswept", "continuous"),
 )
-"""All but `keys`, which are secret, and `alert-states`, `retry`, `uploads` and `import`, which are of the moment."""
+"""Not `keys`, which are secret, nor the passing `alert-states`, `alike`, `retry`, `uploads` and `import`."""
 _NAMED = "~"
 """Stands for the list of the partitions whose names are known, and sorts after every list in the index."""
 

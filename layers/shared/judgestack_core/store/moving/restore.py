@@ -32,24 +32,30 @@ class Waiting(Record):
     pending: list[Evaluation] = []
     recent_traces: list[str] = []
     job_ids: list[str] = []
+    removed: list[str] = []
+    """Traces that were deleted after the export had taken them. They are deleted here in the ordinary way."""
 
 
 class Restore:
     def __init__(self, store: WorkspaceStore) -> None:
         self._store, self._table, self._blobs, self._workspace_id = store, store.table, store.blobs, store.workspace_id
-        self._states = Collection(store.table, ImportState, f"{store.workspace_id}#import")
         self._waiting = Collection(store.table, Waiting, f"{store.workspace_id}#import", "waiting#")
 
     def state(self) -> ImportState | None:
-        return self._states.get("state")
+        return self._store.imports.get("state")
 
     def save_state(self, state: ImportState) -> None:
-        self._states.save("state", state)
+        self._store.imports.save("state", state)
 
     def write(self, state: ImportState, records: Sequence[ArchiveRecord]) -> None:
-        items = {each.key: self._as_item(each) for each in records if isinstance(each, ItemRecord)}.values()
+        listed = [self._as_item(each) for each in records if isinstance(each, ItemRecord)]
+        tombstones = {head_of(item).id: item for item in listed if item.key[1] == "head" and _is_unlisted(item)}
+        items = {item.key: item for item in listed if item.key[1] != "head" or not _is_unlisted(item)}
         waiting, puts, counted = Waiting(part=state.next_part), [], []
-        for item in items:
+        stored = self._store.traces.still_stored(tombstones)
+        waiting.removed = [name for name, item in tombstones.items() if name in stored or item.key in items]
+        items |= {item.key: item for name, item in tombstones.items() if name not in waiting.removed}
+        for item in items.values():
             kind, _, owner = item.key[0].partition("#")[2].partition("#")
             judge_id = item.key[1] if kind == "segments" else owner.partition("#")[0]
             if kind in ("tally", "facts", "segments") and judge_id in state.recount:
@@ -131,3 +137,7 @@ class Restore:
             raise Invalid(
                 "records: the start of a large trace is missing; import into a new workspace", "invalid_export"
             )
+
+
+def _is_unlisted(item: Item) -> bool:
+    return item.index is not None and "#unlisted#" in item.index[0]

@@ -145,9 +145,16 @@ class Cube:
         rows = self._connection.execute(f"SELECT {column} FROM facts GROUP BY ALL HAVING sum(stored) > 0").fetchall()
         return {code for (code,) in rows}
 
-    def write(self, path: Path) -> Extent:
-        """Writes all the facts to one file, without those that cancel out."""
-        labels = ", ".join([*LABELS, *self._columns])
+    def holds_any(self, codes: Mapping[str, Collection[int]]) -> bool:
+        tests = " OR ".join(f"{column_of(key)} IN ({_numbers(list(each))})" for key, each in codes.items())
+        return bool(self._connection.execute(f"SELECT 1 FROM facts WHERE {tests} LIMIT 1").fetchall())
+
+    def write(self, path: Path, forgotten: Mapping[str, Collection[int]]) -> Extent:
+        """Writes all the facts to one file, without those that cancel out. The `forgotten` codes become OTHER."""
+        columns = {each: each for each in self._columns}
+        for column, codes in ((column_of(key), list(each)) for key, each in forgotten.items()):
+            columns[column] = f"if(facts.{column} IN ({_numbers(codes)}), {OTHER}, facts.{column}) AS {column}"
+        labels = ", ".join([*LABELS, *columns.values()])
         totals = ", ".join(f'coalesce(sum("{name}"), 0)::BIGINT AS "{name}"' for name in AMOUNTS)
         is_left = " OR ".join(f'sum(facts."{name}") <> 0' for name in AMOUNTS)
         self._connection.execute(

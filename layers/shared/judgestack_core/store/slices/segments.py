@@ -17,7 +17,7 @@ from judgestack_core.ports.table import ABSENT, FIRST, LAST, Delete, Item, KeyRa
 from judgestack_core.store.documents import Collection, Stored, parse, readable, until_written
 from judgestack_core.store.outbox import Outbox
 from judgestack_core.store.slices.cube import Cube
-from judgestack_core.store.slices.facts import SHARDS, Facts, log_partition, log_position
+from judgestack_core.store.slices.facts import SHARDS, Facts, column_of, log_partition, log_position
 
 FACTS_BETWEEN_COMPACTIONS = 3_000
 ITEMS_BETWEEN_COMPACTIONS = 100
@@ -84,7 +84,7 @@ class Slices:
         manifest, (tail, columns) = snapshot.manifest, _read_log(snapshot.log)
         merged = _worth_merging(manifest.segments, sum(part.count(b"{") for part in tail))
         columns.update(column for each in merged for column in each.columns)
-        segment = self._write(judge_id, merged, tail, columns)
+        segment = self._write(judge_id, merged, tail, columns, {})
         manifest.segments = [*(each for each in manifest.segments if each not in merged), segment]
         manifest.folded = [item.key for item in snapshot.log]
         manifest.retired |= {each.name: time.time() for each in merged}
@@ -98,6 +98,29 @@ class Slices:
         self._clean_up(judge_id)
         if len(snapshot.log) >= MAX_ITEMS_FOLDED:
             self._outbox.send([Compact(workspace_id=self._workspace_id, judge_id=judge_id)])
+
+    def forget(self, judge_id: str, codes: Mapping[str, set[int]]) -> None:
+        """Counts these values' deleted traces under OTHER for good, so that a value which comes again starts afresh."""
+
+        def attempt() -> None:
+            self._clean_up(judge_id)
+            manifest, revision, log = self._snapshot(judge_id)
+            tail, columns = _read_log(log)
+            with closing(self._cube(judge_id, manifest.segments, tail, (), codes)) as cube:
+                unused = {key: left for key, each in codes.items() if (left := each - cube.stored_codes(key))}
+                if not (unused and cube.holds_any(unused)):
+                    return
+            for number, old in enumerate(manifest.segments):
+                with closing(self._cube(judge_id, [old], [], (), unused)) as cube:
+                    if cube.holds_any(unused):
+                        manifest.segments[number] = self._write(judge_id, [old], [], set(old.columns), unused)
+                        manifest.retired[old.name] = time.time()
+            manifest.segments += [self._write(judge_id, [], tail, columns, unused)] if log else []
+            manifest.folded += [item.key for item in log]
+            self._manifests.save(judge_id, manifest, revision)
+
+        until_written(attempt)
+        self._clean_up(judge_id)
 
     def files(self, judge_id: str) -> list[str]:
         return [self._file(judge_id, each.name) for each in self._manifest(judge_id).value.segments]
@@ -128,10 +151,17 @@ class Slices:
 
         return until_written(attempt)
 
-    def _write(self, judge_id: str, merged: Sequence[Segment], tail: list[bytes], columns: set[str]) -> Segment:
-        name = new_id("segment")
+    def _write(
+        self,
+        judge_id: str,
+        merged: Sequence[Segment],
+        tail: list[bytes],
+        columns: set[str],
+        forgotten: Mapping[str, set[int]],
+    ) -> Segment:
+        name, columns = new_id("segment"), columns | set(map(column_of, forgotten))
         with tempfile.TemporaryDirectory() as folder, closing(self._cube(judge_id, merged, tail, columns, {})) as cube:
-            extent = cube.write(Path(folder, name))
+            extent = cube.write(Path(folder, name), forgotten)
             self._blobs.put(self._file(judge_id, name), Path(folder, name).read_bytes())
         return Segment(name=name, columns=sorted(columns), **extent._asdict())
 

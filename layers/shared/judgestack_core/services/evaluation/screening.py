@@ -1,0 +1,172 @@
+"""Asks a judge's screen first, and lets it decide where it has been certified. The judge's own model gets the rest."""
+
+import time
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import partial
+
+from judgestack_core.domain.evaluation.verdict import Answer, Failure
+from judgestack_core.domain.identifiers import unit_hash
+from judgestack_core.domain.judges.judge import Judge
+from judgestack_core.domain.monitoring.screen import ScreenState, bounds_of
+from judgestack_core.domain.stats.screening import MIN_AUDIT, Bounds, Check
+from judgestack_core.providers.request import CANCELLED, ModelRequest, Outcome
+from judgestack_core.services.context import Context
+from judgestack_core.services.evaluation import questions
+from judgestack_core.services.evaluation.assignment import Assignment, Requests, Results
+from judgestack_core.services.evaluation.questions import Asking
+from judgestack_core.services.judges.lookup import screen_model_of
+from judgestack_core.services.judges.screens import current_state
+
+AUDITS_AT_ONCE = 16
+PACED_UNTIL_CHECKED = 2_000
+PACED_WHILE_SECONDS_LEFT = 100
+"""A screen that is learning is audited a few traces at a time, so that the rest of a burst can gain from it."""
+DRIFTED = "it no longer keeps its bounds on the traces that both models check"
+
+
+@dataclass
+class _Screened:
+    """One version of one judge."""
+
+    judge: Judge
+    bounds: Bounds
+    state: ScreenState
+    asking: Asking
+    answered: dict[Assignment, Outcome[Answer]] = field(default_factory=dict)
+    """The screen's answers that are yet to be sorted."""
+    audits: dict[Assignment, Outcome[Answer]] = field(default_factory=dict)
+    """Those that the judge's model is checking."""
+
+    def probability(self, answer: Answer) -> float:
+        """A failure always goes to the judge's model, so that it gets a reason."""
+        return 0 if self.judge.spec.verdict_type.passed(answer.value) is False else answer.probability or 0
+
+    def may_decide(self, outcome: Outcome[Answer]) -> bool:
+        threshold = self.state.evidence.threshold
+        is_known = any(name == outcome.receipt.answered_by for name, _ in self.state.answered_by)
+        return bool(threshold and is_known and outcome.result and self.probability(outcome.result) >= threshold)
+
+
+class Screening:
+    """The screens of one run."""
+
+    def __init__(self, context: Context, deadline: float) -> None:
+        self._context, self._deadline = context, deadline
+        self._screens: dict[tuple[str, int], _Screened | None] = {}
+        self._own_requests: Requests = {}
+
+    @property
+    def judge_ids(self) -> set[str]:
+        """The judges that have work waiting here."""
+        return {each.judge.id for each in self._screens.values() if each and each.answered}
+
+    def put_first(self, requests: Requests) -> Requests:
+        """The requests, with the screen's in place of its judge's where there is one."""
+        firsts = {}
+        for assignment, own in requests.items():
+            if (screen := self._screen_of(assignment, own)) and assignment.prompt:
+                request = screen.asking.for_probability(assignment.prompt)
+                request.is_queued = request.is_optional = True
+                assignment.request = firsts[assignment] = request
+                self._own_requests[assignment] = own
+        questions.note_shared(firsts.values())
+        return requests | firsts
+
+    def sort(self, outcomes: Mapping[Assignment, Outcome[Answer]]) -> tuple[Requests, Results]:
+        """The requests that now go to the judges' own models, and the outcomes that are final."""
+        requests: Requests = {}
+        results: Results = {}
+        for assignment, outcome in outcomes.items():
+            screen = self._screens.get((assignment.judge.id, assignment.judge.version))
+            if screen is None or assignment not in self._own_requests:
+                results[assignment] = outcome
+            elif outcome.result:
+                screen.answered[assignment] = outcome
+            else:
+                requests[assignment] = self._pass_on(assignment, outcome)
+        for screen in (each for each in self._screens.values() if each and each.answered):
+            self._sort_answers(screen, requests, results)
+        return requests, results
+
+    def learn(self, results: Results) -> None:
+        """Adds the audits among these results to their screens' evidence."""
+        checked: dict[tuple[str, int], list[tuple[Outcome[Answer], Outcome[Answer]]]] = defaultdict(list)
+        for key, screen in self._screens.items():
+            for assignment in (each for each in results if screen and each in screen.audits):
+                said, own = screen and screen.audits.pop(assignment), results[assignment]
+                # The spans of a trace are together worth one trace.
+                is_drawn = unit_hash("sibling", assignment.trace_id) * (1 + (assignment.evaluation.siblings or 0)) < 1
+                if said and is_drawn and isinstance(own, Outcome) and own.result and own.receipt.calls:
+                    checked[key].append((said, own))
+        for key, pairs in checked.items():
+            if screen := self._screens[key]:
+                self._context.store.judges.change_screen(key[0], partial(self._with_checks, screen, pairs))
+
+    def give_up(self, judge_id: str) -> dict[Assignment, Failure]:
+        waiting = []
+        for screen in (each for each in self._screens.values() if each and each.judge.id == judge_id):
+            for assignment, outcome in screen.answered.items():
+                self._pass_on(assignment, outcome)
+                waiting.append(assignment)
+            screen.answered = {}
+        return dict.fromkeys(waiting, CANCELLED)
+
+    def _screen_of(self, assignment: Assignment, own: ModelRequest[Answer]) -> _Screened | None:
+        judge, context = assignment.judge, self._context
+        if judge.spec.screen is None or not assignment.evaluation.is_tallied:
+            return None
+        if (judge.id, judge.version) not in self._screens:
+            model, state = screen_model_of(context, judge.spec), self._read_state(judge)
+            bounds = bounds_of(judge.spec, judge.spec.screen)
+            found = _Screened(judge, bounds, state, Asking(model, judge.spec, own.lane)) if model and state else None
+            self._screens[judge.id, judge.version] = found
+        return self._screens[judge.id, judge.version]
+
+    def _read_state(self, judge: Judge) -> ScreenState | None:
+        return current_state(self._context, judge, self._context.store.judges.screen(judge.id))
+
+    def _sort_answers(self, screen: _Screened, requests: Requests, results: Results) -> None:
+        screen.state = self._read_state(screen.judge) or ScreenState(basis="", version=0)
+        evidence = screen.state.evidence
+        share = evidence.audit_share(screen.bounds)
+        has_time = self._deadline - time.monotonic() > PACED_WHILE_SECONDS_LEFT
+        is_paced = share > MIN_AUDIT and evidence.total < PACED_UNTIL_CHECKED and has_time
+        for assignment, outcome in list(screen.answered.items()):
+            if is_paced and len(screen.audits) >= AUDITS_AT_ONCE:
+                break
+            del screen.answered[assignment]
+            # The audit is drawn by the trace's id alone, so that it is a fair sample whatever the screen said.
+            if unit_hash("audit", screen.judge.id, assignment.trace_id) < share:
+                screen.audits[assignment] = outcome
+            elif screen.may_decide(outcome):
+                results[assignment] = self._decided(assignment, outcome, screen.state)
+                continue
+            requests[assignment] = self._pass_on(assignment, outcome)
+
+    def _decided(self, assignment: Assignment, outcome: Outcome[Answer], state: ScreenState) -> Outcome[Answer]:
+        # It is the judge's verdict like any other, so alignment counts it as that of the judge's model.
+        assignment.request, assignment.evaluation.screened = self._own_requests.pop(assignment), True
+        outcome.receipt.answered_by = None
+        outcome.receipt.screen_saved_usd = state.model_cost_usd - outcome.metered_usd
+        return outcome
+
+    def _pass_on(self, assignment: Assignment, outcome: Outcome[Answer]) -> ModelRequest[Answer]:
+        assignment.spent = outcome.receipt.model_copy(update={"screen_saved_usd": -outcome.metered_usd})
+        assignment.request = self._own_requests.pop(assignment)
+        return assignment.request
+
+    def _with_checks(
+        self, screen: _Screened, pairs: list[tuple[Outcome[Answer], Outcome[Answer]]], stored: ScreenState | None
+    ) -> ScreenState | None:
+        state, now = current_state(self._context, screen.judge, stored), self._context.now
+        for said, own in pairs:
+            if state and said.result and own.result:
+                state.note_names((said.receipt.answered_by, own.receipt.answered_by), now)
+                state.model_cost_usd += (own.metered_usd - state.model_cost_usd) / (state.evidence.total + 1)
+                truth = screen.judge.spec.scale.class_of(own.result.value)
+                check = Check(screen.probability(said.result), truth, said.result.value == own.result.value)
+                if not state.evidence.add(check, screen.bounds):
+                    state.start_over(DRIFTED, now)
+        return state

@@ -1,0 +1,109 @@
+"""A cheap model before a judge's own."""
+
+import math
+import random
+
+import pytest
+
+from judgestack import InvalidRequestError
+from judgestack_core.domain.stats.screening import Bounds, Check, Evidence
+from tests.support.model import Refused, Said, by_keyword
+from tests.support.vendors import configure
+
+SCREEN = {"model": "typesafe/jev-1.14.0", "max_disagreement": 0.2, "max_missed": 0.3}
+
+
+def status(service, judge):
+    return service.client.judges.get(judge.id).screen_status
+
+
+def certified(local, **screen):
+    judge = local.judge(continuous=True, screen=SCREEN | screen)
+    local.send(10, 5, "few")
+    assert (status(local, judge).status, status(local, judge).checked) == ("learning", 15)
+    local.send(10, 15, "more")
+    assert status(local, judge).status == "screening"
+    return judge
+
+
+def test_a_screen_decides_passes_once_it_is_certified_and_is_audited(local, model):
+    judge = certified(local)
+    before, model.calls = local.client.judges.estimate_backfill(local.judge("Plain").id).cost_usd, []
+    local.send(90, 10)
+    latest = [each for each in local.verdicts(judge) if each.trace_id.startswith("t")]
+    assert all(each.reason == "by keyword" for each in latest if not each.passed)
+    assert 11 <= len(model.calls) == sum(not each.screened for each in latest) <= 32
+    assert local.client.workspaces.spend().screen_saved_usd > 0 < before
+    screened = [{"trace_id": each.trace_id, "value": True} for each in latest if each.screened]
+    calls = len(model.calls)
+    local.client.labels.add(judge.id, screened)
+    local.drain()
+    assert (local.client.judges.alignment(judge.id).labels, len(model.calls)) == (len(screened), calls)
+
+
+@pytest.mark.parametrize("change", ["drift", "prompt"])
+def test_a_screen_stops_and_the_user_is_told(local, model, inbox, change):
+    judge = certified(local)
+    local.client.alerts.create(
+        name="Any", judge_id=judge.id, condition="status == failed", webhook_url=f"{inbox.url}/hook"
+    )
+    if change == "drift":
+        model.decide = lambda *_: [0.9, 0.1]
+    else:
+        local.client.judges.update(judge.id, prompt=judge.prompt + " Really?")
+    local.send(0, 150 if change == "drift" else 2)
+    local.advance(60, 2)
+    assert status(local, judge).status == "learning"
+    assert sum("screen has stopped" in each["data"]["summary"] for each in inbox.bodies()) == 1
+    local.send(0, 5, "after")
+    assert not any(each.passed for each in local.verdicts(judge) if each.trace_id.startswith("after"))
+
+
+def test_a_screen_that_is_down_costs_no_verdict(service, model):
+    judge, model.decide = service.judge(continuous=True, screen=SCREEN), lambda *_: Refused(503)
+    service.send(10, 2)
+    assert (service.stats(judge).scored, len(model.calls)) == (12, 12)
+
+
+def test_a_chat_model_screens_by_its_log_probabilities(local, model):
+    configure(local, model, models={"openai/small": {"logprobs": True}})
+
+    def script(call):
+        if not call.body.get("logprobs"):
+            return by_keyword(call)
+        likely, other = "BA" if "BAD" in call.prompt else "AB"
+        return Said(
+            likely,
+            "length",
+            logprobs={likely: math.log(0.6), f" {likely.lower()}": math.log(0.3), other: math.log(0.1)},
+        )
+
+    model.script = script
+    judge = certified(local, model="openai/small")
+    local.send(10)
+    assert {each.probability for each in local.verdicts(judge) if each.screened} == {0.9}
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"type": "score", "screen": SCREEN}, "binary or classification"),
+        ({"screen": {"model": "fast"}}, "logprobs: true"),
+    ],
+)
+def test_what_cannot_be_screened_is_refused(local, fields, cause):
+    with pytest.raises(InvalidRequestError, match=cause):
+        local.judge(**fields)
+
+
+@pytest.mark.parametrize(("failing", "missed"), [(0.1, 0.105), (0.6, 0.085)], ids=["missed", "disagreement"])
+def test_a_bound_that_is_just_broken_is_seldom_certified_however_often_it_is_looked_at(failing, missed):
+    bounds, broken = Bounds(0.05, 0.1 if failing < 0.5 else 0.5, ["false"]), 0
+    for seed in range(60):
+        chance, evidence = random.Random(seed), Evidence()
+        while evidence.total < 1000 and not evidence.threshold:
+            fails = chance.random() < failing
+            is_wrong = fails and chance.random() < missed
+            evidence.add(Check(1.0 if is_wrong or not fails else 0, "false" if fails else "true", not is_wrong), bounds)
+        broken += evidence.threshold is not None
+    assert broken <= 3
