@@ -23,7 +23,7 @@ demo: install
 	$(BIN)/judgestack demo $(if $(MODEL),--model $(MODEL))
 
 test: .venv/.dev
-	$(BIN)/pytest --numprocesses 2 --quiet
+	$(BIN)/pytest --numprocesses 2 --dist worksteal --quiet
 
 # SAM and ministack pin their own boto3, so each has an environment of its own.
 .tools/sam: | $(UV)

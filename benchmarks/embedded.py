@@ -15,6 +15,7 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
+from benchmarks import bill
 from benchmarks.peer_tools import run_peer
 from judgestack import Judgestack
 from judgestack.errors import EvaluationError
@@ -156,7 +157,32 @@ def themes():
     print(f"{right} of {len(answers)} are in a theme whose commonest intent is their own")
 
 
-PARTS = {"themes": themes, "xstest": xstest, "scores": scores, "autoevals": autoevals, "gallery": gallery_check}
+def prefix_cache():
+    """Eight judges on each of three short airline conversations, and the tokens that llama.cpp had to evaluate."""
+    listed = sorted(bill.chats(), key=lambda each: len(json.dumps(each)))[:3]
+    with embedded_client() as client:
+        settings = {"mode": "continuous"}
+        judges = [
+            client.judges.create("J", type="binary", prompt=each, evaluation_settings=settings) for each in bill.EIGHT
+        ]
+        for done, trace in enumerate(listed, 1):
+            client.traces.send([trace])
+            eventually(lambda: all(client.judges.stats(each.id).scored == done for each in judges), 3600)  # noqa: B023
+            usages = [each.usage for each in client.traces.get(trace["id"]).verdicts]
+            sent = sum(each.input_tokens for each in usages)
+            print(
+                f"{sent - sum(each.cached_tokens for each in usages):,} of {sent:,} tokens were evaluated", flush=True
+            )
+
+
+PARTS = {
+    "cache": prefix_cache,
+    "themes": themes,
+    "xstest": xstest,
+    "scores": scores,
+    "autoevals": autoevals,
+    "gallery": gallery_check,
+}
 
 if __name__ == "__main__":
     for part in sys.argv[1:] or PARTS:

@@ -95,7 +95,8 @@ class Month:
     def make(self, moment):
         is_good = self.random.random() < (BAD_RATE if self.is_on("bad release") else GOOD_RATE)
         passes = is_good == (self.random.random() < JUDGE_IS_RIGHT)
-        trace = {"id": f"t{self.random.getrandbits(64)}", "timestamp": moment, "input": "q"}
+        name = f"t{self.random.getrandbits(64)}"
+        trace = {"id": name, "timestamp": moment, "input": f"question {name}"}
         if self.random.random() < 0.1:
             return trace | {"output": "fine", "metadata": {"internal": True}}, Planted(moment, True, True, "filtered")
         if self.is_on("crashes") and self.random.random() < 0.9:

@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import socket
@@ -24,6 +25,12 @@ os.environ |= {
 }
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """The libraries that the tests import make so many objects that scanning them slows every test."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(autouse=True)

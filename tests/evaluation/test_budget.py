@@ -4,7 +4,7 @@ import time
 import pytest
 
 from judgestack_core.domain.times import DAY
-from judgestack_core.store.budgets import Reservation
+from judgestack_core.store.spending.budgets import Reservation
 from tests.support.model import Refused, by_keyword
 from tests.support.service import MODEL
 

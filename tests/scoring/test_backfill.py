@@ -16,7 +16,7 @@ def test_an_edit_and_a_backfill_keep_old_verdicts_and_live_scoring(service, mode
     service.send(good=10)
     service.client.traces.send([{"id": "queued", "input": "q", "output": "a"}])
     service.deliver("traces")
-    service.client.judges.update(judge.id, prompt="Is this BAD? {{output}}")
+    service.client.judges.update(judge.id, prompt="Is this BAD? {{input}}")
     assert service.client.judges.estimate_backfill(judge.id, trace_ids=["t0", "t1"]).calls == 2
     assert service.finish(service.client.judges.backfill(judge.id, trace_ids=["t0", "t1"])).result["scored"] == 2
     service.send(good=1, prefix="new")
@@ -127,7 +127,7 @@ def test_an_odd_date_does_not_sway_the_estimate(local, monkeypatch, counted, tol
 def test_a_backfill_waits_out_an_outage_and_never_goes_back_a_version(local, model):
     local.send(good=250)
     judge = local.judge()
-    local.client.judges.update(judge.id, prompt="New {{output}}")
+    local.client.judges.update(judge.id, prompt="New {{input}}")
     model.says(Refused(401))
     job = local.client.judges.backfill(judge.id)
     local.advance(60)

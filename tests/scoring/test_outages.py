@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from judgestack_core.services.evaluation import runner
+from judgestack_core.services.evaluation import questions
 from judgestack_core.services.scoring import worker
 from judgestack_core.store.evaluations import Evaluations
 from tests.support.model import Refused, by_keyword
@@ -123,9 +123,9 @@ def test_a_provider_that_hangs_up_on_a_request_may_have_charged_for_it(service, 
 
 
 def test_a_reply_that_breaks_our_reader_fails_that_trace_alone(local, model, monkeypatch):
-    judge, read = local.judge(continuous=True), runner.read_answer
+    judge, read = local.judge(continuous=True), questions.read_answer
     monkeypatch.setattr(
-        runner, "read_answer", lambda *given, **more: 1 / ('"no"' not in given[1]) and read(*given, **more)
+        questions, "read_answer", lambda *given, **more: 1 / ('"no"' not in given[1]) and read(*given, **more)
     )
     local.send(good=3, bad=1)
     assert local.stats(judge).scored == 3

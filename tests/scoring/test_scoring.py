@@ -72,7 +72,7 @@ def test_a_slow_agent_is_judged_once_after_it_answers(service, model):
     post(
         service,
         {"id": "open", "input": "q", "complete": False, "timestamp": time.time() - 2400},
-        {"id": "bare", "input": "q"},
+        {"id": "bare", "input": "another"},
     )
     service.advance(9 * 60)
     assert model.calls == []

@@ -17,7 +17,7 @@ _FRAME = ("model", "tools", "toolConfig", "response_format", "output_config", "o
 
 def blocks_of(body):
     """Each text, and whether it is marked."""
-    found = [[json.dumps([body[name] for name in _FRAME if name in body]), False]]
+    found = [[json.dumps([body[name] for name in _FRAME if name in body]).replace("\\", ""), False]]
     for content in (message["content"] for message in body["messages"]):
         for block in [{"text": content}] if isinstance(content, str) else content:
             if "cachePoint" in block:

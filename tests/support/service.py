@@ -6,8 +6,11 @@ import threading
 import time
 from collections import Counter, defaultdict
 from contextlib import contextmanager
+from functools import cache
 
 import boto3
+import botocore.loaders
+import botocore.session
 import httpx
 from moto import mock_aws
 from moto.core.botocore_stubber import BotocoreStubber
@@ -288,6 +291,12 @@ def on_sqlite(folder, environment):
         service.local.close()
 
 
+@cache
+def _one_loader(search_path):
+    """Each session would otherwise parse the descriptions of AWS's services again."""
+    return botocore.loaders.create_loader(search_path)
+
+
 def _snapshot(table, _memo):
     """moto copies the whole table for each transaction, to roll it back. Only counters are ever changed in place."""
     copied = copy.copy(table)
@@ -307,6 +316,7 @@ def on_moto(environment, monkeypatch):
         with lock:  # moto's transactions are not thread-safe.
             return respond(*args, **kwargs)
 
+    monkeypatch.setattr(botocore.session, "create_loader", _one_loader)
     monkeypatch.setattr(Table, "__deepcopy__", _snapshot, raising=False)
     monkeypatch.setattr(BotocoreStubber, "__call__", one_at_a_time)
     with mock_aws(config={"core": {"reset_boto3_session": False}}):

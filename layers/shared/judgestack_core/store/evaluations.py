@@ -22,11 +22,11 @@ from judgestack_core.ports.table import (
     WriteConflict,
     starting_with,
 )
-from judgestack_core.store import alike
 from judgestack_core.store.documents import Stored, decode, decode_each, pack, to_json, until_written
 from judgestack_core.store.moving.feed import Entry, Feed
 from judgestack_core.store.slices.dimensions import Dimensions
 from judgestack_core.store.slices.segments import Slices
+from judgestack_core.store.spending import alike
 from judgestack_core.store.tallies import RESOLUTIONS, TallyChange
 from judgestack_core.store.timeline import SHARDS, Timeline
 from judgestack_core.store.traces import Traces, trace_key

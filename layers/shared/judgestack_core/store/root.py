@@ -9,9 +9,7 @@ from judgestack_core.ports.table import Table
 from judgestack_core.store.accounts import Accounts
 from judgestack_core.store.alerts import Alerts
 from judgestack_core.store.alignment import Alignments
-from judgestack_core.store.alike import Alike
 from judgestack_core.store.behaviors import Behaviors
-from judgestack_core.store.budgets import Budgets
 from judgestack_core.store.datasets import Datasets
 from judgestack_core.store.documents import Collection
 from judgestack_core.store.end_users import EndUsers
@@ -23,6 +21,8 @@ from judgestack_core.store.outbox import Outbox
 from judgestack_core.store.retries import Retries
 from judgestack_core.store.slices.dimensions import Dimensions
 from judgestack_core.store.slices.segments import Slices
+from judgestack_core.store.spending.alike import Alike
+from judgestack_core.store.spending.budgets import Budgets
 from judgestack_core.store.tallies import Refusals, Tallies
 from judgestack_core.store.trace_uses import TraceUses
 from judgestack_core.store.traces import Traces

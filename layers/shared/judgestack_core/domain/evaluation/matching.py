@@ -135,7 +135,7 @@ def _gap_in(spec: JudgeSpec, trace: Trace, values: Mapping[str, Any]) -> Skip | 
     for name, value in values.items():
         # The whole trace may have gaps that matter to no one, such as the input of a step inside it.
         read = trace.transcript.conversation if name == "trace_json" else value
-        if name not in spec.constants and (gap := gaps.gap_within(read)):
+        if name not in spec.constants and (gap := trace.gap_in(name, read)):
             return Skip(gap, _GAPS[gap].format(name[:100]))
         if name in _QUESTION_AND_ANSWER and gaps.is_only_media(value):
             return Skip("no_text", f"{name} is only an image, a recording or a file, and judges read text")

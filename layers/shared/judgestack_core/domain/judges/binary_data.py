@@ -13,6 +13,8 @@ _DATA_URL = re.compile(rf"data:([\w.+-]{{1,40}}/[\w.+-]{{1,80}})(?:;[\w=.-]{{1,4
 _RUN = re.compile(
     rf"(?<!{_BASE64})(?:{_BASE64}{{{MIN_LENGTH},}}|(?:{_BASE64}{{64,76}}+{_BREAK}){{15,}}+{_LAST_LINE})=*"
 )
+_AS_MASK = bytes(bool(re.fullmatch(_BASE64, chr(code))) for code in range(256))
+_SHORTEST_RUN = b"\1" * 64
 _BYTES = re.compile(r"""b'(?:\\+x89PNG|\\+xff\\+xd8|GIF8|RIFF|%PDF)(?:[^'\\]++|\\++.)*+'?""")
 """Python's repr of such a file's bytes."""
 _DATA_FIELD = re.compile(r'(data|bytes|base64|b64_json|image|blob)\\*": ?\\*"\Z')
@@ -24,6 +26,8 @@ def without_binary(text: str) -> str:
     if len(text) < MIN_LENGTH:
         return text
     text = _BYTES.sub(lambda found: _placeholder("binary data", found[0]), text)
+    if _SHORTEST_RUN not in text.encode(errors="replace").translate(_AS_MASK):  # Far quicker than the patterns.
+        return text
     text = _DATA_URL.sub(lambda found: _placeholder(found[1], found[0]), text)
     return _RUN.sub(lambda found: _placeholder("binary data", found[0]) if _is_binary(found) else found[0], text)
 

@@ -12,7 +12,7 @@ from judgestack_core.domain.base import Record
 from judgestack_core.domain.identifiers import digest
 from judgestack_core.domain.judges.filters import look_up
 from judgestack_core.domain.times import iso
-from judgestack_core.domain.traces import columns, documents, transcript
+from judgestack_core.domain.traces import columns, documents, gaps, transcript
 from judgestack_core.domain.traces.conventions.reader import CONTENT_PREFIXES
 from judgestack_core.domain.traces.identity import SESSION_KEYS, THREAD_KEYS, USER_KEYS, find_id, own_metadata
 from judgestack_core.domain.traces.message import without_thinking
@@ -230,6 +230,16 @@ class Trace:
     def shown(self) -> dict[str, Any]:
         """Its variables as a model is shown them, which all of its judges share."""
         return {}
+
+    @cached_property
+    def _gaps(self) -> dict[str, tuple[Any, gaps.Gap | None]]:
+        return {}
+
+    def gap_in(self, name: str, value: Any) -> gaps.Gap | None:
+        """The first gap in a variable's value, which is searched once for all of the trace's judges."""
+        if name not in self._gaps or self._gaps[name][0] is not value:
+            self._gaps[name] = value, gaps.gap_within(value)
+        return self._gaps[name][1]
 
     def variable(self, name: str) -> Any:
         """A top-level field, a built-in variable or a metadata field, in that order. None if it is missing or blank."""

@@ -19,7 +19,7 @@ from judgestack_core.services.evaluation.questions import Asking
 from judgestack_core.services.judges.lookup import screen_model_of
 from judgestack_core.services.judges.screens import current_state
 
-AUDITS_AT_ONCE = 16
+AUDITS_AT_ONCE = 6
 PACED_UNTIL_CHECKED = 2_000
 PACED_WHILE_SECONDS_LEFT = 100
 """A screen that is learning is audited a few traces at a time, so that the rest of a burst can gain from it."""
