@@ -11,7 +11,7 @@ from judgestack_core.domain.evaluation.verdict import Failure, Receipt, Usage
 from judgestack_core.domain.judges.verdict_types import BadAnswer
 from judgestack_core.providers.breaker import SECONDS_BETWEEN_TRIALS, Breaker
 from judgestack_core.providers.config import Profile
-from judgestack_core.providers.connection import MAX_REPLY_BYTES, Address, Connections
+from judgestack_core.providers.connection import Address, Connections
 from judgestack_core.providers.failures import REJECTED
 from judgestack_core.providers.limiter import ConcurrencyLimiter
 from judgestack_core.providers.negotiation import concede, setting_rejected
@@ -27,6 +27,7 @@ from judgestack_core.providers.request import (
     Outcome,
     Prefix,
 )
+from judgestack_core.providers.transports import MAX_REPLY_BYTES
 from judgestack_core.providers.wire import Breakdown, Chat, Reply, Turn
 
 MAX_RETRIES = 3

@@ -1,10 +1,8 @@
 """One HTTP exchange with a provider: its address, its credentials, and the translation of whatever goes wrong."""
 
 import asyncio
-import os
 from collections.abc import Callable
 from concurrent.futures import Future
-from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 import httpx
@@ -16,17 +14,16 @@ from judgestack_core.providers import anthropic, bedrock, decisions, openai
 from judgestack_core.providers.catalog import Model
 from judgestack_core.providers.config import Profile
 from judgestack_core.providers.failures import classify
+from judgestack_core.providers.transports import MAX_REPLY_BYTES, Answered, FewCalls, ManyCalls
 from judgestack_core.providers.wire import Breakdown, Chat, ErrorInReply, Reply
 
 if TYPE_CHECKING:
     from botocore.credentials import Credentials
 
-MAX_REPLY_BYTES = 4_000_000
 MAX_ERROR_BYTES = 100_000
 DIALECTS = {"openai": openai.DIALECT, "anthropic": anthropic.DIALECT, "bedrock": bedrock.DIALECT}
 DIALECTS |= {"decisions": decisions.OPENAI, "typesafe": decisions.TYPESAFE}
 _VENDORS = ("https://api.typesafe.ai", "https://api.openai.com", "https://api.anthropic.com")
-_parsed_url = lru_cache(maxsize=256)(httpx.URL)
 
 
 class Address(NamedTuple):
@@ -45,7 +42,7 @@ class Connections:
         fan_out: bool,
     ) -> None:
         self._provider_key, self._start_embedded, self._fan_out = provider_key, start_embedded, fan_out
-        self._transports: dict[str, httpx.AsyncBaseTransport] = {}
+        self._transports: dict[str, FewCalls | ManyCalls] = {}
         self._aws_credentials: Credentials | None = None
 
     async def locate(self, model: Model) -> Address | Failure:
@@ -84,17 +81,15 @@ class Connections:
             headers[header] = f"Bearer {address.key}" if header == "authorization" else address.key
         elif model.endpoint.api == "bedrock" and not self._sign(url, headers, content, model.endpoint.region):
             return _misconfigured("there are no AWS credentials for Bedrock")
-        try:
-            request = httpx.Request("POST", _parsed_url(url), headers=headers, content=content)
-            response = await self._transport(address.base_url).handle_async_request(request)
-            data = await _read(response)
-        except Exception as error:  # The aiohttp transport lets some of its library's own errors through.
-            return _transport_failure(error)
+        answered = await self._transport(address.base_url).post(url, headers, content)
+        if not isinstance(answered, Answered):
+            return answered
+        status, reply_headers, data = answered
 
         def failure_in(body: str) -> Failure:
-            return classify(response.status_code, response.headers, _without_secrets(body, address), chat.text)
+            return classify(status, reply_headers, _without_secrets(body, address), chat.text)
 
-        if not response.is_success:
+        if not 200 <= status < 300:
             return failure_in(data[:MAX_ERROR_BYTES].decode(errors="replace"))
         if len(data) > MAX_REPLY_BYTES:
             return Reply("", "oversized", None, None)
@@ -109,18 +104,9 @@ class Connections:
                 return Reply("", "malformed", None, None)
             return failure_in(data[:MAX_ERROR_BYTES].decode(errors="replace"))
 
-    def _transport(self, base_url: str) -> httpx.AsyncBaseTransport:
+    def _transport(self, base_url: str) -> FewCalls | ManyCalls:
         if base_url not in self._transports:
-            # Loading the certificates takes 30 ms, which plain HTTP need not pay.
-            verify, proxy = base_url.startswith("https:"), _proxy_for(httpx.URL(base_url))
-            limits = httpx.Limits(max_connections=None, keepalive_expiry=30)
-            transport: Callable[..., httpx.AsyncBaseTransport] = httpx.AsyncHTTPTransport
-            if self._fan_out:
-                # httpx's own pool slows with the square of the calls in flight, but aiohttp is slow to import.
-                from httpx_aiohttp import AiohttpTransport
-
-                transport = AiohttpTransport
-            self._transports[base_url] = transport(verify=verify, proxy=proxy, limits=limits)
+            self._transports[base_url] = ManyCalls(base_url) if self._fan_out else FewCalls(base_url)
         return self._transports[base_url]
 
     def _sign(self, url: str, headers: dict[str, str], content: bytes, region: str | None) -> bool:
@@ -138,30 +124,7 @@ class Connections:
 
     async def close(self) -> None:
         for transport in self._transports.values():
-            await transport.aclose()
-
-
-async def _read(response: httpx.Response) -> bytes:
-    """Stops soon after the limit, so that the length tells whether there was more."""
-    data = bytearray()
-    try:
-        async for chunk in response.aiter_bytes():
-            data += chunk
-            if len(data) > MAX_REPLY_BYTES:
-                break
-    finally:
-        await response.aclose()
-    return bytes(data)
-
-
-def _transport_failure(error: Exception) -> Breakdown | Failure:
-    # The aiohttp transport calls any lost connection a ConnectError, and only the cause tells them apart.
-    causes = {kind.__name__ for kind in type(error.__cause__).__mro__}
-    was_sent = "ClientConnectionError" in causes and "ClientConnectorError" not in causes
-    if isinstance(error, httpx.ConnectTimeout) or (isinstance(error, httpx.ConnectError) and not was_sent):
-        message = f"the provider could not be reached ({type(error).__name__})"
-        return Failure(code="provider_unreachable", message=message, remedy="retry")
-    return Breakdown(Failure(code="connection_lost", message="the provider hung up before it answered", remedy="retry"))
+            await transport.close()
 
 
 def _misconfigured(message: str) -> Failure:
@@ -173,12 +136,3 @@ def _without_secrets(text: str, address: Address) -> str:
         if secret and len(secret) > 7:
             text = text.replace(secret, "[hidden]")
     return text
-
-
-def _proxy_for(url: httpx.URL) -> httpx.Proxy | None:
-    if url.host in ("127.0.0.1", "localhost", "::1") or not any(name.lower().endswith("_proxy") for name in os.environ):
-        return None
-    from urllib.request import getproxies, proxy_bypass
-
-    proxy = None if proxy_bypass(url.host) else getproxies().get(url.scheme)
-    return httpx.Proxy(proxy) if proxy else None
