@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from judgestack_core.api.alerts import AlertFields
-from judgestack_core.api.common import PageQuery
+from judgestack_core.api.alerts import AlertFields, AlertView
+from judgestack_core.api.common import PageQuery, where_as_text
+from judgestack_core.domain.times import DAY, HOUR, MINUTE
 from judgestack_core.errors import JudgestackError
 from judgestack_core.http.api import Routes
 from judgestack_core.http.request import Request
@@ -14,7 +15,7 @@ from judgestack_core.services.monitoring import alerts, datasets, delivery
 from judgestack_core.services.results import dimensions, health
 
 from .judges import ROWS_PER_PAGE, offered_judges
-from .pages import attempt, filled, page, redirect
+from .pages import attempt, filled, page, redirect, retry_of
 
 routes = Routes("/app")
 
@@ -34,6 +35,17 @@ def list_alerts(context: Context, request: Request) -> Reply[str]:
     return _alerts(context, request)
 
 
+def _as_form(alert: AlertView) -> dict[str, object]:
+    written = {"cooldown": _duration(alert.cooldown_seconds), "emails": ", ".join(alert.emails)}
+    shown = alert.model_dump(include={"name", "condition", "window", "group_by", "dataset_id"}, exclude_none=True)
+    return shown | written | {"where": where_as_text(alert.where), "allow_noisy": alert.allow_noisy}
+
+
+def _duration(seconds: int) -> str:
+    units = (("d", DAY), ("h", HOUR), ("m", MINUTE))
+    return next((f"{seconds // size}{unit}" for unit, size in units if seconds and not seconds % size), f"{seconds}s")
+
+
 def _alert(
     context: Context, request: Request, alert_id: str, problem: JudgestackError | None = None, **values: Any
 ) -> Reply[str]:
@@ -47,6 +59,9 @@ def _alert(
         alert=alert,
         log=log,
         judge=require_judge(context, alert.judge_id),
+        keys=dimensions.keys(context),
+        datasets=datasets.listing(context),
+        edited=request.form if problem and "condition" in request.form else _as_form(alert),
         **values,
     )
 
@@ -54,7 +69,7 @@ def _alert(
 @routes.add("POST", "/alerts", "write")
 def create_alert(context: Context, request: Request) -> Reply[str]:
     def create() -> Reply[str]:
-        made = alerts.create(context, filled(AlertFields, request.form))
+        made = alerts.create(context, filled(AlertFields, request.form), retry_of(request))
         return (
             _alert(context, request, made.id, secret=made.webhook_secret)
             if made.webhook_secret
@@ -78,10 +93,19 @@ def send_test(context: Context, request: Request, alert_id: str) -> Reply[str]:
     return attempt(send, lambda problem: _alert(context, request, alert_id, problem))
 
 
-@routes.add("POST", "/alerts/{alert_id}/pause", "write")
-def pause_alert(context: Context, request: Request, alert_id: str) -> Reply[str]:
-    alerts.update(context, alert_id, filled(AlertFields, request.form))
-    return redirect(f"/app/alerts/{alert_id}")
+@routes.add("POST", "/alerts/{alert_id}", "write")
+def change_alert(context: Context, request: Request, alert_id: str) -> Reply[str]:
+    """An emptied field is cleared, but for a URL, which the form cannot show."""
+    form, before = request.form, _as_form(alerts.get(context, alert_id))
+    cleared = {name: None for name in ("where", "group_by", "dataset_id", "emails") if form.get(name) == ""}
+    ticked = {"allow_noisy": "allow_noisy" in form} if "condition" in form else {}
+    touched = {name: value for name, value in form.items() if value != before.get(name)}
+
+    def change() -> Reply[str]:
+        secret = alerts.update(context, alert_id, filled(AlertFields, touched, **cleared, **ticked)).webhook_secret
+        return _alert(context, request, alert_id, secret=secret) if secret else redirect(f"/app/alerts/{alert_id}")
+
+    return attempt(change, lambda problem: _alert(context, request, alert_id, problem))
 
 
 @routes.add("POST", "/alerts/{alert_id}/delete", "write")

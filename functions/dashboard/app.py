@@ -16,7 +16,7 @@ from .pages import redirect, render
 
 _HEADERS = {
     "content-security-policy": (
-        "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "
+        "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; "
         "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
     ),
     "referrer-policy": "same-origin",
@@ -57,6 +57,8 @@ class Dashboard(Api):
 
     def reply_to_error(self, request: Request, error: JudgestackError) -> Reply[Any]:
         if isinstance(error, Unauthorized):
+            if kept := session.sign_in_keeping_form(request):
+                return kept
             wanted = (
                 f"{quote(request.path)}?{request.event.get('rawQueryString', '')}".rstrip("?")
                 if request.method == "GET"

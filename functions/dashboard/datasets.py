@@ -1,6 +1,8 @@
 """Datasets."""
 
 from judgestack_core.api.datasets import NewDataset, NewRecord, RecordQuery
+from judgestack_core.domain.identifiers import digest
+from judgestack_core.domain.limits import PAGE_SIZE
 from judgestack_core.errors import JudgestackError
 from judgestack_core.files import exports
 from judgestack_core.http.api import Routes
@@ -10,7 +12,7 @@ from judgestack_core.services.context import Context
 from judgestack_core.services.monitoring import datasets
 
 from .judges import ROWS_PER_PAGE
-from .pages import attempt, filled, page, redirect
+from .pages import attempt, download, filled, page, redirect, retry_of
 
 routes = Routes("/app")
 
@@ -23,7 +25,9 @@ def list_datasets(context: Context, request: Request) -> Reply[str]:
 @routes.add("POST", "/datasets", "write")
 def create_dataset(context: Context, request: Request) -> Reply[str]:
     return attempt(
-        lambda: redirect(f"/app/datasets/{datasets.create(context, filled(NewDataset, request.form)).id}"),
+        lambda: redirect(
+            f"/app/datasets/{datasets.create(context, filled(NewDataset, request.form), retry_of(request)).id}"
+        ),
         lambda problem: page(context, request, "datasets.html", problem, datasets=datasets.listing(context)),
     )
 
@@ -43,21 +47,26 @@ def show_dataset(context: Context, request: Request, dataset_id: str) -> Reply[s
 @routes.add("POST", "/datasets/{dataset_id}", "write")
 def add_record(context: Context, request: Request, dataset_id: str) -> Reply[str]:
     def add() -> Reply[str]:
-        datasets.add(context, dataset_id, [filled(NewRecord, request.form)], request.seed)
+        datasets.add(context, dataset_id, [filled(NewRecord, request.form)], digest(request.body))
         return redirect(f"/app/datasets/{dataset_id}")
 
     return attempt(add, lambda problem: _dataset(context, request, dataset_id, problem))
 
 
 @routes.add("GET", "/datasets/{dataset_id}/export", "read")
-def export_dataset(context: Context, dataset_id: str) -> Reply[str]:
-    rows = (record.model_dump(mode="json") for record in datasets.records(context, dataset_id, RecordQuery()).items)
-    text = exports.as_file(rows, "csv", exports.RECORD_COLUMNS, header=True)
-    return Reply(
-        text,
-        headers={"content-disposition": 'attachment; filename="dataset.csv"'},
-        media_type=exports.MEDIA_TYPES["csv"],
+def export_dataset(context: Context, request: Request, dataset_id: str) -> Reply[str]:
+    query = filled(RecordQuery, request.query, limit=PAGE_SIZE)
+    found = datasets.records(context, dataset_id, query)
+    rows = (record.model_dump(mode="json") for record in found.items)
+    return download(
+        exports.as_file(rows, "csv", exports.RECORD_COLUMNS, header=not query.cursor), "dataset", found.next_cursor
     )
+
+
+@routes.add("POST", "/datasets/{dataset_id}/remove", "write")
+def remove_record(context: Context, request: Request, dataset_id: str) -> Reply[str]:
+    datasets.remove_record(context, dataset_id, request.form.get("record_id", ""))
+    return redirect(f"/app/datasets/{dataset_id}")
 
 
 @routes.add("POST", "/datasets/{dataset_id}/delete", "write")

@@ -3,15 +3,16 @@
 from collections.abc import Mapping
 from typing import Any
 
+from judgestack_core.api.common import Version
 from judgestack_core.api.judge_input import Screen, apply_changes
 from judgestack_core.api.judges import JudgeFields
 from judgestack_core.api.traces import TraceQuery
 from judgestack_core.api.tuning import DraftRequest
 from judgestack_core.api.verdicts import TryRequest
 from judgestack_core.domain import jsontext
-from judgestack_core.domain.base import validate
+from judgestack_core.domain.base import Input, validate
 from judgestack_core.domain.judges import template
-from judgestack_core.domain.judges.judge import JudgeSpec, Revision
+from judgestack_core.domain.judges.judge import Judge, JudgeSpec, Revision
 from judgestack_core.domain.traces.trace import BUILT_IN_VARIABLES
 from judgestack_core.errors import Invalid, JudgestackError
 from judgestack_core.http.api import Routes
@@ -27,7 +28,7 @@ from judgestack_core.services.optimization import draft
 from judgestack_core.services.traces.lookup import page_of_traces
 
 from .judges import after_revision, offered_judges
-from .pages import attempt, filled, page, redirect
+from .pages import attempt, filled, page, redirect, retry_of
 
 routes = Routes("/app")
 RECENT_TRACES = 10
@@ -37,6 +38,13 @@ _BLANK = {
     "prompt": "The user said: {{user_message}}\nThe agent replied: {{agent_response}}\n\n",
 }
 _AS_JSON = ("variable_mapping", "constants")
+
+
+class _Versions(Input):
+    """The version that the form was filled from, and the latest that its user has been told of."""
+
+    opened: Version | None = None
+    seen: Version | None = None
 
 
 def _as_form(spec: JudgeSpec) -> dict[str, str]:
@@ -64,6 +72,18 @@ def _as_form(spec: JudgeSpec) -> dict[str, str]:
     return {name: _as_field(value) for name, value in values.items()}
 
 
+def _opened(judge: Judge) -> dict[str, str]:
+    return _as_form(judge.spec) | {"judge_id": judge.id, "opened": str(judge.version), "seen": str(judge.version)}
+
+
+def _touched(before: Mapping[str, Any], after: Mapping[str, Any]) -> dict[str, Any]:
+    """A field that was not touched is not sent. So it loses nothing in the form, and undoes nobody else's change."""
+    changes = {name: value for name, value in after.items() if name not in before or value != before[name]}
+    if "evaluation_settings" in changes:
+        changes["evaluation_settings"] = _touched(before["evaluation_settings"], after["evaluation_settings"])
+    return changes
+
+
 def _as_field(value: str | float | None) -> str:
     return repr(value).removesuffix(".0") if isinstance(value, float) else str(value or "")
 
@@ -88,7 +108,10 @@ def _from_form(form: Mapping[str, str]) -> dict[str, Any]:
     if given.get("type") == "score":
         fields |= {name: given.get(name) for name in ("score_min", "score_max")}
     if given.get("type") == "classification":
-        written = (line.partition("|") for line in _lines(form.get("categories", "")))
+        lines = _lines(form.get("categories", ""))
+        if len(lines) == 1 and "|" not in lines[0]:
+            lines = _lines(lines[0].replace(",", "\n"))
+        written = (line.partition("|") for line in lines)
         fields["categories"] = [{"name": name, "description": description.strip()} for name, _, description in written]
     for name in _AS_JSON:
         try:
@@ -96,9 +119,8 @@ def _from_form(form: Mapping[str, str]) -> dict[str, Any]:
         except JudgestackError as error:
             raise Invalid(f"{name}: {error.message}") from None
     after = {"judge_id": given.get("after_judge"), "condition": given.get("after_condition") or "passed == false"}
-    fields["evaluation_settings"] = {
-        name: given[name] for name in ("mode", "sampling_rate", "scope") if given.get(name)
-    } | {
+    fields["evaluation_settings"] = {name: given[name] for name in ("mode", "scope") if given.get(name)} | {
+        "sampling_rate": given.get("sampling_rate") or 1,
         "daily_budget_usd": given.get("daily_budget_usd"),
         "filter": _lines(form.get("filter", "")),
         "after": after if after["judge_id"] else None,
@@ -113,10 +135,11 @@ def _from_form(form: Mapping[str, str]) -> dict[str, Any]:
 
 
 def _inputs(form: Mapping[str, str]) -> list[str]:
-    """The variables that a trial of the draft needs."""
+    """The variables that a trial of the draft needs, and any others that an example was typed for."""
     if form.get("source") == "rule":
         return list(dict.fromkeys(line.split()[0] for line in _lines(form.get("rule", "")))) or ["agent_response"]
-    return template.references(form.get("prompt", "")) or ["input", "output"]
+    typed = [name.removeprefix("input.") for name, value in form.items() if name.startswith("input.") and value]
+    return list(dict.fromkeys([*(template.references(form.get("prompt", "")) or ["input", "output"]), *typed]))
 
 
 def _editor(
@@ -150,7 +173,7 @@ def new_judge(context: Context, request: Request) -> Reply[str]:
 
 @routes.add("GET", "/judges/{judge_id}/edit", "write")
 def edit_judge(context: Context, request: Request, judge_id: str) -> Reply[str]:
-    return _editor(context, request, _as_form(require_judge(context, judge_id).spec) | {"judge_id": judge_id})
+    return _editor(context, request, _opened(require_judge(context, judge_id)))
 
 
 @routes.add("POST", "/judges", "write")
@@ -158,14 +181,21 @@ def save_judge(context: Context, request: Request) -> Reply[str]:
     def save() -> Reply[str]:
         changes, judge_id = _from_form(request.form), request.form.get("judge_id")
         if not judge_id:
-            judge = manage.create(context, changes)
+            judge = manage.create(context, changes, retry_of(request))
             return after_revision(context, Revision(judge, judge))
-        # A field that was not touched is not sent, so nothing is lost in being written into the form and read back.
-        before = _from_form(_as_form(require_judge(context, judge_id).spec))
-        changes = {name: value for name, value in changes.items() if name not in before or value != before[name]}
+        versions = filled(_Versions, request.form)
+        opened = require_judge(context, judge_id, versions.opened)
+        changes = _touched(_from_form(_as_form(opened.spec)), changes)
+        manage.refuse_clash(context, judge_id, versions.seen or opened.version, changes)
         return after_revision(context, manage.update(context, judge_id, changes))
 
-    return attempt(save, lambda problem: _editor(context, request, request.form, problem))
+    def show_again(problem: JudgestackError) -> Reply[str]:
+        form = dict(request.form)
+        if problem.code == "judge_changed":
+            form["seen"] = str(require_judge(context, form["judge_id"]).version)
+        return _editor(context, request, form, problem)
+
+    return attempt(save, show_again)
 
 
 @routes.add("POST", "/try", "write")
@@ -189,7 +219,7 @@ def try_judge(context: Context, request: Request) -> Reply[str]:
 
 @routes.add("POST", "/judges/{judge_id}/delete", "write")
 def delete(context: Context, request: Request, judge_id: str) -> Reply[str]:
-    form = _as_form(require_judge(context, judge_id).spec) | {"judge_id": judge_id}
+    form = _opened(require_judge(context, judge_id))
 
     def act() -> Reply[str]:
         delete_judge(context, judge_id, force="force" in request.form)

@@ -7,10 +7,12 @@ from urllib.parse import urlencode
 import pydantic_core
 
 from judgestack_core.api.judges import JudgeVersionView, RestoreRequest, VersionsQuery
-from judgestack_core.api.stats import RelationQuery, StatsQuery
-from judgestack_core.api.verdicts import VerdictQuery
+from judgestack_core.api.stats import RelationQuery, SpendQuery, StatsQuery
+from judgestack_core.api.traces import TraceQuery
+from judgestack_core.api.verdicts import ExportQuery, VerdictQuery
 from judgestack_core.domain.judges.judge import Judge, Revision
 from judgestack_core.errors import JudgestackError
+from judgestack_core.files import exports
 from judgestack_core.http.api import Routes
 from judgestack_core.http.request import Request
 from judgestack_core.http.responses import Reply
@@ -20,12 +22,13 @@ from judgestack_core.services.judges import manage
 from judgestack_core.services.judges.lookup import page_of_judges, require_judge
 from judgestack_core.services.judges.views import judge_views, page_of_versions
 from judgestack_core.services.monitoring import alerts
-from judgestack_core.services.results import overviews, relations, stats, verdicts
+from judgestack_core.services.results import dimensions, overviews, relations, spend, stats, verdicts
 from judgestack_core.services.results.health import health_of
 from judgestack_core.services.traces import refusals
+from judgestack_core.services.traces.lookup import page_of_traces
 
 from . import charts
-from .pages import filled, page, redirect
+from .pages import download, filled, page, redirect, since_of
 
 routes = Routes("/app/judges")
 JUDGES_PER_PAGE = 20
@@ -97,6 +100,9 @@ def list_judges(context: Context, request: Request) -> Reply[str]:
         request,
         "judges.html",
         refused=refusals.of_last_day(context),
+        firing=[each for each in alerts.listing(context) if each.status == "firing"],
+        spend=spend.of_workspace(context, SpendQuery()),
+        has_traces=bool(rows or page_of_traces(context, TraceQuery(limit=1)).items),
         rows=rows,
         number=number,
         has_more=has_more,
@@ -122,8 +128,18 @@ def overview(context: Context, request: Request, judge_id: str) -> Reply[str]:
 
 @routes.add("GET", "/{judge_id}/verdicts", "read")
 def list_verdicts(context: Context, request: Request, judge_id: str) -> Reply[str]:
-    found = verdicts.page(context, judge_id, filled(VerdictQuery, request.query, limit=ROWS_PER_PAGE))
+    found = verdicts.page(
+        context, judge_id, filled(VerdictQuery, request.query, limit=ROWS_PER_PAGE, **since_of(context, request))
+    )
     return judge_page(context, request, require_judge(context, judge_id), "verdicts.html", verdicts=found)
+
+
+@routes.add("GET", "/{judge_id}/export", "read")
+def export_verdicts(context: Context, request: Request, judge_id: str) -> Reply[str]:
+    query = filled(ExportQuery, request.query, format="csv", **since_of(context, request))
+    found = verdicts.page(context, judge_id, query)
+    text = exports.of_verdicts(found.items, "csv", dimensions.keys(context), header=not query.cursor)
+    return download(text, "verdicts", found.next_cursor)
 
 
 @routes.add("GET", "/{judge_id}/relation", "read")
@@ -175,4 +191,6 @@ def _diff(old: JudgeVersionView | None, new: JudgeVersionView) -> list[str]:
 @routes.add("POST", "/{judge_id}/restore", "write")
 def restore(context: Context, request: Request, judge_id: str) -> Reply[str]:
     revision = manage.restore(context, judge_id, filled(RestoreRequest, request.form).version)
+    if revision.after is revision.before:
+        return redirect(f"/app/judges/{judge_id}/versions?unchanged=1")
     return after_revision(context, revision, "/versions")

@@ -4,7 +4,6 @@ from typing import NamedTuple
 from urllib.parse import urlencode
 
 from judgestack_core.api.labels import NewLabel, ReviewRequest
-from judgestack_core.domain.base import validate
 from judgestack_core.domain.judges.verdict_types import Binary, VerdictType, yes_or_no
 from judgestack_core.errors import JudgestackError
 from judgestack_core.http.api import Routes
@@ -13,11 +12,13 @@ from judgestack_core.http.responses import Reply
 from judgestack_core.services.alignment import labels, report, review_queue
 from judgestack_core.services.context import Context
 from judgestack_core.services.judges.lookup import require_judge
+from judgestack_core.services.traces.lookup import require_trace
 
 from .judges import judge_page
 from .pages import attempt, filled, redirect
 
 routes = Routes("/app/judges/{judge_id}/label")
+MAX_SKIPPED = 50
 _KEYS = "1234567890abcdefghijklmnopqrtvwxyz"
 """`s` skips and `u` undoes."""
 
@@ -32,8 +33,9 @@ def choices(verdict_type: VerdictType) -> list[Choice]:
     if isinstance(verdict_type, Binary):
         return [_yes_or_no(verdict_type, value) for value in verdict_type.values]
     low, high = verdict_type.scale.low, verdict_type.scale.high
-    if low.is_integer() and high.is_integer() and low >= 0 and low + 1 < high <= 9:
-        return [Choice(str(n), str(n), str(n)) for n in range(int(low), int(high) + 1)]
+    if low.is_integer() and high.is_integer() and low >= 0 and low + 1 < high <= 10:
+        keys = {n: str(n) for n in range(10)} | {10: "0" if low else "t"}
+        return [Choice(keys[n], str(n), str(n)) for n in range(int(low), int(high) + 1)]
     names = map(verdict_type.describe, verdict_type.values or [low + (high - low) * n / 4 for n in range(5)])
     return [Choice(_KEYS[n : n + 1], name, name) for n, name in enumerate(names)]
 
@@ -44,9 +46,20 @@ def _yes_or_no(verdict_type: Binary, value: bool) -> Choice:
     return Choice(word[0], str(value).lower(), f"{word.capitalize()}, {passes if name == word else name}")
 
 
+def _skipped(request: Request) -> int:
+    """How many of the drawn traces this person has passed over. They stay in the queue for others."""
+    written = request.query.get("skipped", "")
+    return int(written) % MAX_SKIPPED if written.isdecimal() and len(written) < 7 else 0
+
+
 def _page(context: Context, request: Request, judge_id: str, problem: JudgestackError | None = None) -> Reply[str]:
     judge = require_judge(context, judge_id)
-    items = review_queue.draw(context, judge_id, ReviewRequest(limit=1)).items
+    if chosen := request.query.get("trace"):
+        items = review_queue.items_for(context, judge, [require_trace(context, chosen).head.id])
+    else:
+        items = review_queue.draw(context, judge_id, ReviewRequest(limit=_skipped(request) + 1)).items[
+            _skipped(request) :
+        ]
     return judge_page(
         context,
         request,
@@ -54,6 +67,7 @@ def _page(context: Context, request: Request, judge_id: str, problem: Judgestack
         "label.html",
         problem,
         item=items[0] if items else None,
+        skipped=_skipped(request),
         choices=choices(judge.spec.verdict_type),
         report=report.for_judge(context, judge_id),
         last=labels.own_label(context, judge, request.query.get("last", "")),
@@ -70,15 +84,11 @@ def save_label(context: Context, request: Request, judge_id: str) -> Reply[str]:
     def save() -> Reply[str]:
         label = filled(NewLabel, request.form, trace_id=request.form.get("trace_id"))
         labels.save(context, judge_id, [label])
-        return redirect(f"/app/judges/{judge_id}/label?{urlencode({'last': label.subject_id})}")
+        return redirect(
+            f"/app/judges/{judge_id}/label?{urlencode({'last': label.subject_id, 'skipped': _skipped(request)})}"
+        )
 
     return attempt(save, lambda problem: _page(context, request, judge_id, problem))
-
-
-@routes.add("POST", "/skip", "write")
-def skip_trace(context: Context, request: Request, judge_id: str) -> Reply[str]:
-    review_queue.draw(context, judge_id, validate(ReviewRequest, {"limit": 1, "skip": [request.form.get("trace_id")]}))
-    return redirect(f"/app/judges/{judge_id}/label")
 
 
 @routes.add("POST", "/undo", "write")

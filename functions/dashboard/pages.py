@@ -14,15 +14,18 @@ from jinja2 import Environment, FileSystemLoader
 
 from judgestack_core.api.common import id_in_url, where_as_text
 from judgestack_core.domain.base import M, field_names, validate
-from judgestack_core.domain.identifiers import digest
+from judgestack_core.domain.identifiers import digest, new_id
 from judgestack_core.domain.times import iso
 from judgestack_core.domain.traces.dimensions import in_words
 from judgestack_core.domain.traces.trace import span_in, trace_in
 from judgestack_core.errors import Forbidden, JudgestackError
+from judgestack_core.files import exports
 from judgestack_core.http.request import Request
-from judgestack_core.http.responses import Reply, status_of
+from judgestack_core.http.responses import Reply, cursor_header, status_of
 from judgestack_core.services.accounts import workspaces
 from judgestack_core.services.context import Context
+from judgestack_core.services.idempotency import Retry
+from judgestack_core.services.results.totals import range_seconds
 
 HTML = "text/html; charset=utf-8"
 SESSION_COOKIE = "judgestack_session"
@@ -38,10 +41,31 @@ def csrf_token(request: Request) -> str:
     return sign(request, "csrf", request.cookies.get(SESSION_COOKIE, ""))
 
 
+def retry_of(request: Request) -> Retry | None:
+    """Each page's forms carry a token, so that a double click or a reload creates nothing twice."""
+    sent = digest(request.path, request.body)
+    return Retry(sent, sent) if request.form.get("once") else None
+
+
+def choices_in(request: Request) -> str:
+    """A digest of what a form says, so that an estimate is confirmed only for the choices that it was made for."""
+    said = sorted(pair for pair in request.form.items() if pair[0] not in ("csrf", "once", "confirmed"))
+    return digest(repr(said), length=12)
+
+
+def as_figure(value: float) -> str:
+    """A mean or a score, to three significant digits but never as a power of ten."""
+    return (
+        f"{value:,.0f}"
+        if abs(value) >= 100
+        else f"{value:.3g}"
+        if abs(value) >= 0.001
+        else f"{value:.6f}".rstrip("0").rstrip(".")
+    )
+
+
 def as_words(value: Any) -> str:
     """Any value as a person would read it, cut short where a page could not hold it."""
-    if isinstance(value, float):
-        return f"{value:.3g}"
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2)
     left_out = len(text) - MAX_TEXT_CHARACTERS
     return f"{text[:MAX_TEXT_CHARACTERS]}… ({left_out:,} more characters)" if left_out > 0 else text
@@ -82,6 +106,8 @@ def _environment() -> Environment:
     )
     environment.filters |= {
         "words": as_words,
+        "figure": as_figure,
+        "counted": lambda n, noun: f"{n:,} {noun}{'' if n == 1 else 's'}",
         "money": _money,
         "percent": lambda share: f"{share:.0%}" if share in (0, 1) or 0.095 < abs(share) < 0.995 else f"{share:.1%}",
         "iso": iso,
@@ -107,6 +133,8 @@ def page(
     """A page in the signed-in layout. After a POST, `form` holds what was typed."""
     common = {
         "csrf": csrf_token(request),
+        "once": new_id("form"),
+        "choices_made": choices_in(request) if request.method == "POST" else "",
         "key": request.key,
         "can_write": request.key.allows("write"),
         "workspace_id": context.workspace_id,
@@ -134,6 +162,18 @@ def attempt(act: Callable[[], Reply[str]], show_again: Callable[[JudgestackError
         raise
     except JudgestackError as error:
         return show_again(error)
+
+
+def since_of(context: Context, request: Request) -> dict[str, float]:
+    """The start of the range that a list's filter has chosen, as a field of its query."""
+    chosen = request.query.get("last")
+    return {"since": max(context.now - range_seconds(context, chosen), 0)} if chosen else {}
+
+
+def download(text: str, name: str, cursor: str | None) -> Reply[str]:
+    """A part of a CSV file. The page's script asks for the next, and joins them."""
+    headers = {"content-disposition": f'attachment; filename="{name}.csv"'} | cursor_header(cursor)
+    return Reply(text, headers=headers, media_type=exports.MEDIA_TYPES["csv"])
 
 
 def filled(model: type[M], sent: Mapping[str, str], **more: Any) -> M:

@@ -1,7 +1,8 @@
 """Signing in. The cookie names a key, which is looked up on every request, so revoking the key signs out."""
 
 import hmac
-from urllib.parse import quote, unquote
+import secrets
+from urllib.parse import parse_qsl, quote, unquote, urlencode
 
 from judgestack_core.domain.access import Scope
 from judgestack_core.domain.times import DAY
@@ -40,9 +41,11 @@ def _refuse_other_sites(request: Request) -> None:
 
 def authorize(request: Request, scope: Scope | None) -> Context:
     signed, _, signature = request.cookies.get(SESSION_COOKIE, "").rpartition(".")
-    key_hash, _, expires = signed.partition(".")
-    if not _is_same(signature, sign(request, "session", signed)) or int(expires) < request.stack.clock():
+    if not _is_same(signature, sign(request, "session", signed)) or keys.is_signed_out(request.stack, signature):
         raise Unauthorized("sign in first")
+    key_hash, expires, *_ = signed.split(".")
+    if int(expires) < request.stack.clock():
+        raise Unauthorized("sign in again")
     request.key = keys.key_with_hash(request.stack, key_hash)
     if request.method == "POST":
         _refuse_other_sites(request)
@@ -55,6 +58,15 @@ def authorize(request: Request, scope: Scope | None) -> Context:
         return keys.authorize(request.stack, request.key, scope, unquote(request.cookies.get(WORKSPACE_COOKIE, "")))
     except NotFound:
         return keys.authorize(request.stack, request.key, scope, None)
+
+
+def sign_in_keeping_form(request: Request) -> Reply[str] | None:
+    """For one of our own forms that was sent after the sign-in had expired, so that what was typed is not lost."""
+    is_ours = request.headers.get("sec-fetch-site") == "same-origin"
+    if request.method != "POST" or not is_ours or request.path == "/app/sign-out":
+        return None
+    error = "Your sign-in has expired. Sign in again, and what you typed will be kept."
+    return render("sign_in.html", 401, error=error, next=request.path, kept=urlencode(request.form))
 
 
 @routes.add("GET", "/sign-in", "public")
@@ -70,19 +82,22 @@ def sign_in(request: Request) -> Reply[str]:
         key = keys.authenticate(request.stack, request.form.get("key", "").strip() or " ")
         keys.authorize(request.stack, key, "read", None)
     except JudgestackError as error:
-        return render("sign_in.html", 401, error=error.message, next=wanted)
-    signed = f"{key.hash}.{int(request.stack.clock()) + SESSION_SECONDS}"
+        return render("sign_in.html", 401, error=error.message, next=wanted, kept=request.form.get("kept"))
+    signed = f"{key.hash}.{int(request.stack.clock()) + SESSION_SECONDS}.{secrets.token_hex(8)}"
+    cookie = f"{signed}.{sign(request, 'session', signed)}"
     is_ours = wanted.startswith("/app/") and wanted.isascii() and wanted.isprintable()
     reply = redirect(wanted if is_ours else "/app/judges")
-    reply.cookies = [
-        _cookie(request, SESSION_COOKIE, f"{signed}.{sign(request, 'session', signed)}"),
-        workspace_cookie(request, ""),
-    ]
+    if is_ours and request.form.get("kept"):
+        fields = dict(parse_qsl(request.form["kept"], keep_blank_values=True)) | {"csrf": sign(request, "csrf", cookie)}
+        reply = render("send_again.html", action=wanted, fields=fields)
+    reply.cookies = [_cookie(request, SESSION_COOKIE, cookie), workspace_cookie(request, "")]
     return reply
 
 
 @routes.add("POST", "/sign-out", "any")
 def sign_out(request: Request) -> Reply[str]:
+    signature = request.cookies[SESSION_COOKIE].rpartition(".")[2]
+    keys.sign_out(request.stack, signature, int(request.stack.clock()) + SESSION_SECONDS)
     reply = redirect("/app/sign-in")
     reply.cookies = [_cookie(request, SESSION_COOKIE, "")]
     return reply

@@ -15,7 +15,7 @@ from judgestack_core.services.monitoring import themes
 from judgestack_core.services.results import changes, dimensions
 
 from .judges import judge_page
-from .pages import attempt, filled, page, redirect
+from .pages import attempt, choices_in, filled, page, redirect
 
 routes = Routes("/app")
 RECENT_JOBS = 10
@@ -68,7 +68,7 @@ def show_themes(context: Context, request: Request, judge_id: str) -> Reply[str]
 def find_themes(context: Context, request: Request, judge_id: str) -> Reply[str]:
     def act() -> Reply[str]:
         wanted = filled(ThemesRequest, request.form)
-        if "confirmed" not in request.form:
+        if request.form.get("confirmed") != choices_in(request):
             return _themes_page(context, request, judge_id, estimate=themes.estimate(context, judge_id, wanted))
         return redirect(f"/app/jobs/{themes.start(context, judge_id, wanted).id}")
 

@@ -2,8 +2,9 @@
 
 from functools import partial
 
-from judgestack_core.api.traces import TraceQuery
+from judgestack_core.api.traces import TraceQuery, UserQuery
 from judgestack_core.api.verdicts import ExplainRequest
+from judgestack_core.domain.base import validate
 from judgestack_core.errors import JudgestackError
 from judgestack_core.http.api import Routes
 from judgestack_core.http.request import Request
@@ -11,23 +12,33 @@ from judgestack_core.http.responses import Reply
 from judgestack_core.services.context import Context
 from judgestack_core.services.deletion import erasure
 from judgestack_core.services.evaluation import on_demand
-from judgestack_core.services.judges.lookup import judges_by_id
-from judgestack_core.services.monitoring import behaviors
+from judgestack_core.services.judges.lookup import judges_by_id, page_of_judges
+from judgestack_core.services.monitoring import behaviors, datasets
 from judgestack_core.services.results import trace_detail, verdicts
 from judgestack_core.services.traces import refusals
 
 from . import span_tree
 from .judges import ROWS_PER_PAGE
-from .pages import attempt, filled, page, redirect
+from .pages import attempt, filled, page, redirect, since_of
 
 routes = Routes("/app")
+JUDGES_SHOWN = 12
 
 
 @routes.add("GET", "/traces", "read")
 def list_traces(context: Context, request: Request) -> Reply[str]:
-    found = behaviors.find_traces(context, filled(TraceQuery, request.query, limit=ROWS_PER_PAGE))
-    refused = refusals.of_last_day(context)
-    return page(context, request, "traces.html", traces=found, behaviors=behaviors.listing(context), refused=refused)
+    query = filled(TraceQuery, request.query, limit=ROWS_PER_PAGE, **since_of(context, request))
+    found, shown = behaviors.find_traces(context, query), page_of_judges(context, 1, JUDGES_SHOWN)[0]
+    return page(
+        context,
+        request,
+        "traces.html",
+        traces=found,
+        said=verdicts.current_on(context, shown, [each.id for each in found.items]),
+        names={judge.id: judge.spec.name for judge in shown},
+        behaviors=behaviors.listing(context),
+        refused=refusals.of_last_day(context),
+    )
 
 
 def _trace_page(
@@ -36,7 +47,8 @@ def _trace_page(
     trace = trace_detail.detail(context, trace_id)
     judged = judges_by_id(context, (verdict.judge_id for verdict in trace.verdicts)).values()
     names, tree = {judge.id: judge.spec.name for judge in judged}, span_tree.of_trace(trace)
-    return page(context, request, "trace.html", problem, trace=trace, names=names, tree=tree, **values)
+    shown = {"trace": trace, "names": names, "tree": tree, "datasets": datasets.listing(context)}
+    return page(context, request, "trace.html", problem, **shown, **values)
 
 
 @routes.add("GET", "/traces/{trace_id+}", "read")
@@ -55,3 +67,9 @@ def explain(context: Context, request: Request) -> Reply[str]:
 def delete_trace(context: Context, request: Request) -> Reply[str]:
     erased = erasure.delete_trace(context, request.form.get("trace_id", ""))
     return page(context, request, "erased.html", erased=erased) if erased.quoted_by else redirect("/app/traces")
+
+
+@routes.add("POST", "/erase-user", "write")
+def erase_user(context: Context, request: Request) -> Reply[str]:
+    erased = erasure.erase_user(context, validate(UserQuery, {"user_id": request.form.get("user_id")}).user_id)
+    return page(context, request, "erased.html", erased=erased)

@@ -23,7 +23,7 @@ from judgestack_core.services.results import totals
 from judgestack_core.services.scoring import backfill
 
 from .judges import after_revision, judge_page
-from .pages import attempt, filled, page, redirect
+from .pages import attempt, choices_in, filled, page, redirect
 
 routes = Routes("/app")
 RECENT_JOBS = 30
@@ -54,10 +54,10 @@ def list_jobs(context: Context, request: Request, judge_id: str) -> Reply[str]:
 def _start(
     context: Context, request: Request, judge_id: str, start: Callable[[], Job], **estimators: Callable[[], object]
 ) -> Reply[str]:
-    """A job that has an estimate shows it first, and starts on the second press."""
+    """A job that has an estimate shows it first, and starts on a second press, unless the form has changed since."""
 
     def act() -> Reply[str]:
-        if estimators and "confirmed" not in request.form:
+        if estimators and request.form.get("confirmed") != choices_in(request):
             return _jobs_page(
                 context, request, judge_id, None, **{name: estimate() for name, estimate in estimators.items()}
             )

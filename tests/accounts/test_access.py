@@ -118,3 +118,11 @@ def test_the_cookie_is_guarded_and_sign_in_leads_only_to_our_pages(local):
     assert "jsk_" not in cookie
     assert response.headers["location"] == "/app/judges"
     assert response.headers["content-security-policy"].startswith("default-src 'none'")
+
+
+def test_two_keys_with_one_name_keep_their_own_labels(local):
+    judge, (trace_id,) = local.judge(), local.send(1)
+    for value in (True, False):
+        key = local.client.keys.create("Sam", ["write"]).key
+        local.client_as(key).labels.add(judge.id, [{"trace_id": trace_id, "value": value}])
+    assert {each.value for each in local.client.labels.list(judge.id).items} == {True, False}

@@ -100,8 +100,11 @@ def test_jobs_show_an_estimate_then_progress_then_a_result_to_promote(service, b
     model.script = reflecting
     here = f"/app/judges/{labelled_judge(service).id}"
     for path in ("backfill", "improve"):
-        assert "calls to openai/gpt-6-luna" in browser.submit(f"{here}/{path}").text
-        running = browser.submit(f"{here}/{path}", confirmed="1")
+        estimate = browser.submit(f"{here}/{path}").text
+        assert "calls to openai/gpt-6-luna" in estimate
+        (confirmed,) = re.findall(r'name="confirmed" value="(\w+)"', estimate)
+        assert "calls to" in browser.submit(f"{here}/{path}", confirmed=confirmed, range="all").text
+        running = browser.submit(f"{here}/{path}", confirmed=confirmed)
         assert "data-reload" in running.text
         service.drain()
     assert "never saw" in browser.get(running.url).text

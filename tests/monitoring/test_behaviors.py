@@ -85,3 +85,10 @@ def test_datasets_keep_count_page_and_filter(service):
     assert len(datasets.records(dataset.id, tags=["even"]).items) == 59
     datasets.delete(dataset.id)
     assert datasets.list() == []
+
+
+def test_a_trace_that_is_added_again_keeps_what_is_expected_of_it(local):
+    dataset, (trace_id,) = local.client.datasets.create("Cases"), local.send(1)
+    for said in ({"expected": "Friday"}, {}):
+        local.client.datasets.add_records(dataset.id, [{"trace_id": trace_id} | said])
+    assert [each.expected for each in local.client.datasets.records(dataset.id).items] == ["Friday"]

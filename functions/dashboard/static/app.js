@@ -1,5 +1,5 @@
 "use strict";
-// Every page works without this file. It adds keys, copying, confirmations and live progress.
+// Every page works without this file. It adds keys, copying, confirmations, exports and live progress.
 
 let leaving = false;
 addEventListener("pageshow", () => { leaving = false; });
@@ -11,6 +11,7 @@ document.addEventListener("keydown", (event) => {
 });
 
 document.addEventListener("submit", (event) => {
+  if (leaving) return event.preventDefault();
   const question = event.target.dataset.confirm;
   if (question && !confirm(question)) return event.preventDefault();
   leaving = true;
@@ -26,6 +27,27 @@ document.addEventListener("click", async (event) => {
     event.target.textContent = "Copied";
   }
 });
+
+// A response is limited in size, so a file comes in parts.
+document.addEventListener("click", async ({ target }) => {
+  if (!target.matches("[data-download]")) return;
+  const address = new URL(target.dataset.download, location), parts = [];
+  let response;
+  target.disabled = true;
+  do {
+    response = await fetch(address, { redirect: "error" }).catch(() => Response.error());
+    parts.push(await response.blob());
+    address.searchParams.set("cursor", response.headers.get("x-next-cursor"));
+  } while (response.ok && response.headers.has("x-next-cursor"));
+  target.disabled = false;
+  target.textContent = response.ok ? "Export CSV" : "The export failed. Try again";
+  if (!response.ok) return;
+  const download = response.headers.get("content-disposition").split('"')[1];
+  Object.assign(document.createElement("a"), { download, href: URL.createObjectURL(new Blob(parts)) }).click();
+});
+
+const goOn = document.querySelector("[data-go-on]");
+if (goOn) setTimeout(() => leaving || location.replace(goOn.href), 100);
 
 if (document.querySelector("[data-reload]")) setTimeout(() => leaving || location.reload(), 2000);
 

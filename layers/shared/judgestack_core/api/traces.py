@@ -73,7 +73,7 @@ class TraceQuery(TimeQuery):
     user_id: str | None = Field(None, min_length=1, max_length=limits.ID_LENGTH)
     session_id: str | None = Field(None, min_length=1, max_length=limits.ID_LENGTH)
     source: Source | None = Field(None, description="`session` lists whole sessions.")
-    search: str | None = Field(None, max_length=200, description="Text in the id, the user's message or the response.")
+    search: str | None = Field(None, max_length=200, description="Text in the id, any turn or a tool call.")
     behavior_id: str | None = None
     option: str | None = None
     where: WhereText | None = None

@@ -38,6 +38,9 @@ class CandidateResult(Record):
     p_value: float = Field(description="McNemar's exact test: how often chance alone would give so uneven a split.")
     cost_per_1000_usd: float | None
     good_enough: bool
+    outcome: Literal["better", "worse", "too close to tell"] = Field(
+        "too close to tell", description="Against the current judge. One that often gives no verdict is worse."
+    )
     flipped: list[Flip] = Field(description="The first 100.")
 
 

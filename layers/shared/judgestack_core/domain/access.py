@@ -45,6 +45,8 @@ class ApiKey(Record):
     """None for the first admin key, which spans workspaces."""
     hash: str
     hint: str = ""
+    actor: str | None = None
+    """What its labels and edits are recorded under, if another key had its name first."""
     created_at: float = 0
     revoked_at: float | None = None
 

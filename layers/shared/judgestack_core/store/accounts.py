@@ -75,11 +75,21 @@ class Accounts:
         writes = [self._lookup(key.hash).put("key", key), self._keys(workspace_id).put(key.id, key)]
         until_written(lambda: self._table.transact(writes))
 
+    def end_sign_in(self, signature: str, expires_at: int) -> None:
+        self._table.write_each([Put(_sign_in_key(signature), expires_at=expires_at)])
+
+    def has_sign_in_ended(self, signature: str) -> bool:
+        return bool(self._table.get_many([_sign_in_key(signature)]))
+
     def _lookup(self, key_hash: str) -> Collection[ApiKey]:
         return Collection(self._table, ApiKey, f"key#{key_hash}")
 
     def _keys(self, workspace_id: str) -> Collection[ApiKey]:
         return Collection(self._table, ApiKey, f"{workspace_id}#keys")
+
+
+def _sign_in_key(signature: str) -> Key:
+    return (f"signed-out#{digest(signature)}", "mark")
 
 
 def _name_key(name: str) -> Key:

@@ -2,11 +2,13 @@
 
 import hmac
 import secrets
+from functools import partial
 
 from judgestack_core.api.access import KeyView, NewKey
 from judgestack_core.domain.access import DEFAULT_WORKSPACE, ApiKey, Scope, hash_key
 from judgestack_core.domain.identifiers import new_id
 from judgestack_core.errors import Forbidden, NotFound, Unauthorized
+from judgestack_core.services import idempotency
 from judgestack_core.services.accounts import workspaces
 from judgestack_core.services.context import Context, Stack
 
@@ -35,11 +37,11 @@ def authorize(stack: Stack, key: ApiKey, scope: Scope | None, workspace: str | N
     if scope and not key.allows(scope):
         raise Forbidden(f"this needs a key with the '{scope}' scope", "insufficient_scope")
     if not workspace:
-        return Context(stack, key.workspace_id or DEFAULT_WORKSPACE, key.name)
-    return Context(stack, workspaces.find(stack, key, workspace).id, key.name)
+        return Context(stack, key.workspace_id or DEFAULT_WORKSPACE, key.actor or key.name)
+    return Context(stack, workspaces.find(stack, key, workspace).id, key.actor or key.name)
 
 
-def create_key(context: Context, by: ApiKey, new: NewKey) -> KeyView:
+def create_key(context: Context, by: ApiKey, new: NewKey, retry: idempotency.Retry | None = None) -> KeyView:
     workspace_id = workspaces.find(context.stack, by, new.workspace).id if new.workspace else context.workspace_id
     secret = new_secret()
     key = ApiKey(
@@ -51,8 +53,24 @@ def create_key(context: Context, by: ApiKey, new: NewKey) -> KeyView:
         hint=f"jsk_...{secret[-4:]}",
         created_at=context.now,
     )
-    context.stack.store.accounts.save_key(workspace_id, key)
-    return _view(key, secret)
+    accounts = context.stack.store.accounts
+    if new.name in ("admin", *(each.name for each in accounts.keys(workspace_id) if not each.revoked_at)):
+        key.actor = f"{new.name} ({secret[-4:]})"
+
+    def make(_: str) -> ApiKey:
+        accounts.save_key(workspace_id, key)
+        return key
+
+    made = idempotency.once(context, retry, key.id, partial(accounts.key, workspace_id), make)
+    return _view(made, secret if made is key else None)
+
+
+def sign_out(stack: Stack, signature: str, expires_at: int) -> None:
+    stack.store.accounts.end_sign_in(signature, expires_at)
+
+
+def is_signed_out(stack: Stack, signature: str) -> bool:
+    return stack.store.accounts.has_sign_in_ended(signature)
 
 
 def _view(key: ApiKey, secret: str | None = None) -> KeyView:

@@ -41,7 +41,10 @@ def draw(context: Context, judge_id: str, request: ReviewRequest) -> ReviewQueue
         return queue
 
     refilled = context.store.alignments.change_queue(judge_id, refill)
-    trace_ids = refilled.waiting[: request.limit] if refilled else []
+    return ReviewQueue(items=items_for(context, judge, refilled.waiting[: request.limit] if refilled else []))
+
+
+def items_for(context: Context, judge: Judge, trace_ids: Sequence[str]) -> list[ReviewItem]:
     items = {}
     for part in context.store.traces.load_in_parts(trace_ids):
         for trace_id, trace in part.items():
@@ -49,7 +52,7 @@ def draw(context: Context, judge_id: str, request: ReviewRequest) -> ReviewQueue
             text = prompt.text[:PROMPT_CHARACTERS] if isinstance(prompt, Rendered) else None
             conversation = trace.transcript.conversation if trace.head.size < 10 * PROMPT_CHARACTERS else None
             items[trace_id] = ReviewItem(trace_id=trace_id, conversation=conversation, prompt=text)
-    return ReviewQueue(items=[items[trace_id] for trace_id in trace_ids if trace_id in items])
+    return [items[trace_id] for trace_id in trace_ids if trace_id in items]
 
 
 def _is_stale(queue: QueueState, judge: Judge, runs: int, now: float) -> bool:

@@ -9,7 +9,7 @@ from judgestack_core.domain.identifiers import new_id
 from judgestack_core.domain.judges.judge import After, Judge, JudgeSpec, Revision
 from judgestack_core.domain.monitoring.alert import Alert
 from judgestack_core.domain.monitoring.conditions import fitting_condition, parse_value_condition
-from judgestack_core.errors import Invalid
+from judgestack_core.errors import Conflict, Invalid
 from judgestack_core.services import idempotency, jobs
 from judgestack_core.services.context import Context
 from judgestack_core.services.judges.lookup import alignment_basis, judge_not_found, model_of, require_judge
@@ -97,6 +97,22 @@ def update(context: Context, judge_id: str, changes: Mapping[str, Any]) -> Revis
     if summary and (summary.basis != alignment_basis(context, after, summary) or before.tolerance != after.tolerance):
         jobs.start_alignment(context, judge_id)
     return revision
+
+
+def refuse_clash(context: Context, judge_id: str, seen_version: int, changes: Mapping[str, Any]) -> None:
+    """Refuses changes to fields that someone else has set to something else since `seen_version`."""
+    seen, latest = require_judge(context, judge_id, seen_version), require_judge(context, judge_id)
+    old, theirs, ours = map(_flat, (seen.spec, latest.spec, apply_changes(latest.spec, changes)))
+    if clashing := [name.replace("_", " ") for name in old if old[name] != theirs[name] != ours[name]]:
+        raise Conflict(
+            f"{latest.updated_by} has changed the {' and the '.join(clashing)} since you opened this judge. "
+            "Nothing was saved. The Versions tab shows their change, and saving again replaces it",
+            "judge_changed",
+        )
+
+
+def _flat(spec: JudgeSpec) -> dict[str, Any]:
+    return spec.model_dump(exclude={"evaluation_settings"}) | spec.evaluation_settings.model_dump()
 
 
 def restore(context: Context, judge_id: str, version: int) -> Revision:

@@ -66,6 +66,7 @@ def add(context: Context, dataset_id: str, given: Sequence[wire.NewRecord], seed
     version = require(context, dataset_id).version + 1
     stored = context.store.traces.still_stored(each.trace_id for each in given if each.trace_id)
     records: dict[str, DatasetRecord] = {}
+    present = context.store.datasets.records_by_id(dataset_id, map(record_id_for, stored))
     for position, each in enumerate(given):
         if (each.input is None) == (each.trace_id is None):
             raise Invalid(f"records.{position}: give either an input or a trace_id")
@@ -81,6 +82,9 @@ def add(context: Context, dataset_id: str, given: Sequence[wire.NewRecord], seed
             version=version,
             created_at=context.now,
         )
+        if not each.id and (old := present.get(record.id)):  # Adding a trace again loses nothing that was said of it.
+            unsaid = {"expected", "metadata", "tags"} - each.model_fields_set
+            record = record.model_copy(update={name: getattr(old, name) for name in unsaid})
         if len(jsontext.dump(record)) > RECORD_BYTES:
             raise TooLarge(
                 f"records.{position}: larger than the limit of 300 KB; store it as a trace and give its trace_id"

@@ -92,6 +92,8 @@ def result_of(
     broken = sum(then and not now for then, now in zip(was_right, is_right, strict=True))
     p_value, kappa = intervals.paired_p_value(fixed, broken), agreement.kappa(verdict_type, pairs) if pairs else None
     answerable = sum(verdict is not None for verdict in current.verdicts)
+    is_clear, is_silent = p_value < SIGNIFICANT, len(pairs) < (1 - MAX_WITHOUT_VERDICT) * answerable
+    is_worse = is_silent or (is_clear and broken > fixed)
     costs = [cost for cost in entry.costs if cost is not None]
     return CandidateResult(
         changes=entry.changes,
@@ -108,8 +110,8 @@ def result_of(
         cost_per_1000_usd=round(1000 * fmean(costs), 6) if costs and len(costs) == len(entry.costs) else None,
         good_enough=share is not None
         and status.decide(verdict_type, pairs, agreement.kappa_interval(verdict_type, pairs))[0] == "trusted"
-        and len(pairs) >= (1 - MAX_WITHOUT_VERDICT) * answerable
-        and not (broken > fixed and p_value < SIGNIFICANT),
+        and not is_worse,
+        outcome="worse" if is_worse else "better" if is_clear else "too close to tell",
         flipped=[
             Flip(trace_id=example.trace_id, label=example.label, before=before, after=after)
             for (example, before, after), then, now in zip(both, was_right, is_right, strict=True)

@@ -1,6 +1,7 @@
 """Finding verdicts."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 
 from judgestack_core.api.common import Paged
 from judgestack_core.api.verdicts import Verdict, VerdictError, VerdictQuery
@@ -93,6 +94,15 @@ def find(context: Context, verdict_id: str) -> Evaluation | None:
 def of_trace(context: Context, trace_id: str) -> list[Evaluation]:
     """Oldest first."""
     return sorted(context.store.evaluations.of_trace(trace_id), key=lambda row: row.changed_at)
+
+
+def current_on(context: Context, judges: Sequence[Judge], trace_ids: Sequence[str]) -> dict[str, list[Verdict]]:
+    """The verdicts that these judges' rates count, by trace."""
+    reader, found = VerdictReader(context, judges), defaultdict[str, list[Verdict]](list)
+    for judge in judges:
+        for trace_id, row in context.store.evaluations.live(judge.id, trace_ids).items():
+            found[trace_id] += [reader.view(row)] if row.answer else []
+    return found
 
 
 def delete(context: Context, verdict_id: str) -> None:

@@ -13,6 +13,7 @@ from judgestack_core.services.context import Context
 from judgestack_core.services.traces import slices
 
 EXCERPT_CHARACTERS = 300
+_SEARCHED = ("id", "user_message", "agent_response", "conversation", "error")
 
 
 def trace_not_found(trace_id: str) -> NotFound:
@@ -60,7 +61,7 @@ def matcher(context: Context, query: TraceQuery) -> Callable[[Trace], bool]:
 
 def _is_match(trace: Trace, query: TraceQuery) -> bool:
     head, wanted = trace.head, (query.search or "").casefold()
-    texts = (jsontext.as_text(trace.variable(name) or "") for name in ("id", "user_message", "agent_response"))
+    texts = (jsontext.as_text(trace.variable(name) or "") for name in _SEARCHED)
     return (
         query.user_id in (None, head.user_id)
         and query.session_id in (None, head.session_id)
@@ -91,7 +92,9 @@ def page_of_traces(context: Context, query: TraceQuery) -> Paged[TraceSummary]:
         return Paged(items=list(map(summary, members[start:end])), next_cursor=str(end) if end < len(members) else None)
     found = context.store.traces.page(
         Window(query.limit, query.cursor, query.since, query.until),
-        lambda trace: summary(trace) if is_match(trace) else None,
+        lambda trace: summary(trace) if trace.head.id != query.search and is_match(trace) else None,
         sessions=query.source == "session",
     )
-    return Paged(items=found.items, next_cursor=found.next_cursor)
+    # A whole id is looked up, however old its trace is.
+    exact = summaries(context, [query.search], query) if query.search and not query.cursor else []
+    return Paged(items=[*exact, *found.items], next_cursor=found.next_cursor)

@@ -1,0 +1,123 @@
+"""Everyday jobs in the dashboard, done in real Chromium."""
+
+import os
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.browser import CHROMIUM, launch, sign_in
+from tests.support.process import eventually
+from tests.support.template import ADMIN_KEY
+
+pytestmark = pytest.mark.skipif(
+    not CHROMIUM and not os.environ.get("REQUIRE_EVERYTHING"), reason="there is no chromium on PATH"
+)
+
+
+@pytest.fixture
+def page(served):
+    with sync_playwright() as playwright:
+        page = launch(playwright).new_context(base_url=served.url).new_page()
+        page.on("dialog", lambda dialog: dialog.accept())
+        sign_in(page, served.url)
+        yield page
+
+
+def press(page, name):
+    with page.expect_navigation():
+        page.get_by_role("button", name=name, exact=True).click()
+
+
+def test_no_work_is_lost_or_doubled(page, served):
+    client = served.client
+    page.goto("/app/judges/new")
+    page.get_by_label("Name").fill("Tone")
+    page.get_by_label("Type", exact=True).select_option("classification")
+    page.get_by_label("Categories").fill("warm, cold, flat")
+    page.get_by_label("Mode", exact=True).select_option("continuous")
+    (cookie,) = (each for each in page.context.cookies() if each["name"] == "judgestack_session")
+    page.context.clear_cookies()
+    press(page, "Save judge")
+    page.get_by_label("API key").fill(ADMIN_KEY)
+    press(page, "Sign in")
+    press(page, "Send it now")
+    (judge,) = client.judges.list()
+    assert [each.name for each in judge.categories] == ["warm", "cold", "flat"]
+
+    page.get_by_role("link", name="Edit").click()
+    page.get_by_label("Description").fill("Mine")
+    client.judges.update(judge.id, prompt="Theirs {{output}}", evaluation_settings={"mode": "on_demand"})
+    press(page, "Save judge")
+    saved = client.judges.get(judge.id)
+    assert (saved.description, saved.prompt, saved.evaluation_settings.mode) == (
+        "Mine",
+        "Theirs {{output}}",
+        "on_demand",
+    )
+
+    page.get_by_role("link", name="Edit").click()
+    page.get_by_label("Description").fill("Mine again")
+    client.judges.update(judge.id, description="Theirs")
+    press(page, "Save judge")
+    expect(page.get_by_role("alert")).to_contain_text("changed the description")
+    press(page, "Save judge")
+    assert client.judges.get(judge.id).description == "Mine again"
+
+    page.goto("/app/keys")
+    page.get_by_label("Name").fill("app")
+    press(page, "Create key")
+    page.reload()
+    assert len(client.keys.list()) == 1
+
+    page.context.add_cookies([cookie])
+    page.goto("/app/judges")
+    press(page, "Sign out")
+    page.context.add_cookies([cookie])
+    page.goto("/app/judges")
+    expect(page.locator("h1")).to_have_text("Sign in")
+
+
+def test_a_trace_is_found_labelled_kept_exported_and_erased(page, served):
+    client = served.client
+    judge = client.judges.create("Stars", source="external", type="score", score_min=1, score_max=10)
+    client.datasets.create("Kept")
+    turns = [
+        {"role": "user", "content": "A needle"},
+        *[{"role": each, "content": "Hay"} for each in ("assistant", "user", "assistant")],
+    ]
+    client.traces.send([{"id": "old", "messages": turns, "user_id": "ann"}])
+    client.traces.send({"id": f"t{n}", "input": "Hay", "output": "Hay"} for n in range(1100))
+    client.verdicts.add(judge.id, ({"trace_id": each, "value": 3} for each in ["old", *(f"t{n}" for n in range(600))]))
+
+    page.goto("/app/traces?search=needle")
+    page.get_by_role("link", name="old", exact=True).click()
+    page.get_by_text("Add to a dataset").click()
+    press(page, "Kept")
+    press(page, "Remove")
+    expect(page.get_by_text("No records yet")).to_be_visible()
+
+    page.goto("/app/traces/old")
+    page.get_by_role("link", name="Label it").click()
+    with page.expect_navigation():
+        page.locator("button[value='7']").click()
+    assert [each.value for each in client.labels.list(judge.id).items] == [7]
+
+    page.goto(f"/app/judges/{judge.id}/verdicts?last=24h")
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Export CSV").click()
+    assert len(download.value.path().read_text().splitlines()) == 602
+
+    alert = client.alerts.create(
+        name="Low", judge_id=judge.id, condition="mean < 3", dataset_id=client.datasets.list()[0].id
+    )
+    page.goto(f"/app/alerts/{alert.id}")
+    page.get_by_label("Cooldown").fill("2h")
+    press(page, "Save alert")
+    press(page, "Pause")
+    assert [(each.cooldown_seconds, each.paused, each.notify) for each in client.alerts.list()] == [
+        (7200, True, "dataset")
+    ]
+
+    page.goto("/app/traces?user_id=ann")
+    press(page, "Erase this user")
+    eventually(lambda: client.traces.get("old") is None)
