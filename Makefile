@@ -3,7 +3,7 @@ BIN = .venv/bin
 UV = $(BIN)/uv
 PIN = $(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: install demo test system-test lint bench replay openapi pins local-aws
+.PHONY: install demo test system-test hosted-test lint bench replay openapi pins local-aws
 
 install: .venv/.installed
 
@@ -44,6 +44,9 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+hosted-test: .venv/.dev
+	$(BIN)/pytest --quiet -m hosted
 
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks.versus

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import time
 
 import pytest
 import typer.main
@@ -12,16 +13,35 @@ from judgestack_local.stack import local_catalog
 from tests.support.template import ADMIN_KEY, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+TUTORIAL = ROOT / "docs/tutorial.md"
 
 
-def test_the_python_examples_run(served, monkeypatch):
+@pytest.fixture
+def run_examples(served, monkeypatch):
     monkeypatch.setenv("JUDGESTACK_API_KEY", ADMIN_KEY)
     monkeypatch.setenv("JUDGESTACK_BASE_URL", served.url)
-    names = {}
-    for page in PAGES:
-        for example in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
-            exec(example, names)
-    assert names["verdict"].passed is True
+
+    def run(pages, **names):
+        for page in pages:
+            for example in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
+                exec(example, names)
+        return names
+
+    return run
+
+
+def test_the_python_examples_run(run_examples):
+    assert run_examples(page for page in PAGES if page != TUTORIAL)["verdict"].passed is True
+
+
+def test_the_tutorial_ends_as_it_says(run_examples, model, monkeypatch):
+    waits, sleep = iter(range(600)), time.sleep
+    monkeypatch.setattr(time, "sleep", lambda _: (next(waits), sleep(0.1)))  # So that an endless wait fails.
+    model.script = lambda call: {"reason": "So it is.", "answer": "yes" if "Friday" in call.prompt else "no"}
+    names = run_examples([TUTORIAL], input=lambda shown: "y" if "Friday" in shown else "n")
+    assert [each.where for each in names["changes"].findings] == [{"plan": "enterprise"}]
+    assert names["alignment"].status == "trusted"
+    assert len(model.calls) == 2
 
 
 def test_the_example_files_work(local):
