@@ -1,6 +1,7 @@
 """Alerts."""
 
 from typing import Any
+from urllib.parse import parse_qsl, urlencode
 
 from judgestack_core.api.alerts import AlertFields, AlertView
 from judgestack_core.api.common import PageQuery, where_as_text
@@ -62,6 +63,7 @@ def _alert(
         keys=dimensions.keys(context),
         datasets=datasets.listing(context),
         edited=request.form if problem and "condition" in request.form else _as_form(alert),
+        opened=(problem and request.form.get("opened")) or urlencode(_as_form(alert)),
         **values,
     )
 
@@ -95,11 +97,13 @@ def send_test(context: Context, request: Request, alert_id: str) -> Reply[str]:
 
 @routes.add("POST", "/alerts/{alert_id}", "write")
 def change_alert(context: Context, request: Request, alert_id: str) -> Reply[str]:
-    """An emptied field is cleared, but for a URL, which the form cannot show."""
-    form, before = request.form, _as_form(alerts.get(context, alert_id))
-    cleared = {name: None for name in ("where", "group_by", "dataset_id", "emails") if form.get(name) == ""}
-    ticked = {"allow_noisy": "allow_noisy" in form} if "condition" in form else {}
-    touched = {name: value for name, value in form.items() if value != before.get(name)}
+    """Saves only what was changed since the form was opened. An emptied field is cleared, but the form shows no URL."""
+    form, opened = request.form, dict(parse_qsl(request.form.get("opened", "")))
+    touched = {name: value for name, value in form.items() if value != opened.get(name, "")}
+    cleared = {name: None for name in ("where", "group_by", "dataset_id", "emails") if touched.get(name) == ""}
+    touched.pop("allow_noisy", None)
+    is_toggled = ("allow_noisy" in form) != (opened.get("allow_noisy") == "True")
+    ticked = {"allow_noisy": "allow_noisy" in form} if is_toggled else {}
 
     def change() -> Reply[str]:
         secret = alerts.update(context, alert_id, filled(AlertFields, touched, **cleared, **ticked)).webhook_secret

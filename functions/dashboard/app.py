@@ -13,6 +13,7 @@ from judgestack_core.services.context import Context
 
 from . import alerts, behaviors, data, datasets, editor, judges, keys, labelling, session, slices, traces, tuning
 from .pages import redirect, render
+from .wording import for_people
 
 _HEADERS = {
     "content-security-policy": (
@@ -65,7 +66,7 @@ class Dashboard(Api):
                 else "/app"
             )
             return redirect(f"/app/sign-in?next={quote(wanted, safe='')}")
-        return render("error.html", status_of(error), error=error.message)
+        return render("error.html", status_of(error), error=for_people(error.message))
 
     def no_route(self, request: Request) -> JudgestackError:
         return NotFound("there is no such page")

@@ -12,7 +12,7 @@ from judgestack_core.services.results import dimensions, totals
 
 from .charts import MAX_LINES, Chart, share_of
 from .judges import offered_judges
-from .pages import attempt, filled, page, redirect
+from .pages import attempt, filled, page, redirect, retry_of
 
 routes = Routes("/app")
 
@@ -35,9 +35,8 @@ def create_behavior(context: Context, request: Request) -> Reply[str]:
             for each in request.form.get("detected", "").split(",")
             if each.strip()
         ]
-        return redirect(
-            f"/app/behaviors/{behaviors.create(context, filled(BehaviorFields, request.form, options=detected)).id}"
-        )
+        made = behaviors.create(context, filled(BehaviorFields, request.form, options=detected), retry_of(request))
+        return redirect(f"/app/behaviors/{made.id}")
 
     return attempt(create, lambda problem: _behaviors(context, request, problem))
 

@@ -27,6 +27,8 @@ from judgestack_core.services.context import Context
 from judgestack_core.services.idempotency import Retry
 from judgestack_core.services.results.totals import range_seconds
 
+from .wording import for_people
+
 HTML = "text/html; charset=utf-8"
 SESSION_COOKIE = "judgestack_session"
 MAX_TEXT_CHARACTERS = 20_000
@@ -55,13 +57,9 @@ def choices_in(request: Request) -> str:
 
 def as_figure(value: float) -> str:
     """A mean or a score, to three significant digits but never as a power of ten."""
-    return (
-        f"{value:,.0f}"
-        if abs(value) >= 100
-        else f"{value:.3g}"
-        if abs(value) >= 0.001
-        else f"{value:.6f}".rstrip("0").rstrip(".")
-    )
+    if abs(value) >= 100:
+        return f"{value:,.0f}"
+    return f"{value:.3g}" if abs(value) >= 0.001 else f"{value:.6f}".rstrip("0").rstrip(".")
 
 
 def as_words(value: Any) -> str:
@@ -145,7 +143,7 @@ def page(
             "?" + urlencode({name: value for name, value in (request.query | changes).items() if value})
         ),
         "form": request.form if request.method == "POST" else {},
-        "error": problem and problem.message,
+        "error": problem and for_people(problem.message),
     }
     return render(template, status_of(problem) if problem else 200, **common | values)
 

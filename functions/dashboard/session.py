@@ -50,6 +50,8 @@ def authorize(request: Request, scope: Scope | None) -> Context:
     if request.method == "POST":
         _refuse_other_sites(request)
         if not _is_same(request.form.get("csrf", ""), csrf_token(request)):
+            if request.headers.get("sec-fetch-site") == "same-origin":  # Our own form, from an earlier sign-in.
+                raise Unauthorized("sign in again")
             raise Forbidden("the form has expired; go back, reload the page and send it again", "csrf")
     # A form says which workspace it was shown in, since another tab may have switched.
     if named := (request.form if request.method == "POST" else request.query).get("workspace"):

@@ -1,5 +1,7 @@
 """Dimensions, a judge's changes, and its themes."""
 
+from functools import partial
+
 from judgestack_core.api.common import JobQuery
 from judgestack_core.api.slices import ChangesQuery, DimensionKeys
 from judgestack_core.api.themes import ThemesRequest
@@ -15,7 +17,7 @@ from judgestack_core.services.monitoring import themes
 from judgestack_core.services.results import changes, dimensions
 
 from .judges import judge_page
-from .pages import attempt, choices_in, filled, page, redirect
+from .pages import attempt, choices_in, filled, page, redirect, retry_of
 
 routes = Routes("/app")
 RECENT_JOBS = 10
@@ -70,7 +72,8 @@ def find_themes(context: Context, request: Request, judge_id: str) -> Reply[str]
         wanted = filled(ThemesRequest, request.form)
         if request.form.get("confirmed") != choices_in(request):
             return _themes_page(context, request, judge_id, estimate=themes.estimate(context, judge_id, wanted))
-        return redirect(f"/app/jobs/{themes.start(context, judge_id, wanted).id}")
+        start = partial(themes.start, context, judge_id, wanted)
+        return redirect(f"/app/jobs/{jobs.start_once(context, retry_of(request), 'themes', judge_id, start).id}")
 
     return attempt(act, lambda problem: _themes_page(context, request, judge_id, problem))
 

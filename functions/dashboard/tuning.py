@@ -8,7 +8,7 @@ from judgestack_core.api.judge_input import apply_changes
 from judgestack_core.api.traces import BackfillRequest
 from judgestack_core.api.tuning import CompareRequest, ImproveRequest, PromoteRequest
 from judgestack_core.domain.base import validate
-from judgestack_core.domain.job import Job
+from judgestack_core.domain.job import Job, JobKind
 from judgestack_core.domain.judges.verdict_types import VerdictType
 from judgestack_core.errors import JudgestackError
 from judgestack_core.http.api import Routes
@@ -23,7 +23,7 @@ from judgestack_core.services.results import totals
 from judgestack_core.services.scoring import backfill
 
 from .judges import after_revision, judge_page
-from .pages import attempt, choices_in, filled, page, redirect
+from .pages import attempt, choices_in, filled, page, redirect, retry_of
 
 routes = Routes("/app")
 RECENT_JOBS = 30
@@ -52,7 +52,12 @@ def list_jobs(context: Context, request: Request, judge_id: str) -> Reply[str]:
 
 
 def _start(
-    context: Context, request: Request, judge_id: str, start: Callable[[], Job], **estimators: Callable[[], object]
+    context: Context,
+    request: Request,
+    judge_id: str,
+    kind: JobKind,
+    start: Callable[[], Job],
+    **estimators: Callable[[], object],
 ) -> Reply[str]:
     """A job that has an estimate shows it first, and starts on a second press, unless the form has changed since."""
 
@@ -61,7 +66,7 @@ def _start(
             return _jobs_page(
                 context, request, judge_id, None, **{name: estimate() for name, estimate in estimators.items()}
             )
-        return redirect(f"/app/jobs/{start().id}")
+        return redirect(f"/app/jobs/{jobs.start_once(context, retry_of(request), kind, judge_id, start).id}")
 
     return attempt(act, lambda problem: _jobs_page(context, request, judge_id, problem))
 
@@ -74,6 +79,7 @@ def start_backfill(context: Context, request: Request, judge_id: str) -> Reply[s
         context,
         request,
         judge_id,
+        "backfill",
         lambda: backfill.start(context, judge_id, wanted),
         backfill_estimate=lambda: backfill.estimate(context, judge_id, wanted),
     )
@@ -86,6 +92,7 @@ def start_improvement(context: Context, request: Request, judge_id: str) -> Repl
         context,
         request,
         judge_id,
+        "improve",
         lambda: improve.start(context, judge_id, wanted),
         improve_estimate=lambda: improve.estimate(context, judge_id, wanted),
     )
@@ -97,7 +104,11 @@ def start_comparison(context: Context, request: Request, judge_id: str) -> Reply
     changes = {name: form[name] for name in ("prompt", "model") if form.get(name) and form[name] != getattr(spec, name)}
     wanted = {"candidates": [changes] if changes else [], "tiers": "tiers" in form}
     return _start(
-        context, request, judge_id, lambda: compare.start(context, judge_id, validate(CompareRequest, wanted))
+        context,
+        request,
+        judge_id,
+        "compare",
+        lambda: compare.start(context, judge_id, validate(CompareRequest, wanted)),
     )
 
 

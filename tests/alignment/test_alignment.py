@@ -94,6 +94,7 @@ def test_several_people_are_compared_and_a_tie_is_left_out(local):
     assert found.people_agreement == 0.5
     assert found.labels == 1
     assert found.left_out == {"people_tied": 1}
+    assert len(found.ties) == 1
 
 
 def test_scores_agree_within_a_tolerance(local):

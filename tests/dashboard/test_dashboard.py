@@ -75,7 +75,7 @@ def test_an_error_keeps_what_was_typed(browser):
         "/app/judges", name="Mine", type="score", prompt="Long thought", score_min="5", score_max="1"
     )
     assert response.status_code == 422
-    assert all(text in response.text for text in ("must be less than score_max", 'value="Mine"', "Long thought"))
+    assert all(text in response.text for text in ("must be less than Highest score", 'value="Mine"', "Long thought"))
 
 
 def test_saving_an_untouched_form_makes_no_version(service, browser):
@@ -143,3 +143,12 @@ def test_a_rule_on_spans_and_feedback_are_made_and_shown(local):
     for judge in (tools, thumbs):
         for tab in ("", "/edit", "/label", "/alignment", "/jobs", "/versions", "/themes", "/changes"):
             assert browser.get(f"/app/judges/{judge.id}{tab}").status_code == 200, tab
+
+
+def test_a_job_s_form_that_is_sent_twice_starts_one_job(service, browser):
+    judge = service.judge()
+    path, form = f"/app/judges/{judge.id}/backfill", {"csrf": browser.csrf, "range": "all", "once": "form"}
+    form["confirmed"] = re.search(r'name="confirmed" value="(\w+)"', browser.post(path, data=form).text)[1]
+    browser.post(path, data=form)
+    browser.post(path, data=form)
+    assert [each.kind for each in service.client.jobs.list(judge_id=judge.id)] == ["backfill"]

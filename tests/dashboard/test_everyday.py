@@ -121,3 +121,43 @@ def test_a_trace_is_found_labelled_kept_exported_and_erased(page, served):
     page.goto("/app/traces?user_id=ann")
     press(page, "Erase this user")
     eventually(lambda: client.traces.get("old") is None)
+
+
+def test_a_tie_is_settled_by_another_label(page, served):
+    client = served.client
+    judge = client.judges.create("Thumbs", source="external", type="binary")
+    client.traces.send([{"id": "t", "input": "Hello", "output": "Hi"}])
+    client.verdicts.add(judge.id, [{"trace_id": "t", "value": True}])
+    client.labels.add(judge.id, [{"trace_id": "t", "value": name == "a", "labelled_by": name} for name in "ab"])
+    page.goto(f"/app/judges/{judge.id}/alignment")
+    page.get_by_role("link", name="Settle it").click()
+    with page.expect_navigation():
+        page.locator("button[value='true']").click()
+    assert client.judges.alignment(judge.id).ties == []
+
+
+def test_an_error_names_the_field_as_the_form_does(page):
+    page.goto("/app/judges/new")
+    page.locator("[name=name]").fill("Rated")
+    page.locator("[name=prompt]").fill("Rate {{output}}")
+    page.locator("[name=sampling_rate]").fill("2")
+    press(page, "Save judge")
+    expect(page.get_by_text("Sampling rate: ")).to_be_visible()
+
+
+def test_an_edit_to_an_alert_keeps_what_someone_else_changed_meanwhile(page, served):
+    client = served.client
+    judge = client.judges.create("Thumbs", source="external", type="binary")
+    kept = client.datasets.create("Kept").id
+    alert = client.alerts.create(name="Low", judge_id=judge.id, condition="pass_rate < 0.9", dataset_id=kept)
+    page.goto(f"/app/alerts/{alert.id}")
+    client.alerts.update(alert.id, condition="pass_rate < 0.5", allow_noisy=True, group_by="release")
+    page.locator("[name=name]").fill("Lower")
+    press(page, "Save alert")
+    saved = client.alerts.get(alert.id)
+    assert (saved.name, saved.condition, saved.allow_noisy, saved.group_by) == (
+        "Lower",
+        "pass_rate < 0.5",
+        True,
+        "release",
+    )

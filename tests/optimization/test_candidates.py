@@ -4,7 +4,7 @@ import pytest
 
 from judgestack import ConflictError
 from tests.support.labelling import ALWAYS_PASS, labelled_judge, reflecting
-from tests.support.model import by_keyword
+from tests.support.model import Said, by_keyword
 
 
 def test_a_comparison_leaves_the_judge_alone_until_it_is_promoted(service, model):
@@ -54,6 +54,16 @@ def test_improving_reports_a_gain_on_labels_that_it_never_saw(service, model):
     assert 0 < len(model.calls) - 30 <= estimate.calls
     assert service.client.judges.get(judge.id).version == 1
     assert service.client.jobs.promote(job.id).variables == ["user_message", "agent_response"]
+
+
+def test_improving_fails_if_no_prompt_can_be_written(local, model):
+    model.script = lambda call: Said("I would rather not.") if "You improve" in call.system else ALWAYS_PASS
+    job = local.client.judges.improve(labelled_judge(local).id, "light")
+    local.drain()
+    job = local.client.jobs.get(job.id)
+    assert job.status == "failed"
+    assert job.error == "every call to write a new prompt failed, the last as unreadable_reply"
+    assert job.cost_usd > 0
 
 
 def test_a_sentence_becomes_a_judge_with_sample_verdicts(service, model):

@@ -7,7 +7,7 @@ import pytest
 from pydantic import TypeAdapter
 from typesafe_sdk._schemas.models import SystemOneRequest, SystemOneResponse
 
-from judgestack import EvaluationError
+from judgestack import ConflictError, EvaluationError
 from tests.support.browser import signed_in
 from tests.support.model import Refused, _decided, by_probability
 from tests.support.template import ADMIN_KEY
@@ -89,3 +89,19 @@ def test_a_chat_model_explains_a_verdict(cli, local, model):
     )
     assert local.verdicts(judge) == [verdict]
     assert "in all" in cli("spend")
+
+
+def test_a_verdict_on_text_that_has_changed_is_not_explained(local):
+    judge = local.judge(model=MODELS[1])
+    local.client.traces.send([{"id": "a", "input": "Hello", "output": "Hi"}])
+    verdict = local.client.judges.evaluate(judge.id, trace_id="a")
+    local.client.traces.send([{"id": "a", "output": "BAD"}])
+    with pytest.raises(ConflictError, match="has changed"):
+        local.client.verdicts.explain(verdict.id)
+
+
+def test_a_reply_that_is_a_web_page_may_have_been_charged(local, model):
+    judge, model.decide = local.judge(continuous=True, model=MODELS[1]), lambda *_: Refused(200, body="<html>")
+    local.send(1)
+    local.advance(2400, 8)
+    assert (local.stats(judge).failed, local.stats(judge).cost_usd) == (1, None)

@@ -107,3 +107,14 @@ def test_a_bound_that_is_just_broken_is_seldom_certified_however_often_it_is_loo
             evidence.add(Check(1.0 if is_wrong or not fails else 0, "false" if fails else "true", not is_wrong), bounds)
         broken += evidence.threshold is not None
     assert broken <= 3
+
+
+def test_a_backfill_corrects_what_a_bad_screen_let_through(local, model):
+    judge = certified(local)
+    assert local.client.judges.estimate_backfill(judge.id).calls == 0
+    model.decide = lambda *_: [0.9, 0.1]
+    local.send(0, 30)
+    assert local.stats(judge).pass_rate > 20 / 70
+    local.client.judges.update(judge.id, screen=None)
+    local.finish(local.client.judges.backfill(judge.id))
+    assert (local.stats(judge).scored, local.stats(judge).pass_rate) == (70, pytest.approx(20 / 70))

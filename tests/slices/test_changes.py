@@ -141,6 +141,7 @@ def test_an_alert_keeps_to_its_slice_and_is_silent_while_paused(local, inbox, co
     send(local, "ours", 0, 1, release="v2")
     local.advance(1)
     assert [body["data"]["where"] for body in inbox.bodies()] == [{"release": "v2"}]
+    assert inbox.bodies()[0]["data"]["link"].endswith("&where=release%3Av2")
 
 
 def test_many_groups_raise_no_more_false_alarms_than_one():
@@ -161,3 +162,14 @@ def test_a_fall_that_the_mix_hides_is_said_first(local):
         send(local, release + plan, good, bad, release=release, plan=plan)
     summary = local.client.judges.changes(judge.id, "release", "1", "2").summary
     assert summary.startswith("From release 1 to release 2. Like for like, the pass rate fell by 17.5 points.")
+
+
+def test_pausing_a_firing_alert_does_not_make_it_fire_again(local, inbox):
+    alert = alert_on(local, inbox, local.judge(continuous=True), condition="pass_rate < 0.9", cooldown="1h")
+    send(local, "bad", 0, 20)
+    local.advance(1)
+    local.client.alerts.update(alert.id, paused=True)
+    local.client.alerts.update(alert.id, paused=False)
+    send(local, "more", 0, 1)
+    local.advance(60)
+    assert [body["type"] for body in inbox.bodies()] == ["alert.fired"]

@@ -32,6 +32,7 @@ document.addEventListener("click", async (event) => {
 document.addEventListener("click", async ({ target }) => {
   if (!target.matches("[data-download]")) return;
   const address = new URL(target.dataset.download, location), parts = [];
+  for (const [name, value] of target.form ? new FormData(target.form) : []) address.searchParams.set(name, value);
   let response;
   target.disabled = true;
   do {

@@ -283,7 +283,11 @@ def backfill(
     )
     chosen, which["half_price"] = judge_id(client, judge), half_price
     confirm_cost(client.judges.estimate_backfill(chosen, **which), yes=yes)
-    output.record(follow(client, client.judges.backfill(chosen, **which)), as_json)
+    job = follow(client, client.judges.backfill(chosen, **which))
+    output.record(job, as_json)
+    if job.result and job.result["failed"] and not job.result["scored"]:
+        output.warn(f"Every trace failed. To see why: judgestack verdicts list {chosen} --status failed")
+        raise typer.Exit(1)
 
 
 def evaluate(

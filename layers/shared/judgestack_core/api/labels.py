@@ -112,5 +112,6 @@ class Alignment(Record):
     people_agreement: float | None = None
     labelled_by_several: int = 0
     disagreements: list[Disagreement] = Field([], description="The latest 100.")
+    ties: list[str] = Field([], description="Up to 100 traces on which people are evenly split.")
     corrected: Corrected | None = None
     updating: bool = Field(False, description="Labelled traces are being judged, and the figures will change.")

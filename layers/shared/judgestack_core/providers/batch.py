@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from judgestack_core.providers.call import ModelCall
 
 COLLECT_SECONDS = 0.5
-_CRASHED = Failure(code="evaluation_failed", message="something went wrong on our side; the log has its place")
+_CRASHED = Failure(code="evaluation_failed", message="Judgestack hit an internal error; its log says where")
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")

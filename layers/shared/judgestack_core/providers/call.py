@@ -38,7 +38,12 @@ OPTIONAL_SECONDS = 10
 MAX_RAW_REPLY = 2_000
 BYTES_PER_TOKEN_AT_MOST = 8
 
-BUSY = Failure(code="model_busy", message="no place for a call came free in time", remedy="retry", retry_after=1)
+BUSY = Failure(
+    code="model_busy",
+    message="too many model calls were already running, and this one could not start in time",
+    remedy="retry",
+    retry_after=1,
+)
 NO_SECOND_CALL = Failure(
     code="over_budget", message="the reply could not be used, and the budget left no room to ask again", remedy="retry"
 )

@@ -100,9 +100,11 @@ class Connections:
             return Breakdown(failure, broken.usage) if broken.usage and broken.usage.output_tokens else failure
         except (JudgestackError, LookupError, TypeError, AttributeError):
             # Gateways put an upstream error in a 200, and proxies answer with a page of their own.
-            if b'"usage"' in data and b'"error"' not in data:  # It was paid for, so it is a bad reply and no outage.
-                return Reply("", "malformed", None, None)
-            return failure_in(data[:MAX_ERROR_BYTES].decode(errors="replace"))
+            failure = failure_in(data[:MAX_ERROR_BYTES].decode(errors="replace"))
+            if b'"error"' in data:
+                return failure
+            # With usage it was paid for, so it is a bad reply and no outage. Without, it still may have been.
+            return Reply("", "malformed", None, None) if b'"usage"' in data else Breakdown(failure)
 
     def _transport(self, base_url: str) -> FewCalls | ManyCalls:
         if base_url not in self._transports:

@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 
 MAX_REPLY_BYTES = 4_000_000
 KEEPALIVE_SECONDS = 30
-_HUNG_UP = Breakdown(Failure(code="connection_lost", message="the provider hung up before it answered", remedy="retry"))
+_HUNG_UP = Breakdown(
+    Failure(code="connection_lost", message="the provider closed the connection before it answered", remedy="retry")
+)
 
 
 class Answered(NamedTuple):

@@ -1,5 +1,6 @@
 """Starting, finding and cancelling jobs. `job_runner` advances them."""
 
+from collections.abc import Callable
 from itertools import islice
 from typing import NamedTuple, get_args
 
@@ -12,6 +13,7 @@ from judgestack_core.domain.identifiers import new_id
 from judgestack_core.domain.job import Job, JobKind
 from judgestack_core.domain.queue_messages import RunJob
 from judgestack_core.errors import NotFound
+from judgestack_core.services import idempotency
 from judgestack_core.services.context import LEASE_SECONDS, Context
 
 RECENT = 200
@@ -49,6 +51,18 @@ def check_in(context: Context, job: Job) -> bool:
 
     context.store.jobs.change(job.id, update)
     return is_wanted
+
+
+def start_once(
+    context: Context, retry: idempotency.Retry | None, kind: JobKind, judge_id: str, begin: Callable[[], Job]
+) -> Job:
+    """A repeat of the request gets the first such job that was started since the request first came."""
+
+    def find(moment: str) -> Job | None:
+        since = [each for each in latest(context, kind, RECENT, judge_id) if each.created_at >= float(moment)]
+        return since[-1] if since else None
+
+    return idempotency.once(context, retry, str(context.now), find, lambda _: begin())
 
 
 def start(

@@ -42,6 +42,8 @@ class AlignmentReport(Record):
     people_agreement: float | None = None
     labelled_by_several: int = 0
     disagreements: list[Disagreement] = []
+    ties: list[str] = []
+    """Up to 100 traces on which people are evenly split. One more label settles each."""
 
     @property
     def awaits_verdicts(self) -> bool:
@@ -60,6 +62,7 @@ def measure(spec: JudgeSpec, basis: str, cases: Sequence[Case], live: Mapping[st
         tolerance=verdict_type.tolerance,
         people_agreement=agreement.between_people(verdict_type, people),
         labelled_by_several=len(people),
+        ties=[case.trace_id for case in cases if _is_tied(spec, case)][:MAX_DISAGREEMENTS],
     )
     if not pairs:
         return report
@@ -78,6 +81,10 @@ def measure(spec: JudgeSpec, basis: str, cases: Sequence[Case], live: Mapping[st
         for case, pair in wrong[:MAX_DISAGREEMENTS]
     ]
     return report
+
+
+def _is_tied(spec: JudgeSpec, case: Case) -> bool:
+    return len(case.labels) > 1 and bool(values := case.usable(spec)) and labels.consensus(values) is None
 
 
 def _fill_figures(report: AlignmentReport, verdict_type: VerdictType, pairs: Sequence[Pair]) -> None:

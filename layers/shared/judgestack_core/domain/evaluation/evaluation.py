@@ -19,7 +19,7 @@ class Skip(NamedTuple):
 
 
 NOT_TRIGGERED = "not_triggered"
-TRACE_DELETED = Skip("trace_deleted", "the trace was deleted before its turn came")
+TRACE_DELETED = Skip("trace_deleted", "the trace was deleted while it was queued")
 
 
 class Evaluation(Record):

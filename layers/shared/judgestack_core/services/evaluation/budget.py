@@ -17,7 +17,9 @@ from judgestack_core.store.spending.budgets import Balance, Reservation
 OVER_BUDGET = Skip("over_budget", "the judge's daily budget could not cover it; a backfill can score it later")
 PRICE_UNKNOWN = Skip("price_unknown", "the judge has a daily budget, and its model no longer has a known price")
 HELD_BY_OTHERS = Failure(
-    code="budget_reserved", message="other calls hold what is left of the judge's daily budget", remedy="retry"
+    code="budget_reserved",
+    message="the rest of the judge's daily budget is reserved for calls that are running",
+    remedy="retry",
 )
 MIN_SECONDS_FOR_A_CALL = 60
 PATIENCE_SECONDS = 1

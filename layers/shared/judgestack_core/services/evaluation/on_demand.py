@@ -11,7 +11,7 @@ from judgestack_core.domain.traces.dimensions import values_of
 from judgestack_core.domain.traces.json_format import read_trace
 from judgestack_core.domain.traces.span_views import view_of
 from judgestack_core.domain.traces.trace import Head, Trace, assemble, span_in, span_subject, user_key
-from judgestack_core.errors import EvaluationFailed, Invalid, TooLarge
+from judgestack_core.errors import Conflict, EvaluationFailed, Invalid, TooLarge
 from judgestack_core.services import idempotency
 from judgestack_core.services.context import BATCH_SECONDS, REQUEST_SECONDS, Context
 from judgestack_core.services.evaluation import events, experiments, runner, subjects
@@ -63,13 +63,16 @@ def try_draft(context: Context, request: TryRequest) -> Trial:
 def explain(context: Context, verdict_id: str, request: ExplainRequest) -> Explanation:
     """Puts the verdict's question to a chat model, without telling it the answer, which it would only defend."""
     given = verdicts.get(context, verdict_id)
-    if given.value is None or given.trace_id is None:
+    if given.value is None or given.trace_id is None or given.what_if:
         raise Invalid("only a verdict on a stored trace can be explained, since typed inputs are not kept")
     judge, latest = (require_judge(context, given.judge_id, each) for each in (given.judge_version, None))
     require_prompt(judge, "explained")
+    trace, row = require_trace(context, span_subject(given.trace_id, given.span_id)), verdicts.find(context, verdict_id)
+    is_revised = row and not row.is_as_new_as(trace.head.revision)
+    if row and is_revised and not row.shows_the_same(assign(context, judge, Subject(trace, {})).evaluation):
+        raise Conflict("the trace has changed since this verdict was given, so it cannot be explained", "trace_changed")
     changes = {"model": require_chat_model(context, request.model).reference, "screen": None, "temperature": None}
     judge.spec = checked_spec(context, judge.spec, changes | {"evaluation_settings": {"daily_budget_usd": None}})
-    trace = require_trace(context, span_subject(given.trace_id, given.span_id))
     found = _run_unrecorded(context, assign(context, judge, Subject(trace, {})))
     if failure := found.failure:
         raise EvaluationFailed(f"no verdict: {failure.message}", failure.code, retry_after=failure.retry_after)

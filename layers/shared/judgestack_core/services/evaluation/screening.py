@@ -5,13 +5,14 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from typing import NamedTuple
 
 from judgestack_core.domain.evaluation.verdict import Answer, Failure
 from judgestack_core.domain.identifiers import unit_hash
 from judgestack_core.domain.judges.judge import Judge
 from judgestack_core.domain.monitoring.screen import ScreenState, bounds_of
 from judgestack_core.domain.stats.screening import MIN_AUDIT, Bounds, Check
-from judgestack_core.providers.request import CANCELLED, ModelRequest, Outcome
+from judgestack_core.providers.request import CANCELLED, FLEX_PRICE, ModelRequest, Outcome
 from judgestack_core.services.context import Context
 from judgestack_core.services.evaluation import questions
 from judgestack_core.services.evaluation.assignment import Assignment, Requests, Results
@@ -24,6 +25,16 @@ PACED_UNTIL_CHECKED = 2_000
 PACED_WHILE_SECONDS_LEFT = 100
 """A screen that is learning is audited a few traces at a time, so that the rest of a burst can gain from it."""
 DRIFTED = "it no longer keeps its bounds on the traces that both models check"
+
+
+class _Audit(NamedTuple):
+    said: Outcome[Answer]
+    own: Outcome[Answer]
+    full_price_usd: float
+
+
+def _price(assignment: Assignment) -> float:
+    return FLEX_PRICE if assignment.is_flex else 1
 
 
 @dataclass
@@ -92,14 +103,14 @@ class Screening:
 
     def learn(self, results: Results) -> None:
         """Adds the audits among these results to their screens' evidence."""
-        checked: dict[tuple[str, int], list[tuple[Outcome[Answer], Outcome[Answer]]]] = defaultdict(list)
+        checked: dict[tuple[str, int], list[_Audit]] = defaultdict(list)
         for key, screen in self._screens.items():
             for assignment in (each for each in results if screen and each in screen.audits):
                 said, own = screen and screen.audits.pop(assignment), results[assignment]
                 # The spans of a trace are together worth one trace.
                 is_drawn = unit_hash("sibling", assignment.trace_id) * (1 + (assignment.evaluation.siblings or 0)) < 1
                 if said and is_drawn and isinstance(own, Outcome) and own.result and own.receipt.calls:
-                    checked[key].append((said, own))
+                    checked[key].append(_Audit(said, own, own.metered_usd / _price(assignment)))
         for key, pairs in checked.items():
             if screen := self._screens[key]:
                 self._context.store.judges.change_screen(key[0], partial(self._with_checks, screen, pairs))
@@ -149,7 +160,7 @@ class Screening:
         # It is the judge's verdict like any other, so alignment counts it as that of the judge's model.
         assignment.request, assignment.evaluation.screened = self._own_requests.pop(assignment), True
         outcome.receipt.answered_by = None
-        outcome.receipt.screen_saved_usd = state.model_cost_usd - outcome.metered_usd
+        outcome.receipt.screen_saved_usd = state.model_cost_usd * _price(assignment) - outcome.metered_usd
         return outcome
 
     def _pass_on(self, assignment: Assignment, outcome: Outcome[Answer]) -> ModelRequest[Answer]:
@@ -157,14 +168,12 @@ class Screening:
         assignment.request = self._own_requests.pop(assignment)
         return assignment.request
 
-    def _with_checks(
-        self, screen: _Screened, pairs: list[tuple[Outcome[Answer], Outcome[Answer]]], stored: ScreenState | None
-    ) -> ScreenState | None:
+    def _with_checks(self, screen: _Screened, pairs: list[_Audit], stored: ScreenState | None) -> ScreenState | None:
         state, now = current_state(self._context, screen.judge, stored), self._context.now
-        for said, own in pairs:
+        for said, own, full_price_usd in pairs:
             if state and said.result and own.result:
                 state.note_names((said.receipt.answered_by, own.receipt.answered_by), now)
-                state.model_cost_usd += (own.metered_usd - state.model_cost_usd) / (state.evidence.total + 1)
+                state.model_cost_usd += (full_price_usd - state.model_cost_usd) / (state.evidence.total + 1)
                 truth = screen.judge.spec.scale.class_of(own.result.value)
                 check = Check(screen.probability(said.result), truth, said.result.value == own.result.value)
                 if not state.evidence.add(check, screen.bounds):

@@ -60,7 +60,7 @@ def update(context: Context, alert_id: str, fields: AlertFields) -> AlertView:
     old = require(context, alert_id)
     alert = _build(context, fields, old)
     context.store.alerts.save(alert)
-    watched = {"judge_id", "condition", "window", "where", "group_by", "paused"}
+    watched = {"judge_id", "condition", "window", "where", "group_by"}
     if alert.model_dump(include=watched) != old.model_dump(include=watched):
         context.store.alerts.reset_states([alert_id])
     return _view_of_saved(context, alert, old)

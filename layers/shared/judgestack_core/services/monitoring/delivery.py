@@ -1,9 +1,10 @@
 """Delivers alerts' messages: queued, retried under one id, and logged."""
 
 from collections.abc import Sequence
+from urllib.parse import urlencode
 
 from judgestack_core.api.alerts import DeliveryView
-from judgestack_core.api.common import Paged, PageQuery
+from judgestack_core.api.common import Paged, PageQuery, where_as_text
 from judgestack_core.domain import jsontext
 from judgestack_core.domain.identifiers import new_id
 from judgestack_core.domain.judges.judge import Judge
@@ -135,6 +136,12 @@ def _slices(context: Context, alert: Alert, judge: Judge, notice: Notice) -> Sli
     return slices
 
 
+def _link(context: Context, judge: Judge, slices: Slices) -> str:
+    """To the judge's page, narrowed to the slice that the alert watches."""
+    query = {"workspace": context.workspace_id} | ({"where": where_as_text(slices.where)} if slices.where else {})
+    return f"{context.stack.settings.public_url.rstrip('/')}/app/judges/{judge.id}?{urlencode(query)}"
+
+
 def _send(context: Context, alert: Alert, delivery: Delivery) -> None:
     settings, notice = context.stack.settings, delivery.notice
     if delivery.channel not in alert.channels:
@@ -145,13 +152,14 @@ def _send(context: Context, alert: Alert, delivery: Delivery) -> None:
     rows = context.store.evaluations.live(alert.judge_id, notice.trace_ids)
     judge = require_judge(context, notice.watched_id or alert.judge_id)
     reader = VerdictReader(context, [judge])
+    slices = Slices() if notice.watched_id else _slices(context, alert, judge, notice)
     content = Content(
         Alert.health_watch(judge) if notice.watched_id else alert,
         judge.spec.name,
         notice,
         [reader.view(rows[each]) for each in notice.trace_ids if each in rows and rows[each].id],
-        f"{settings.public_url.rstrip('/')}/app/judges/{judge.id}?workspace={context.workspace_id}",
-        Slices() if notice.watched_id else _slices(context, alert, judge, notice),
+        _link(context, judge, slices),
+        slices,
     )
     if delivery.channel == "email":
         context.stack.mailer.send(content.email(settings.mail_from, alert.emails, delivery.id))

@@ -66,6 +66,8 @@ class Plan(Record):
     labels: int = 0
     estimated_cost_usd: float | None = None
     proposals: int = 0
+    failures: list[str] = []
+    """The code of each proposal that the model failed to write."""
     final: list[Entry] = []
     """The judge as it is and the best proposal, with their verdicts on the held-out examples."""
 
@@ -126,6 +128,7 @@ def step(context: Context, job: Job, deadline: float) -> Next:
     elif plan.proposals < BUDGETS[plan.request.budget].proposals and _mistakes(base, plan, best):
         retry = _propose(context, job, base, plan, deadline)
     elif not plan.final:
+        _require_a_search(plan)
         plan.final = [Entry(), *([Entry(changes=best.changes)] if best.changes else [])]
     elif unfinished:
         retry = candidates.advance(context, job, base, unfinished, plan.held_out, deadline)
@@ -146,6 +149,14 @@ def step(context: Context, job: Job, deadline: float) -> Next:
         return FINISHED
     job.plan = plan.model_dump()
     return retry or GO_ON
+
+
+def _require_a_search(plan: Plan) -> None:
+    """Finding no better prompt is a result only if prompts could be written and tried."""
+    if all(verdict is None for verdict in plan.pool[0].verdicts):
+        raise Invalid("the judge gave no verdict on any of the labelled traces, so there was nothing to improve on")
+    if plan.failures and len(plan.failures) == plan.proposals:
+        raise Invalid(f"every call to write a new prompt failed, the last as {plan.failures[-1]}")
 
 
 def _right(base: Judge, plan: Plan, entry: Entry) -> set[int]:
@@ -185,7 +196,9 @@ def _propose(context: Context, job: Job, base: Judge, plan: Plan, deadline: floa
     if isinstance(reply, Failure) and reply.remedy != "fail":
         return jobs.after_failure(reply)
     plan.proposals += 1
-    if not isinstance(reply, Failure):
+    if isinstance(reply, Failure):
+        plan.failures.append(reply.code)
+    else:
         changes = {"prompt": _with_same_variables(judge.spec.prompt, reply["prompt"][:MAX_PROMPT_CHARACTERS])}
         if changes["prompt"] != base.spec.prompt and all(entry.changes != changes for entry in plan.pool):
             plan.pool.append(Entry(changes=changes))

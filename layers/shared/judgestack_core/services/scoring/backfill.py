@@ -158,11 +158,14 @@ def _assign(
 ) -> tuple[list[Assignment], dict[str, Evaluation]]:
     """Leaves out what is judged or queued on the same content, or by a newer version. Also gives the present rows."""
     assignments, asked = [], subjects.offered(context, judge, traces)
-    rows = context.store.evaluations.live(judge.id, asked)
+    rows, screen = context.store.evaluations.live(judge.id, asked), screens.status_of(context, judge)
+    # What a screen decided is judged again once that screen has been stopped or removed.
+    is_screen_trusted = screen is not None and screen.status == "screening"
     for trace_id, subject in asked.items():
         assignment = runner.assign(judge, subject, "backfill", context.now, _sampling_rate(judge, request))
         old, assignment.is_flex = rows.get(trace_id), request.half_price
-        if old is None or not (old.covers(assignment.evaluation) or old.judge_version > judge.version):
+        stands = old and old.covers(assignment.evaluation) and (is_screen_trusted or not old.screened)
+        if old is None or not (stands or old.judge_version > judge.version):
             assignments.append(assignment)
     return assignments, rows
 
@@ -240,7 +243,7 @@ def _record(
 
 def _outranks(old: Evaluation, new: Evaluation) -> bool:
     if old.answer and old.covers(new):
-        return True
+        return not (old.screened and new.answer and not new.screened)
     ranks = ("skipped", "failed", "pending", "scored")
     return ranks.index(old.state) > ranks.index(new.state)
 

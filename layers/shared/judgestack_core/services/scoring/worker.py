@@ -21,8 +21,8 @@ MAX_WAIT = 300
 _FIXED_WAITS = {"cancelled": 0, "model_busy": 0, "over_budget": 0, "budget_reserved": 2}
 """For these the provider is well, and a longer wait would only leave it idle."""
 
-JUDGE_DELETED = Skip("judge_deleted", "the judge was deleted before the trace's turn came")
-JUDGE_STOPPED = Skip("judge_stopped", "continuous mode was turned off before the trace's turn came")
+JUDGE_DELETED = Skip("judge_deleted", "the judge was deleted while the trace was queued")
+JUDGE_STOPPED = Skip("judge_stopped", "continuous mode was turned off while the trace was queued")
 
 
 def score(context: Context, trace_ids_by_judge: Mapping[str, Sequence[str]]) -> Counter[str]:
