@@ -100,3 +100,12 @@ def test_a_broken_run_counts_against_health_whatever_the_judge_does_with_it(serv
     found = service.stats(judge).health
     assert found.cause == "agent_errors"
     assert found.detail.startswith("4 of 20 recent runs")
+
+
+def test_a_judge_that_failed_on_its_only_two_traces_is_not_ok(service, model):
+    judge = service.judge(continuous=True)
+    model.says({"reason": "Hard to say.", "answer": "perhaps"})
+    service.send(good=2)
+    stats = service.stats(judge)
+    assert stats.failed == 2
+    assert (stats.health.status, stats.health.cause) == ("failing", "no_verdicts")

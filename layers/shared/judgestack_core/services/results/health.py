@@ -28,15 +28,15 @@ MIN_RISE = 0.25
 MIN_MISSED_TRACES = 10
 BY_CHANCE = 0.001
 
-_UNREADABLE: tuple[str, ...] = (
+_UNREADABLE = (
     "text_cut",
     "text_redacted",
     "text_not_recorded",
     "trace_too_large",
     "prompt_too_large",
     "unreadable",
+    "trigger_invalid",
 )
-_UNREADABLE += ("trigger_invalid",)
 _NOT_OFFERED = ("sampled_out", "own_call", "not_triggered")
 
 Buckets = list[tuple[int, Series, dict[str, int]]]
@@ -93,9 +93,11 @@ class _Checkup:
         for buckets in (self._recent, self._latest):
             totals = self._totals(buckets, self._judge.spec.asks_the_same_as)
             faults = Counter(totals.by("failed"))
+            has_only_failed = bool(faults) and faults.total() == totals.seen and buckets is self._recent
             faults.update({code: n for code, n in totals.by("waiting").items() if code not in QUEUEING})
             faults.update({code: n for code, n in totals.by("skipped").items() if code in _UNREADABLE})
-            if (broken := faults.total()) >= MIN_FAULTS and broken >= FAILING_SHARE * (broken + totals.scored):
+            broken = faults.total()
+            if has_only_failed or broken >= max(MIN_FAULTS, FAILING_SHARE * (broken + totals.scored)):
                 detail = f"{broken:,} recent traces have no verdict, most because of {faults.most_common(1)[0][0]}"
                 return _failing("no_verdicts", detail)
         return None
