@@ -1,13 +1,14 @@
 """The model bill beside autoevals', by the vendors' cache rules on a scripted provider, and eight judges' speed."""
 
 import json
+import resource
 import subprocess
 import sys
 from contextlib import contextmanager
 
 import httpx
 
-from benchmarks.harness import bodies, scripted_model, serving, timed, traces
+from benchmarks.harness import TUNED, bodies, scripted_model, serving, timed, traces
 from benchmarks.peer_tools import run_peer
 from benchmarks.versus import post_all
 from judgestack_core.domain.judges.dialogue import as_dialogue
@@ -121,7 +122,7 @@ def speed():
     }
     with scripted_model(0.5) as model:
         for work, (prompts, listed, peer_rows) in works.items():
-            ours = 8 * len(listed) / our_seconds(model, prompts, listed, "--concurrency", "1000")
+            ours = 8 * len(listed) / our_seconds(model, prompts, listed, *TUNED)
             theirs = 8 * len(listed) / peer_seconds(model, prompts, peer_rows)
             print(
                 f"Eight judges on {work}: {ours:,.0f} a second; autoevals {theirs:,.0f}; ratio {ours / theirs:.2f}",
@@ -130,6 +131,7 @@ def speed():
 
 
 if __name__ == "__main__":
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     for measure in (bills, speed):
         if measure.__name__ in sys.argv or not sys.argv[1:]:
             measure()

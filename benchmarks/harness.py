@@ -13,6 +13,7 @@ from tests.support.process import Served
 from tests.support.service import PROMPT
 
 CONTINUOUS = {"type": "binary", "prompt": PROMPT, "evaluation_settings": {"mode": "continuous"}}
+TUNED = ("--concurrency", "4000")
 
 
 def traces(count, size=1000, prefix="t"):

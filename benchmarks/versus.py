@@ -18,7 +18,17 @@ from pathlib import Path
 import httpx
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from benchmarks.harness import CONTINUOUS, bodies, resident_mib, scripted_model, serving, timed, traces, with_dimensions
+from benchmarks.harness import (
+    CONTINUOUS,
+    TUNED,
+    bodies,
+    resident_mib,
+    scripted_model,
+    serving,
+    timed,
+    traces,
+    with_dimensions,
+)
 from benchmarks.peer_tools import NO_TELEMETRY, peer_folder, run_peer
 from scripts import local_aws
 from tests.support.process import eventually
@@ -59,8 +69,8 @@ def our_verdicts_a_second(model, listed, *flags):
 def throughput():
     listed = traces(5000)
     with scripted_model(0.5) as model:
-        ours = our_verdicts_a_second(model, listed, "--concurrency", "1000")
-        sliced = our_verdicts_a_second(model, list(with_dimensions(listed)), "--concurrency", "1000")
+        ours = our_verdicts_a_second(model, listed, *TUNED)
+        sliced = our_verdicts_a_second(model, list(with_dimensions(listed)), *TUNED)
         theirs = 5000 / run_peer("autoevals", listed, model)
         report("Tuned", ours, "autoevals", theirs, "verdicts/s")
         report("Tuned, with three dimensions", sliced, "autoevals", theirs, "verdicts/s")

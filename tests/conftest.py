@@ -3,12 +3,14 @@ import logging
 import os
 import socket
 from functools import partial
+from urllib.parse import urlsplit
 
 import pytest
 from hypothesis import settings
 
 import judgestack.client
 from judgestack_core import telemetry
+from judgestack_core.providers.transports import ManyCalls
 from tests.support.cli import run_line
 from tests.support.model import Inbox, ScriptedModel
 from tests.support.process import Served, leaks
@@ -23,6 +25,7 @@ os.environ |= {
     "AWS_DEFAULT_REGION": "us-east-1",
     "AWS_EC2_METADATA_DISABLED": "true",
 }
+LOOPBACK = ("127.0.0.1", "::1", "localhost")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -35,15 +38,18 @@ def pytest_collection_finish():
 
 @pytest.fixture(autouse=True)
 def only_loopback(monkeypatch):
-    connect = socket.socket.connect
+    connect, post = socket.socket.connect, ManyCalls.post
 
     def guarded(self, address):
-        assert not isinstance(address, tuple) or address[0] in ("127.0.0.1", "::1", "localhost"), (
-            f"a test reached for {address}"
-        )
+        assert not isinstance(address, tuple) or address[0] in LOOPBACK, f"a test reached for {address}"
         return connect(self, address)
 
+    async def guarded_post(self, url, *rest):
+        assert urlsplit(url).hostname in LOOPBACK, f"a test reached for {url}"
+        return await post(self, url, *rest)
+
     monkeypatch.setattr(socket.socket, "connect", guarded)
+    monkeypatch.setattr(ManyCalls, "post", guarded_post)  # Its sockets are not Python's.
 
 
 @pytest.fixture(autouse=True)

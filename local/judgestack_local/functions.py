@@ -51,7 +51,7 @@ def load_all() -> None:
     """Imports what Lambda defers. Here, the first burst of traffic would wait for it."""
     for function in {DEFAULT_FUNCTION, *ROUTES.values(), *(source.function for source in SOURCES.values())}:
         handler_of(function)
-    for module in ("judgestack_core.providers.proxy", "aiohttp"):
+    for module in ("judgestack_core.providers.proxy", "pyqwest"):
         import_module(module)
 
 

@@ -8,6 +8,7 @@ import uuid
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from judgestack_core.domain.jsontext import unwrap
@@ -16,7 +17,7 @@ from judgestack_local.database import Database
 
 MAX_RECEIVES = 10
 MAX_PLACES_FOR_GROUP = 32
-BYTES_FOR_A_PLACE = 250_000
+MIN_BYTES_FOR_A_PLACE = 250_000
 _SCHEMA = """CREATE TABLE IF NOT EXISTS messages (
     id TEXT PRIMARY KEY, queue TEXT NOT NULL, grp TEXT NOT NULL, body TEXT NOT NULL,
     sent_at REAL NOT NULL, visible_at REAL NOT NULL, receives INTEGER NOT NULL
@@ -24,7 +25,7 @@ _SCHEMA = """CREATE TABLE IF NOT EXISTS messages (
 _REFUSED_BY_SQS = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-@dataclass(slots=True)
+@dataclass
 class Queued:
     id: str
     queue: str
@@ -34,14 +35,16 @@ class Queued:
     visible_at: float
     receives: int = 0
 
-
-def _places_for(batch: Sequence[Queued]) -> int:
-    works = (unwrap(message.body) for message in batch if message.queue == "scoring")
-    return 1 + int(sum(work.get("size", 0) for work in works if isinstance(work, dict))) // BYTES_FOR_A_PLACE
+    @cached_property
+    def size(self) -> int:
+        """The memory that its prompts will take."""
+        work = unwrap(self.body) if self.queue == "scoring" else None
+        return int(work.get("size", 0)) if isinstance(work, dict) else 0
 
 
 class SqliteQueues:
-    def __init__(self, path: Path, clock: Callable[[], float] = time.time) -> None:
+    def __init__(self, path: Path, clock: Callable[[], float] = time.time, text_in_memory: int = 0) -> None:
+        self._bytes_for_a_place = max(text_in_memory // MAX_PLACES_FOR_GROUP, MIN_BYTES_FOR_A_PLACE)
         self._database, self._clock = Database(path, _SCHEMA), clock
         self._changed = threading.Condition()
         self._delayed: list[tuple[float, str, Queued]] = []
@@ -79,12 +82,15 @@ class SqliteQueues:
                 return []
             waiting = self._ready[queue].pop(group)
             batch, room = [waiting.popleft()], self._room_for(queue, group, places)
-            while waiting and len(batch) < size and _places_for([*batch, waiting[0]]) <= max(room, 1):
+            while waiting and len(batch) < size and self._places_for([*batch, waiting[0]]) <= max(room, 1):
                 batch.append(waiting.popleft())
             if waiting:
                 self._ready[queue][group] = waiting
-            self._held[queue][group] += _places_for(batch)
+            self._held[queue][group] += self._places_for(batch)
             return batch
+
+    def _places_for(self, batch: Sequence[Queued]) -> int:
+        return 1 + sum(message.size for message in batch) // self._bytes_for_a_place
 
     def _next_group(self, queue: str, places: int) -> str | None:
         now = self._clock()
@@ -106,7 +112,7 @@ class SqliteQueues:
             message.receives += 1
             message.visible_at = self._clock() + min(2 ** (message.receives - 1), 300)
         with self._changed:
-            self._held[batch[0].queue] -= Counter({batch[0].group: _places_for(batch)})
+            self._held[batch[0].queue] -= Counter({batch[0].group: self._places_for(batch)})
         self._offer([message for message in failed if message.receives < MAX_RECEIVES])
         self._save(failed, [message.id for message in batch if message.id not in failed_ids])
 

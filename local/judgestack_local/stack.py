@@ -59,11 +59,11 @@ class LocalStack:
         except OSError as error:
             raise Invalid(f"the data folder {folder} cannot be used: {error.strerror}") from None
         self.table = SqliteTable(folder / "judgestack.db")
-        self.queues = SqliteQueues(folder / "queues.db", clock)
+        self.queues = SqliteQueues(folder / "queues.db", clock, settings.text_in_memory)
         self.blobs = FileBlobs(folder / "blobs")
         self.embedded = EmbeddedModels()
         self.stack = Stack(
-            store=Store(self.table, self.blobs, self.queues),
+            store=Store(self.table, self.blobs, self.queues, settings.text_in_memory),
             secrets=LocalSecrets(environment.get("JUDGESTACK_API_KEY") or _kept_key(folder / KEY_FILE), environment),
             mailer=SmtpMailer(environment.get("JUDGESTACK_SMTP_URL")),
             settings=settings,

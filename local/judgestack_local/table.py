@@ -1,5 +1,6 @@
 """The table port on SQLite, with DynamoDB's limits."""
 
+import io
 import json
 import sqlite3
 import time
@@ -36,11 +37,18 @@ CREATE TABLE IF NOT EXISTS items (
 CREATE INDEX IF NOT EXISTS timeline ON items (ipk, isk) WHERE ipk IS NOT NULL;
 CREATE INDEX IF NOT EXISTS expiring ON items (expires_at) WHERE expires_at IS NOT NULL;
 """
-_COLUMNS = "pk, sk, revision, format, counters, body, ipk, isk"
+_COLUMNS = "pk, sk, revision, format, counters, ipk, isk"
 _UPSERT = "INSERT INTO items VALUES {} ON CONFLICT DO UPDATE SET " + ", ".join(
     f"{name} = excluded.{name}" for name in ("revision", "format", "counters", "ipk", "isk", "expires_at", "body")
 )
-ROWS_PER_STATEMENT = 500
+# Python gives up the interpreter's lock, and waits for it, at each row that it fetches. So these give one row for all.
+_WITH_KEYS = "FROM (VALUES {}) AS wanted CROSS JOIN items ON pk = column1 AND sk = column2"
+_REVISIONS_WITH_KEYS = f"SELECT json_group_array(json_array(pk, sk, revision, counters)) {_WITH_KEYS}"
+_ITEMS_WITH_KEYS = f"""
+SELECT json_group_array(json_array(length(body), {_COLUMNS})), CAST(group_concat(body, '') AS BLOB) {_WITH_KEYS}
+"""
+_DELETE = f"DELETE FROM items WHERE rowid IN (SELECT items.rowid {_WITH_KEYS})"
+ROWS_PER_STATEMENT = 200
 MAX_PARTITION_KEY_BYTES, MAX_SORT_KEY_BYTES = 2048, 1024
 
 
@@ -53,18 +61,19 @@ class SqliteTable:
         if not unique:
             return {}
         with self._database.connection() as connection:
-            rows = _select(connection, _COLUMNS, unique)
-        return {(row[0], row[1]): _item(row) for row in rows}
+            parts = _execute_for(connection, _ITEMS_WITH_KEYS, unique)
+        return {item.key: item for part in parts for item in _items_in(*part)}
 
     def query(
         self, partition: str, keys: KeyRange = EVERYTHING, limit: int | None = None, *, descending: bool = False
     ) -> list[Item]:
         statement = (
-            f"SELECT {_COLUMNS} FROM items WHERE pk = ? AND sk BETWEEN ? AND ? ORDER BY sk {_order(descending)} LIMIT ?"
+            f"SELECT body, {_COLUMNS} FROM items "
+            f"WHERE pk = ? AND sk BETWEEN ? AND ? ORDER BY sk {_order(descending)} LIMIT ?"
         )
         with self._database.connection() as connection:
             rows = connection.execute(statement, (partition, *keys, -1 if limit is None else limit)).fetchall()
-        return list(map(_item, rows))
+        return [_item(*row) for row in rows]
 
     def query_index(
         self, partitions: Sequence[str], keys: KeyRange, limit: int, *, descending: bool
@@ -92,15 +101,14 @@ class SqliteTable:
             needed = [write.key for write in writes if isinstance(write, Add) or write.expect is not None]
             stored = {
                 (pk, sk): (revision, counters)
-                for pk, sk, revision, counters in _select(connection, "pk, sk, revision, counters", needed)
+                for (listed,) in _execute_for(connection, _REVISIONS_WITH_KEYS, needed)
+                for pk, sk, revision, counters in json.loads(listed)
             }
             rows = [_row(write, *stored.get(write.key, (ABSENT, None))) for write in writes]
             if all_or_none and None in rows:
                 raise WriteConflict
             _execute_for(connection, _UPSERT, [row for row in rows if row and len(row) > 2])
-            connection.executemany(
-                "DELETE FROM items WHERE pk = ? AND sk = ?", [row for row in rows if row and len(row) == 2]
-            )
+            _execute_for(connection, _DELETE, [row for row in rows if row and len(row) == 2])
         return [row is not None for row in rows]
 
     def scrub(self) -> None:
@@ -132,11 +140,6 @@ def _row(write: Write, revision: int, counters: str | None) -> tuple[Any, ...] |
     return (*write.key, write.revision, FORMAT, counters, *(write.index or (None, None)), write.expires_at, write.body)
 
 
-def _select(connection: sqlite3.Connection, columns: str, keys: Sequence[Key]) -> list[Any]:
-    statement = f"SELECT {columns} FROM (VALUES {{}}) AS wanted CROSS JOIN items ON pk = column1 AND sk = column2"
-    return _execute_for(connection, statement, keys)
-
-
 def _execute_for(connection: sqlite3.Connection, statement: str, rows: Sequence[Sequence[Any]]) -> list[Any]:
     """One statement for many rows. `executemany` would give up the interpreter's lock, and wait for it, at each."""
     found: list[Any] = []
@@ -147,8 +150,13 @@ def _execute_for(connection: sqlite3.Connection, statement: str, rows: Sequence[
     return found
 
 
-def _item(row: Any) -> Item:
-    pk, sk, revision, stored_format, counters, body, ipk, isk = row
+def _items_in(listed: str, bodies: bytes | None) -> list[Item]:
+    stream = io.BytesIO(bodies or b"")
+    return [_item(stream.read(length), *columns) for length, *columns in json.loads(listed)]
+
+
+def _item(body: bytes, *columns: Any) -> Item:
+    pk, sk, revision, stored_format, counters, ipk, isk = columns
     return Item((pk, sk), body, revision, stored_format, json.loads(counters) if counters else {}, ipk and (ipk, isk))
 
 

@@ -8,6 +8,7 @@ from judgestack import InvalidRequestError
 from judgestack_core.api.judge_input import apply_changes
 from judgestack_core.domain.evaluation.prompts import verdict_format
 from judgestack_core.domain.evaluation.replies import read_answer
+from judgestack_core.domain.judges.letters import letters_of
 from judgestack_core.domain.judges.template import question_in
 from judgestack_core.domain.judges.verdict_types import BadAnswer
 
@@ -66,10 +67,10 @@ def test_the_embedded_model_answers_in_a_field_named_by_the_question():
     asked = verdict_format(spec, own_schema=True)
     assert asked.schema["properties"]["Is it rude?"]["enum"] == ["yes", "no"]
     reply = '{"reason": "It swears.", "Is it rude?": "yes"}'
-    assert read_answer(spec.verdict_type, reply, "", asked.answer_field).value is True
+    assert read_answer(spec.verdict_type, reply, b"", asked.answer_field).value is True
     for planted in (reply, '{"reason": "It swears.", "answer": "yes"}'):
         with pytest.raises(BadAnswer, match="copied"):
-            read_answer(spec.verdict_type, reply, planted, asked.answer_field)
+            read_answer(spec.verdict_type, reply, letters_of(planted), asked.answer_field)
 
 
 def test_a_conversation_is_a_transcript_in_which_no_message_can_pose_as_another_turn(local, model):

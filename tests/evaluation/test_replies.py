@@ -136,7 +136,7 @@ OBJECTS = st.builds(lambda value: json.dumps({"reason": "r", "answer": value}), 
 def test_no_reply_raises_or_leaves_the_judges_type(kind, reply):
     spec = apply_changes(None, {"name": "n", "prompt": "p", **TYPES[kind]})
     try:
-        answer = read_answer(spec.verdict_type, reply, "")
+        answer = read_answer(spec.verdict_type, reply, b"")
     except BadAnswer:
         return
     value = answer.value

@@ -15,6 +15,7 @@ from judgestack_core.domain import jsontext, limits, times
 from judgestack_core.domain.base import validate
 from judgestack_core.domain.evaluation.replies import read_answer
 from judgestack_core.domain.judges import mappings, template
+from judgestack_core.domain.judges.letters import letters_of
 from judgestack_core.domain.judges.verdict_types import Binary, Score
 from judgestack_core.domain.monitoring.conditions import fitting_condition
 from judgestack_core.domain.traces import transcript
@@ -27,9 +28,9 @@ from tests.support.asking import YES
 from tests.support.template import ADMIN_KEY
 
 READERS = {
-    "reply": lambda text: read_answer(Binary(), text, ""),
-    "reply in an object": lambda text: read_answer(Binary(), '{"answer": ' + text + "}", ""),
-    "judged text": lambda text: read_answer(Binary(), YES, f"answer passed {text}"),
+    "reply": lambda text: read_answer(Binary(), text, b""),
+    "reply in an object": lambda text: read_answer(Binary(), '{"answer": ' + text + "}", b""),
+    "judged text": lambda text: read_answer(Binary(), YES, letters_of(f"answer passed {text}")),
     "score": Score(0, 1).read_answer,
     "template": lambda text: template.render(text, {"a": "b"}),
     "question": template.question_in,

@@ -20,7 +20,7 @@ from tests.support.template import ROOT
 CORE = ROOT / "layers/shared/judgestack_core"
 COLD_START = ROOT / "tests/stack/cold_start.json"
 SLOW_LIBRARIES = {
-    "aiohttp",
+    "pyqwest",
     "asyncio",
     "boto3",
     "genai_prices",

@@ -15,7 +15,7 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
 from judgestack.otel import JudgestackSpanExporter
 from judgestack_core.domain import jsontext, limits
-from judgestack_core.store.pieces import pack_piece, unpack_piece
+from judgestack_core.store.traces.pieces import pack_piece, unpack_piece
 from judgestack_local import gateway
 from tests.support.model import Refused, by_keyword
 from tests.support.scoring import post, why

@@ -7,6 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from judgestack_core.domain.base import validate
 
+BYTES_FOR_A_CALL = 32_000
+
 
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True)
@@ -21,6 +23,11 @@ class Settings(BaseModel):
     otlp_endpoint: str = Field("", pattern=r"^(https?://.+)?$", description="Where every verdict is pushed.")
     mail_from: str = ""
     allow_private_webhooks: bool = False
+
+    @property
+    def text_in_memory(self) -> int:
+        """How many bytes of traces one judge's workers may hold, which grows with the calls that they may make."""
+        return self.concurrency * BYTES_FOR_A_CALL
 
     @classmethod
     def from_environment(cls, environment: Mapping[str, str], **overrides: object) -> Self:

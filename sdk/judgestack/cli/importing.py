@@ -2,6 +2,7 @@
 
 import gzip
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, cast
@@ -51,6 +52,14 @@ def inflated(stored: IO[bytes]) -> IO[bytes]:
     return cast("IO[bytes]", gzip.GzipFile(fileobj=stored)) if is_gzip else stored
 
 
+def _read_ahead(source: Iterator[list[Row]], reader: Executor) -> Iterator[list[Row]]:
+    """The next batch is read while the server takes this one."""
+    following = reader.submit(next, source, list[Row]())
+    while batch := following.result():
+        following = reader.submit(next, source, list[Row]())
+        yield batch
+
+
 def import_file(
     file: Path,
     what: str,
@@ -62,11 +71,17 @@ def import_file(
     finish: Callable[[], object] = lambda: None,
 ) -> None:
     report = report or Report()
-    with file.open("rb") as stored, inflated(stored) as stream, output.progress() as bar:
+    with (
+        file.open("rb") as stored,
+        inflated(stored) as stream,
+        ThreadPoolExecutor(1) as reader,
+        output.progress() as bar,
+    ):
         task = bar.add_task(file.name, total=file.stat().st_size)
         try:
-            for batch in batches(report.readable(read(stream)), most_rows):
-                send(batch, report)
+            for batch in _read_ahead(batches(read(stream), most_rows), reader):
+                if rows := list(report.readable(batch)):
+                    send(rows, report)
                 bar.update(task, completed=stored.tell())
             finish()
         except JudgestackError as error:

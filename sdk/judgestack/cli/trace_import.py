@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from judgestack.batching import BATCH_BYTES, batches
 from judgestack.cli.importing import Report, import_file, inflated
@@ -31,9 +30,9 @@ class TraceReport(Report):
     scores: int = 0
 
     def note(self, row: Row) -> None:
-        if exchange := _exchange(row):
-            self.answered += 1
-            self.first = self.first or {name: text[:EXCERPT_CHARACTERS] for name, text in exchange.items()}
+        self.answered += row.is_answered
+        if row.is_answered and not self.first and (exchange := _exchange(row)):
+            self.first = {name: text[:EXCERPT_CHARACTERS] for name, text in exchange.items()}
 
     def summary(self, what: str) -> str:
         lines = [f"{super().summary(what)} {self.answered:,} of them gave a question and an answer."]
@@ -58,7 +57,9 @@ def import_traces(client: Judgestack, file: Path, column_map: ColumnMap, *, as_i
     def finish() -> None:
         report.scores = scores.send()
 
-    read = partial(read_traces, column_map=column_map)
+    def read(stream: IO[bytes]) -> Iterator[Row]:
+        return (row._replace(is_answered=bool(_exchange(row))) for row in read_traces(stream, column_map))
+
     import_file(file, "traces", read, send, TRACES_PER_REQUEST, as_json, report, finish)
 
 

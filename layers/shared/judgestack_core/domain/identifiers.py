@@ -3,12 +3,20 @@
 import base64
 import hashlib
 import os
+import random
 import time
+
+_CHANCE = random.Random()
 
 
 def new_id(prefix: str) -> str:
     """A unique id. Ids with one prefix sort in the order that they were made."""
-    return f"{prefix}_{time.time_ns() // 1000:014x}{os.urandom(5).hex()}"
+    return f"{prefix}_{time.time_ns() // 1000:014x}{unique_suffix()}"
+
+
+def unique_suffix() -> str:
+    """It is no secret, and `os.urandom` would give up the interpreter's lock for each verdict."""
+    return _CHANCE.randbytes(5).hex()
 
 
 def digest(*parts: str | bytes, length: int = 24) -> str:

@@ -12,6 +12,7 @@ from judgestack_core.domain import limits
 from judgestack_core.errors import Malformed, TooLarge
 
 _ALL_BUT_MARKS = bytes(set(range(256)) - set(b'",[{'))
+_WRITER = json.JSONEncoder(ensure_ascii=False)
 _TOO_DEEP = f"JSON is nested more than {limits.JSON_DEPTH} levels deep, which is the limit"
 
 
@@ -83,7 +84,7 @@ def dump(value: Any) -> bytes:
 
 def as_text(value: Any) -> str:
     """A string as it is, and anything else as JSON with its characters unescaped."""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return value if isinstance(value, str) else _WRITER.encode(value)
 
 
 def unwrap(value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from judgestack_core.domain import jsontext
@@ -32,6 +33,8 @@ class Row(NamedTuple):
     is_text: bool = False
     """From a table, where every value is a string."""
     scores: Sequence[Score] = ()
+    is_answered: bool = False
+    """Whether it has been found to hold a question and an answer."""
 
     def mapped(self, columns: ColumnMap) -> "Row":
         """A column may be a path into JSON, such as `request.text`."""
@@ -48,6 +51,7 @@ class Row(NamedTuple):
         return self._replace(fields=fields)
 
 
+@lru_cache(maxsize=256)
 def column_name(written: str) -> str:
     return re.sub(r"[\s-]+", "_", written.strip()).casefold()
 

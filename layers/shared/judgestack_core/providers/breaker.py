@@ -70,6 +70,10 @@ class Breaker:
             self._next_trial = self._next_trial or time.monotonic()
         trouble.cause = cause
 
+    @property
+    def is_calm(self) -> bool:
+        return self._next_trial is None
+
     def holds_back(self, lane: str) -> bool:
         """While the model may be down for all, the lanes that are not stopped find out with a trickle of calls."""
         with self._lock:

@@ -219,6 +219,12 @@ class ModelCall(Generic[T]):
         timeout, is_optional = self._timeout, self._request.is_optional
         if remaining <= (min(timeout, MIN_SECONDS_IF_QUEUED) if self._request.is_queued else 0):
             return BUSY
+        lane = self._request.lane
+        if self._breaker.is_calm and all(limiter.is_open_to(lane) for limiter in self._limiters):
+            for limiter in self._limiters:
+                await limiter.enter(lane)
+                entered.append(limiter)
+            return None
         patience = remaining - min(timeout, remaining / 2)
         try:
             async with asyncio.timeout(patience):

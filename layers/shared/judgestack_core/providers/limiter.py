@@ -34,6 +34,10 @@ class ConcurrencyLimiter:
                 self.leave(lane)
             raise
 
+    def is_open_to(self, lane: str) -> bool:
+        """Whether a call could start at once."""
+        return lane not in self._waiting and self._has_room(lane) and self.closed_until <= time.monotonic()
+
     def leave(self, lane: str) -> None:
         self._in_flight -= 1
         for held, name in ((self._held, lane), (self._held_by_group, _group(lane))):

@@ -1,20 +1,18 @@
-"""Two ways to post to a provider: httpx slows with the square of the calls in flight, and aiohttp is slow to import."""
+"""Two ways to post to a provider: httpx slows with the square of the calls in flight, and pyqwest does not."""
 
 import os
 from collections.abc import AsyncIterator, Mapping
-from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+import certifi
 import httpx
 
 from judgestack_core.domain.evaluation.verdict import Failure
 from judgestack_core.providers.wire import Breakdown
 
-if TYPE_CHECKING:
-    from yarl import URL
-
 MAX_REPLY_BYTES = 4_000_000
 KEEPALIVE_SECONDS = 30
+MAX_IDLE_CONNECTIONS = 10_000
 _HUNG_UP = Breakdown(
     Failure(code="connection_lost", message="the provider closed the connection before it answered", remedy="retry")
 )
@@ -54,43 +52,39 @@ class FewCalls:
 
 class ManyCalls:
     def __init__(self, base_url: str) -> None:
-        import aiohttp
+        import pyqwest
 
-        self._aiohttp, self._proxy = aiohttp, _proxy_for(base_url)
-        certificates = httpx.create_ssl_context() if base_url.startswith("https:") else None
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEPALIVE_SECONDS, ssl=certificates or True),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            skip_auto_headers=("Accept", "Accept-Encoding"),
-            timeout=aiohttp.ClientTimeout(),
+        self._pyqwest, is_secure = pyqwest, base_url.startswith("https:")
+        # Given no proxy, it would take the environment's, even for loopback.
+        direct = pyqwest.Proxy(base_url, no_proxy="*,0.0.0.0/0,::/0")
+        self._transport = pyqwest.HTTPTransport(
+            tls_ca_cert=certifi.contents().encode() if is_secure else None,
+            tls_include_system_certs=is_secure,
+            http_version=pyqwest.HTTPVersion.HTTP1,
+            proxy=_proxy_for(base_url) or direct,
+            pool_idle_timeout=KEEPALIVE_SECONDS,
+            pool_max_idle_per_host=MAX_IDLE_CONNECTIONS,
+            use_system_dns=True,
+            follow_redirects=False,
+            enable_otel=False,
         )
 
     async def post(self, url: str, headers: Mapping[str, str], content: bytes) -> Answered | Breakdown | Failure:
-        aiohttp = self._aiohttp
+        pyqwest = self._pyqwest
         try:
-            sent = self._session.post(
-                _as_written(url), data=content, headers=headers, allow_redirects=False, proxy=self._proxy
-            )
-            async with sent as response:
-                return Answered(response.status, response.headers, await _read(response.content.iter_any()))
-        except aiohttp.ClientConnectorError as error:
+            request = pyqwest.Request("POST", url, pyqwest.Headers(headers), content)
+            async with await self._transport.execute(request) as response:
+                return Answered(response.status, dict(response.headers.items()), await _read(response.content))
+        except ConnectionError as error:
             return _unreachable(error)
-        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, ValueError):
+        except (pyqwest.ReadError, pyqwest.WriteError, pyqwest.RemoteProtocolError, OSError, ValueError):
             return _HUNG_UP
 
     async def close(self) -> None:
-        await self._session.close()
+        await self._transport.aclose()
 
 
-@lru_cache(maxsize=256)
-def _as_written(url: str) -> "URL":
-    """A Bedrock model's id is escaped in the path, and is signed in that form."""
-    from yarl import URL
-
-    return URL(str(httpx.URL(url)), encoded=True)
-
-
-async def _read(chunks: AsyncIterator[bytes]) -> bytes:
+async def _read(chunks: AsyncIterator[bytes | bytearray | memoryview]) -> bytes:
     data = bytearray()
     async for chunk in chunks:
         data += chunk

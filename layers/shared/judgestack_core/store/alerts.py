@@ -9,7 +9,7 @@ from judgestack_core.domain.queue_messages import Deliver
 from judgestack_core.ports.table import ABSENT, Put, Table
 from judgestack_core.store.documents import Collection, until_written
 from judgestack_core.store.outbox import Outbox
-from judgestack_core.store.traces import Traces
+from judgestack_core.store.traces.repository import Traces
 
 MAX_MATCHES = 80
 """As many as fit in one transaction, beside the alert's state and its deliveries."""

@@ -14,8 +14,8 @@ from judgestack_core.domain.traces.trace import span_in
 from judgestack_core.ports.table import ABSENT, Table
 from judgestack_core.store.documents import Collection, M, decode_each, until_written
 from judgestack_core.store.judges import Judges
-from judgestack_core.store.trace_uses import TraceUses, Use
-from judgestack_core.store.traces import trace_key
+from judgestack_core.store.traces.repository import trace_key
+from judgestack_core.store.traces.uses import TraceUses, Use
 
 SUMMARY, REPORT, FRAMES, QUEUE = "standing", "alignment", "frames", "review"
 USE = "label"

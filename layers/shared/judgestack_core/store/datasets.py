@@ -7,7 +7,7 @@ from judgestack_core.domain.paging import chunks
 from judgestack_core.domain.traces.trace import trace_in
 from judgestack_core.ports.table import MAX_TRANSACTION_BYTES, MAX_TRANSACTION_WRITES, Delete, Table, Write
 from judgestack_core.store.documents import Collection, to_json, until_written
-from judgestack_core.store.trace_uses import TraceUses, Use
+from judgestack_core.store.traces.uses import TraceUses, Use
 
 
 class Datasets:

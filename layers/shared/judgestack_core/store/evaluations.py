@@ -8,7 +8,7 @@ from itertools import count
 
 from judgestack_core.domain.evaluation.evaluation import Evaluation
 from judgestack_core.domain.evaluation.verdict import Receipt
-from judgestack_core.domain.identifiers import digest
+from judgestack_core.domain.identifiers import digest, unique_suffix
 from judgestack_core.domain.paging import Page, Window
 from judgestack_core.domain.traces.trace import span_in, trace_in
 from judgestack_core.ports.table import (
@@ -29,7 +29,7 @@ from judgestack_core.store.slices.segments import Slices
 from judgestack_core.store.spending import alike
 from judgestack_core.store.tallies import RESOLUTIONS, TallyChange
 from judgestack_core.store.timeline import SHARDS, Timeline
-from judgestack_core.store.traces import Traces, trace_key
+from judgestack_core.store.traces.repository import Traces, trace_key
 
 PREFIX, EXPERIMENT_PREFIX = "evaluation#", "trial#"
 _MAX_WRITES_FOR_ONE = 2 + 3 * len(RESOLUTIONS)
@@ -50,7 +50,7 @@ class Evaluations:
 
     def new_id(self, trace_id: str | None) -> str:
         """A verdict's id starts with the key of the partition that holds it, so it needs no index."""
-        return f"vdt_{trace_key(trace_in(trace_id)) if trace_id else os.urandom(12).hex()}{os.urandom(5).hex()}"
+        return f"vdt_{trace_key(trace_in(trace_id)) if trace_id else os.urandom(12).hex()}{unique_suffix()}"
 
     def read(self, judge_id: str, trace_ids: Iterable[str]) -> Rows:
         """The one row that each trace has for this judge's live scoring."""

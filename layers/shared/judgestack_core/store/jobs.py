@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from judgestack_core.domain.job import Job, JobKind
 from judgestack_core.ports.table import Table
 from judgestack_core.store.documents import Collection
-from judgestack_core.store.trace_uses import TraceUses, Use
+from judgestack_core.store.traces.uses import TraceUses, Use
 
 READ_AT_ONCE = 200
 _EMPTIED: dict[str, object] = {

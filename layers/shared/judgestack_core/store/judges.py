@@ -12,7 +12,7 @@ from judgestack_core.domain.judges.verdict_types import YesOrNo
 from judgestack_core.domain.monitoring.screen import ScreenState
 from judgestack_core.ports.table import ABSENT, Add, Delete, Key, Put, Table, Write, starting_with
 from judgestack_core.store.documents import Collection, decode_each, until_written
-from judgestack_core.store.trace_uses import TraceUses, Use
+from judgestack_core.store.traces.uses import TraceUses, Use
 
 _FOLLOWER = "follower#"
 

@@ -24,32 +24,35 @@ from judgestack_core.store.slices.segments import Slices
 from judgestack_core.store.spending.alike import Alike
 from judgestack_core.store.spending.budgets import Budgets
 from judgestack_core.store.tallies import Refusals, Tallies
-from judgestack_core.store.trace_uses import TraceUses
-from judgestack_core.store.traces import Traces
+from judgestack_core.store.traces.recent import RecentTraces
+from judgestack_core.store.traces.repository import Traces
+from judgestack_core.store.traces.uses import TraceUses
 from judgestack_core.store.uploads import Uploads
 
 
 class Store:
     """Everything that one deployment stores."""
 
-    def __init__(self, table: Table, blobs: Blobs, queues: Queues) -> None:
+    def __init__(self, table: Table, blobs: Blobs, queues: Queues, text_in_memory: int = 0) -> None:
         self._table, self._blobs = table, blobs
+        self._recent = RecentTraces(text_in_memory)
         self.accounts = Accounts(table)
         self.outbox = Outbox(table, queues)
         self.refusals = Refusals(table, "stack")
         """Those whose key named no workspace."""
 
     def workspace(self, workspace_id: str) -> "WorkspaceStore":
-        return WorkspaceStore(self._table, self._blobs, self.outbox, workspace_id)
+        return WorkspaceStore(self._table, self._blobs, self.outbox, self._recent, workspace_id)
 
 
 class WorkspaceStore:
     """Everything that one workspace stores. Every key in it starts with the workspace's id."""
 
-    def __init__(self, table: Table, blobs: Blobs, outbox: Outbox, workspace_id: str) -> None:
+    def __init__(self, table: Table, blobs: Blobs, outbox: Outbox, recent: RecentTraces, workspace_id: str) -> None:
         self.table, self.blobs, self.workspace_id = table, blobs, workspace_id
         """For `moving/`, which copies what all the repositories hold."""
-        self.traces = Traces(table, blobs, workspace_id)
+        self._recent = recent
+        self.traces = Traces(table, blobs, recent, workspace_id)
         self.trace_uses = TraceUses(table, self.traces)
         self.judges = Judges(table, self.trace_uses, workspace_id)
         self.budgets = Budgets(table, self.judges)
@@ -83,4 +86,5 @@ class WorkspaceStore:
 
     def scrub(self) -> None:
         """Call after deleting text, so that no file keeps remains of it."""
+        self._recent.clear()
         self.table.scrub()

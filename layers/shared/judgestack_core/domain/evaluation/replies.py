@@ -3,10 +3,12 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from judgestack_core.domain.evaluation.verdict import Answer
 from judgestack_core.domain.jsontext import storable
+from judgestack_core.domain.judges.letters import letters_of
 from judgestack_core.domain.judges.verdict_types import BadAnswer, VerdictType
 
 MAX_REPLY_CHARACTERS = 200_000
@@ -19,8 +21,6 @@ _LANDMARK = re.compile(rf'(?P<object>\{{\s*")|<(?P<open>{_THINKING})>|(?P<close>
 _STRING = r'"(?:[^"\\]|\\.)*+"'
 _STRING_OR_BRACE = re.compile(_STRING + r'|[{}"]', re.DOTALL)
 _STRING_OR_TRAILING_COMMA = re.compile(rf"({_STRING})|,(?=\s*[}}\]])", re.DOTALL)
-_ESCAPED_SPACE = re.compile(rb"\\[nrt]")
-_PUNCTUATION = bytes(set(range(256)) - set(b"abcdefghijklmnopqrstuvwxyz0123456789"))
 _ANSWER_KEY = re.compile(r"""["']answer["']\s*:""", re.IGNORECASE)
 
 
@@ -34,8 +34,8 @@ class _Members(list[tuple[str, Any]]):
 _DECODER = json.JSONDecoder(strict=False, object_pairs_hook=_Members)
 
 
-def read_answer(verdict_type: VerdictType, reply: str, judged_text: str, field: str = "answer") -> Answer:
-    """`field` is the name under which the answer was asked for. Under `answer` it is always understood."""
+def read_answer(verdict_type: VerdictType, reply: str, judged: bytes, field: str = "answer") -> Answer:
+    """`judged` has the letters of the judged text. The answer is understood under `field`, and under `answer`."""
     objects, prose = _split(reply)
     for _, members in objects:
         members[:] = [("answer" if key == field else key, value) for key, value in members]
@@ -47,8 +47,8 @@ def read_answer(verdict_type: VerdictType, reply: str, judged_text: str, field: 
         raise _missing("answer", objects)
     if len(verdicts) > MAX_VERDICTS:
         raise BadAnswer("ambiguous_verdict", f"the reply gives more than {MAX_VERDICTS} verdicts")
-    may_hold_one = "answer" in judged_text.casefold() or field in judged_text
-    own = _not_copied(verdicts, judged_text) if may_hold_one else [members for _, members in verdicts]
+    may_hold_one = b"answer" in judged or (field != "answer" and letters_of(field) in judged)
+    own = _not_copied(verdicts, judged) if may_hold_one else [members for _, members in verdicts]
     if not own:
         raise BadAnswer("copied_verdict", "the only verdict in the reply is copied from the text under judgement")
     values = {verdict_type.read_answer(raw) for members in own for raw in members.named("answer")}
@@ -80,22 +80,16 @@ def _missing(field: str, objects: list[tuple[str, _Members]]) -> BadAnswer:
     return BadAnswer("unreadable_reply", "the reply holds no JSON object")
 
 
-def _not_copied(verdicts: list[tuple[str, _Members]], judged_text: str) -> list[_Members]:
+def _not_copied(verdicts: list[tuple[str, _Members]], judged: bytes) -> list[_Members]:
     """Leaves out each verdict that the judged text holds, in any quoting, spacing or order of its fields."""
-    judged = _letters(judged_text)
 
     def is_copied(source: str, members: _Members) -> bool:
         # The question comes from our own instructions, so a planted verdict need not have it.
         essentials = [(key, value) for key, value in members if key != "question"]
         orders = (members[::-1], essentials, essentials[::-1])
-        return any(_letters(text) in judged for text in (source, *map(json.dumps, orders)))
+        return any(letters_of(text) in judged for text in (source, *map(json.dumps, orders)))
 
     return [members for source, members in verdicts if not is_copied(source, members)]
-
-
-def _letters(text: str) -> bytes:
-    # Escaping first makes a character and its \u form come out alike.
-    return _ESCAPED_SPACE.sub(b"", json.dumps(text).encode().lower()).translate(None, _PUNCTUATION)
 
 
 def _split(reply: str) -> tuple[list[tuple[str, _Members]], str]:
@@ -133,6 +127,10 @@ def _end_of_thinking(reply: str, opening: re.Match[str]) -> int:
 
 
 def _decode(reply: str, start: int) -> tuple[str, _Members, int] | None:
+    if start == 0:  # Most replies are one sound object, which needs no mending.
+        with suppress(ValueError, RecursionError):
+            members, length = _DECODER.raw_decode(reply)
+            return reply[:length], members, length
     end = next(_object_ends(reply, start), None)
     if end is None:
         raise BadAnswer("unreadable_reply", "the reply's JSON is never closed")

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from judgestack_core.domain.jsontext import as_text
 from judgestack_core.domain.judges.binary_data import without_binary
 from judgestack_core.domain.judges.dialogue import as_dialogue
+from judgestack_core.domain.judges.letters import letters_of
 
 LONG_CHARACTERS = 2_000
 """About the shortest text that any provider caches."""
@@ -42,6 +43,10 @@ class Shown:
     @property
     def text(self) -> str:
         return self.dialogue or self.json
+
+    @cached_property
+    def letters(self) -> bytes:
+        return letters_of(self.text)
 
     @property
     def is_long(self) -> bool:

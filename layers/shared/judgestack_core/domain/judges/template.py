@@ -51,9 +51,9 @@ class Rendered:
         return _fill(self.template, {name: each.json for name, each in self.shown.items()})
 
     @property
-    def judged_text(self) -> str:
-        """The part of the prompt that the judge's author did not write."""
-        return "\n".join(each.text for each in self.shown.values())
+    def judged_letters(self) -> bytes:
+        """Of the part of the prompt that the judge's author did not write."""
+        return b"".join(each.letters for each in self.shown.values())
 
     @property
     def text(self) -> str:

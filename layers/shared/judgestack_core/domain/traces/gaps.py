@@ -52,11 +52,11 @@ def gap_within(value: Any) -> Gap | None:
     One field that says `***` may be just what the agent saw, so there only an exporter's own marks count.
     """
     if isinstance(value, dict):
-        found = (
-            gap_within(item) if key in ("content", "result") or isinstance(item, dict | list) else _by_exporter(item)
-            for key, item in value.items()
-        )
-        return next(filter(None, found), None)
+        for key, item in value.items():
+            is_said = key in ("content", "result") or isinstance(item, (dict, list))
+            if gap := gap_within(item) if is_said else _by_exporter(item):
+                return gap
+        return None
     return next(filter(None, map(gap_within, value)), None) if isinstance(value, list) else gap_of(value)
 
 

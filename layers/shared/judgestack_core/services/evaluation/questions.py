@@ -32,7 +32,7 @@ class Asking:
         verdict_type, field = self._spec.verdict_type, self._format.answer_field
 
         def read(reply: str) -> Answer:
-            return read_answer(verdict_type, reply, prompt.judged_text, field)
+            return read_answer(verdict_type, reply, prompt.judged_letters, field)
 
         *leading, last = prompt.parts
         return ModelRequest(

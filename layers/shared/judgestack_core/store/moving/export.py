@@ -25,7 +25,7 @@ from judgestack_core.store.moving import feed
 from judgestack_core.store.root import WorkspaceStore
 from judgestack_core.store.slices import facts
 from judgestack_core.store.tallies import RESOLUTIONS
-from judgestack_core.store.traces import head_of
+from judgestack_core.store.traces.repository import head_of
 
 PAGE_BYTES = 1_500_000
 CHUNK_BYTES = 1_000_000

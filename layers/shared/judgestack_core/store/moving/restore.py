@@ -18,7 +18,7 @@ from judgestack_core.store.documents import Collection, decode, pack, to_json
 from judgestack_core.store.moving.export import SINGLE_PARTITIONS
 from judgestack_core.store.root import WorkspaceStore
 from judgestack_core.store.slices.segments import Manifest
-from judgestack_core.store.traces import head_of
+from judgestack_core.store.traces.repository import head_of
 
 _KINDS = frozenset(SINGLE_PARTITIONS) | {"announced", "cases", "dataset", "deliveries", "dimension", "facts", "judge"}
 _KINDS |= {"tally", "trace", "user"}

@@ -14,6 +14,8 @@ _PARTS = ('[{"text"', '[{"tool', '[{"role"', '[{"type"')
 
 def with_cuts_marked(spans: Sequence[Span]) -> Sequence[Span]:
     """JSON that ends too soon was cut. If it is its span's longest text, all text of that length was cut too."""
+    if not spans:
+        return spans
     broken = {span.id: keys for span in spans if (keys := _broken_json(span))}
     limits = {limit for span in spans if span.id in broken for limit in _limit_of(span, broken[span.id])}
     events = (event for span in spans for event in span.events or () if event.name.startswith("gen_ai."))

@@ -5,14 +5,12 @@ piece is an item of its own. An item is three lines: a header, the piece's diges
 when it is large enough to be a blob. `pieces.py` says how a large one is packed.
 """
 
-import threading
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Literal, TypeVar
-from weakref import WeakValueDictionary
 
 from judgestack_core.domain import limits
 from judgestack_core.domain.identifiers import digest
@@ -24,8 +22,9 @@ from judgestack_core.errors import Conflict, JudgestackError, TooLarge
 from judgestack_core.ports.blobs import Blobs
 from judgestack_core.ports.table import ABSENT, Add, Delete, Item, Key, Put, Table, starting_with
 from judgestack_core.store.documents import pack, parse, readable, to_json, transact_groups, unpack, until_written
-from judgestack_core.store.pieces import Chunks, pack_piece, unpack_piece
 from judgestack_core.store.timeline import Timeline, unlisted
+from judgestack_core.store.traces.pieces import Chunks, pack_piece, unpack_piece
+from judgestack_core.store.traces.recent import RecentTraces
 
 BLOB_ABOVE = 64 * 1024
 PACK_ALL_ABOVE = 1_000_000
@@ -33,10 +32,6 @@ PACK_ALL_ABOVE = 1_000_000
 NEVER_PACK_BELOW = 4 * 1024
 PART_BYTES = 16_000_000
 PIECE_PREFIX = "piece#"
-SHARED_ABOVE = 200_000
-_IN_USE: WeakValueDictionary[tuple[str, bytes], Trace] = WeakValueDictionary()
-"""Large traces that some thread holds, by partition and header, so that many judges' workers read one only once."""
-_READING: "WeakValueDictionary[tuple[str, bytes], threading.Lock]" = WeakValueDictionary()
 
 T = TypeVar("T")
 
@@ -62,7 +57,8 @@ class _Incoming:
 
 
 class Traces:
-    def __init__(self, table: Table, blobs: Blobs, workspace_id: str) -> None:
+    def __init__(self, table: Table, blobs: Blobs, recent: RecentTraces, workspace_id: str) -> None:
+        self._recent = recent
         self._table, self._blobs, self._workspace_id = table, blobs, workspace_id
         self._deletions: Key = (f"{workspace_id}#counts", "deletions")
         self._traces = Timeline(table, f"{workspace_id}#traces")
@@ -271,19 +267,18 @@ class Traces:
         self._blobs.delete_folder(self._folder(session_id))
 
     def _assemble(self, item: Item, wanted: Callable[[Head], bool] | None = None) -> Trace | None:
-        return parse(item, partial(self._read_trace, wanted))
+        if trace := self._recent.find(item):
+            return trace if wanted is None or wanted(trace.head) else None
+        return parse(item, partial(self._read_trace, item, wanted))
 
-    def _read_trace(self, wanted: Callable[[Head], bool] | None, data: bytes) -> Trace | None:
+    def _read_trace(self, item: Item, wanted: Callable[[Head], bool] | None, data: bytes) -> Trace | None:
         header, _, first = data.partition(b"\n")
         head = Head.model_validate_json(header)
         if head.removed or (wanted and not wanted(head)):
             return None
-        if head.size > SHARED_ABOVE and not head.is_session:
-            key = (self.partition(head.id), header)
-            with _READING.setdefault(key, threading.Lock()):
-                trace = _IN_USE.get(key) or self._join(head, first)
-                return trace and _IN_USE.setdefault(key, trace)
-        return self._join(head, first)
+        if head.is_session:  # Its turns can change while its own item stays the same.
+            return self._join(head, first)
+        return self._recent.share(item, head.size, partial(self._join, head, first))
 
     def _join(self, head: Head, first: bytes) -> Trace | None:
         pieces = self._pieces(head, first)

@@ -12,7 +12,7 @@ from judgestack_core.domain.identifiers import digest
 from judgestack_core.domain.traces.trace import trace_in
 from judgestack_core.ports.table import Table, starting_with
 from judgestack_core.store.documents import Collection, decode
-from judgestack_core.store.traces import Traces
+from judgestack_core.store.traces.repository import Traces
 
 PREFIX = "use#"
 

@@ -1,0 +1,1 @@
+"""Traces, and the record of what else holds their text."""
