@@ -6,6 +6,7 @@ import signal
 import socket
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 from types import TracebackType
 from typing import Self
@@ -19,6 +20,9 @@ from judgestack_local import functions
 from judgestack_local.gateway import Gateway
 from judgestack_local.pump import Pump
 from judgestack_local.stack import LocalStack, local_catalog
+
+MAX_FILES = 10_240
+"""The most that macOS grants."""
 
 
 class Server:
@@ -58,6 +62,7 @@ class Server:
         return self.local.stack.secrets.admin_key()
 
     def __enter__(self) -> Self:
+        _allow_many_connections()
         functions.load_all()
         gc.freeze()
         gc.set_threshold(100_000)  # By default, a thousand calls in flight are scanned many times a second.
@@ -86,6 +91,16 @@ class Server:
         self._pump.join()
         self._gateway.close()
         self.local.close()
+
+
+def _allow_many_connections() -> None:
+    """Each call in flight takes a file, and a shell often allows only 256 or 1,024."""
+    with suppress(ImportError, ValueError, OSError):  # Windows has no such limit.
+        import resource
+
+        allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = MAX_FILES if most == resource.RLIM_INFINITY else min(most, MAX_FILES)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(allowed, wanted), most))
 
 
 def _listen(host: str, port: int) -> socket.socket:

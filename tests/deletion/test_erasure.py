@@ -109,6 +109,15 @@ def test_retention_is_off_by_default_and_keeps_tallies_and_labelled_traces(servi
     assert holds(service, "question t1") is False
 
 
+def test_a_trace_that_is_dated_in_the_future_expires_by_its_arrival(service):
+    service.send(good=1, prefix="old", timestamp="2099-01-01")
+    service.advance(31 * 86_400)
+    service.configure(retention_days=30)
+    service.send(good=1, prefix="new", timestamp="2099-01-01")
+    service.advance(1)
+    assert [each.id for each in service.client.traces.list().items] == ["new0"]
+
+
 def test_erasure_reaches_early_pieces_dead_letters_and_unstored_traces(service, model):
     model.script, judge = quoting, service.judge()
     service.client.traces.send([{"id": "early", "input": SECRET, "complete": False}])

@@ -30,12 +30,12 @@ def test_a_budget_is_never_passed_and_what_it_skips_can_be_scored_later(service)
 
 
 def test_nearly_all_of_a_budget_is_used_before_anything_is_skipped(local):
-    judge = budgeted(local, 0.012)
-    local.send(good=800)
+    judge = budgeted(local, 0.008)
+    local.send(good=520)
     local.advance(30, steps=3)
     stats = local.stats(judge)
     assert stats.skipped["over_budget"] > 0
-    assert 0.95 * 0.012 <= stats.cost_usd <= 0.012
+    assert 0.95 * 0.008 <= stats.cost_usd <= 0.008
 
 
 def test_traces_wait_while_others_hold_the_room_and_a_dead_holder_is_charged_its_likely_cost(service):

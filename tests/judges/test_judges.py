@@ -171,3 +171,9 @@ def test_bad_judges_are_refused_by_field_and_cause(local, fields, named):
     assert response.status_code in (413, 422)
     assert named in response.json()["error"]
     assert local.client.judges.list() == []
+
+
+@pytest.mark.parametrize("path", ["$..*..*..*", "$.spans[?$..error]"])
+def test_a_mapping_whose_time_would_multiply_is_refused(local, path):
+    with pytest.raises(InvalidRequestError, match="too long"):
+        local.judge(variable_mapping={"user_message": path})

@@ -1,5 +1,6 @@
 """A provider that is down, or slow, is called sparingly, and what it may have cost is never shown as nothing."""
 
+import sys
 import threading
 
 import pytest
@@ -8,7 +9,8 @@ from judgestack_core.services.evaluation import questions
 from judgestack_core.services.scoring import worker
 from judgestack_core.store.evaluations import Evaluations
 from tests.support.model import Refused, by_keyword
-from tests.support.service import MODEL
+from tests.support.service import MODEL, PROMPT
+from tests.support.template import ADMIN_KEY
 
 
 @pytest.fixture
@@ -140,3 +142,28 @@ def test_work_that_has_no_time_left_makes_no_call_and_costs_nothing(local, model
     assert model.calls == []
     assert local.stats(judge).waiting == {"model_busy": 10}
     assert local.stats(judge).cost_usd == 0
+
+
+def test_slow_failures_in_one_workspace_do_not_hold_back_anothers_first_calls(local, model):
+    local.judge(continuous=True, prompt="poison {{input}}")
+    model.says(Refused(500, headers={"retry-after": "100"}))
+    local.send(good=12, prefix="first")
+    local.client.workspaces.create("other")
+    other, together = local.client_as(ADMIN_KEY, workspace="other"), threading.Barrier(100, timeout=3)
+    judge = other.judges.create("Good", type="binary", prompt=PROMPT, evaluation_settings={"mode": "continuous"})
+    model.script = lambda call: (together.wait(), by_keyword(call))[1]  # None is answered until all are in flight.
+    other.traces.send({"input": f"q{n}", "output": "fine"} for n in range(100))
+    local.drain()
+    assert other.judges.stats(judge.id).scored == 100
+
+
+def test_an_evaluate_request_that_dies_leaves_the_cost_unknown(service, monkeypatch):
+    judge, inputs = service.judge(), {"user_message": "q", "agent_response": "a"}
+    service.client.judges.evaluate(judge.id, inputs)
+    service.advance(120)
+    assert service.client.judges.get(judge.id).total_cost_usd > 0
+    monkeypatch.setattr(Evaluations, "add_on_demand", lambda *_: sys.exit())
+    with pytest.raises(SystemExit):
+        service.client.judges.evaluate(judge.id, inputs)
+    service.advance(120)
+    assert service.client.judges.get(judge.id).total_cost_usd is None

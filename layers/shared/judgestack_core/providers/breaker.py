@@ -12,6 +12,7 @@ from judgestack_core.domain.evaluation.verdict import Failure
 
 FAILURES_TO_OPEN = 8
 """Of different requests, with no answer between them, so that one bad trace cannot stop the others."""
+FIRST_TRIAL_SECONDS = 0.3
 MAX_PAUSE = 15
 MAX_REMEMBERED = 20_000
 NEWCOMER_SECONDS = 5
@@ -50,6 +51,7 @@ class Breaker:
         self._lanes: dict[str, _Trouble] = {}
         self._next_trial: float | None = None
         """Set from when a lane is stopped until the model answers anyone."""
+        self._first_trials: dict[str, float] = {}
 
     def note(self, lane: str, request: int, failure: Failure | None) -> None:
         """Any answer lets the lane go on, even one that refuses that input. Rate limits are the limiter's business."""
@@ -57,6 +59,7 @@ class Breaker:
             if failure is None or failure.remedy == "fail":
                 self._lanes.pop(lane, None)
                 self._next_trial = None
+                self._first_trials.clear()
             elif failure.code != "rate_limited":
                 trouble = self._lanes.setdefault(lane, _Trouble())
                 if len(trouble.failed) < MAX_REMEMBERED:
@@ -75,10 +78,18 @@ class Breaker:
         return self._next_trial is None
 
     def holds_back(self, lane: str) -> bool:
-        """While the model may be down for all, the lanes that are not stopped find out with a trickle of calls."""
+        """While the model may be down for all, the lanes that are not stopped find out with a trickle of calls.
+
+        A lane whose first call has not failed within a moment goes ahead, since waiting for a slow answer would be
+        another lane's trouble holding it up.
+        """
         with self._lock:
             if self._next_trial is None or self.has_stopped(lane):
                 return False
+            if lane not in self._lanes:
+                is_first = lane not in self._first_trials
+                began = self._first_trials.setdefault(lane, time.monotonic())
+                return not is_first and time.monotonic() < began + FIRST_TRIAL_SECONDS
             if time.monotonic() < self._next_trial:
                 return True
             self._next_trial = time.monotonic() + SECONDS_BETWEEN_TRIALS

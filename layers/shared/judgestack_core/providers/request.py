@@ -18,8 +18,8 @@ LARGER_ALLOWANCE = 4
 MAX_PAID_CALLS = 5
 MIN_ALLOWANCE = 256
 MAX_QUOTED_REPLY = 1_000
-FRAMING_TOKENS = 1_000
-"""More than any provider adds for roles, tools and the schema's own instructions."""
+FRAMING_TOKENS, TOOL_FRAMING_TOKENS = 400, 1_000
+"""More than any provider adds for roles and the schema's own instructions, without a tool and with one."""
 CANCELLED = Failure(code="cancelled", message="the call was stopped", remedy="retry", retry_after=0)
 
 T = TypeVar("T")
@@ -104,11 +104,12 @@ class ModelRequest(Generic[T]):
     @cached_property
     def worst_cost(self) -> float:
         """The most that it can cost: a token for every byte, and the whole allowance used up by each call."""
-        tokens = self.size + len(str(self.response_format.schema).encode()) + FRAMING_TOKENS
+        framing = TOOL_FRAMING_TOKENS if self.model.profile.output_mode == "tool" else FRAMING_TOKENS
+        tokens = self.size + len(str(self.response_format.schema).encode()) + framing
         calls = [(tokens, self.allowance)]
         if self.may_correct:
             quoted = min(4 * MAX_QUOTED_REPLY, self.allowance)
-            calls.append((tokens + quoted + FRAMING_TOKENS, self.allowance * LARGER_ALLOWANCE))
+            calls.append((tokens + quoted + framing, self.allowance * LARGER_ALLOWANCE))
         return sum(self._cost(Usage(input_tokens=n, cache_write_tokens=n, output_tokens=out)) for n, out in calls)
 
     @property

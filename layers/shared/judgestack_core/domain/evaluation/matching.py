@@ -205,7 +205,7 @@ def check_readable(spec: JudgeSpec) -> None:
                 raise Invalid(f"{place}.{number}: {error}") from None
     for name, mapping in spec.variable_mapping.items():
         try:
-            mappings.compiled(mapping if isinstance(mapping, str) else mapping.path)
+            mappings.check(mapping if isinstance(mapping, str) else mapping.path)
         except Invalid as error:
             raise Invalid(f"variable_mapping.{name}: {error}") from None
 

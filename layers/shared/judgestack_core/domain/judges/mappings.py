@@ -1,5 +1,6 @@
 """JSONPath mappings from a trace to a judge's variables. The libraries are imported late: most judges have none."""
 
+import re
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,8 @@ from judgestack_core.errors import Invalid
 
 if TYPE_CHECKING:
     from jsonpath import CompoundJSONPath, JSONPath, JSONPathEnvironment
+
+_QUOTED = re.compile(r"'[^']*'" r'|"[^"]*"')
 
 
 def select(mapping: str | Selection, document: dict[str, Any]) -> Any:
@@ -20,6 +23,15 @@ def select(mapping: str | Selection, document: dict[str, Any]) -> Any:
     if pick == "all" and not query.singular_query():
         return found
     return found[-1] if pick == "last" else found[0]
+
+
+def check(path: str) -> None:
+    """Each `..` searches below everything that the one before it found, so the time multiplies."""
+    compiled(path)
+    bare = _QUOTED.sub("", path)
+    if bare.count("..") > 2 or "$.." in bare[1:]:
+        cause = "use '..' twice at most, and '$..' only at the start"
+        raise Invalid(f"{path!r} would take too long on a large trace; {cause}")
 
 
 @lru_cache(maxsize=1024)

@@ -16,6 +16,8 @@ FEEDBACK_PAGES = 50
 
 class Plan(Record):
     cursor: str | None = None
+    is_in_future: bool = False
+    """Traces that are dated in the future come second. They expire by the time of their arrival."""
 
 
 def start_if_due(context: Context) -> None:
@@ -29,11 +31,14 @@ def step(context: Context, job: Job, _deadline: float) -> Next:
     if not days:
         return FINISHED
     cutoff = context.now - days * DAY
-    page = context.store.traces.page_of_heads(Window(traces.STEP, Plan.model_validate(job.plan).cursor, until=cutoff))
+    plan = Plan.model_validate(job.plan)
+    since, until = (context.now, None) if plan.is_in_future else (None, cutoff)
+    page = context.store.traces.page_of_heads(Window(traces.STEP, plan.cursor, since, until))
     expired = [head for head in page.items if head.updated_at < cutoff and not _is_kept(context, head)]
     traces.remove(context, expired, "expired")
-    job.done, job.plan = job.done + len(expired), Plan(cursor=page.next_cursor).model_dump()
-    if page.next_cursor:
+    job.done += len(expired)
+    if page.next_cursor or not plan.is_in_future:
+        job.plan = Plan(cursor=page.next_cursor, is_in_future=plan.is_in_future or not page.next_cursor).model_dump()
         return GO_ON
     _expire_feedback(context, cutoff)
     recount.sweep(context)
