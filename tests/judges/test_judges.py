@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from judgestack import EvaluationError, NotFoundError
+from judgestack import EvaluationError, InvalidRequestError, NotFoundError
 
 INPUTS = {"user_message": "hi", "agent_response": "BAD"}
 
