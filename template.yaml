@@ -265,7 +265,7 @@ Resources:
               Resource: [!GetAtt Bucket.Arn, !Sub '${Bucket.Arn}/*']
             - Effect: Allow
               Action: sqs:SendMessage
-              Resource: [!GetAtt ScoringQueue.Arn, !GetAtt AlertsQueue.Arn]
+              Resource: [!GetAtt TracesQueue.Arn, !GetAtt ScoringQueue.Arn, !GetAtt AlertsQueue.Arn]
             - Effect: Allow
               Action: secretsmanager:GetSecretValue
               Resource: [!Ref AdminKey, !Ref ProviderKeys]

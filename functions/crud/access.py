@@ -1,7 +1,16 @@
 """Keys and workspaces."""
 
 from judgestack_core.api.access import KeyView, NewKey, NewWorkspace, WorkspaceChanges, WorkspaceView
-from judgestack_core.api.moving import ExportHeader, ExportPart, ExportPartQuery, ImportPart, ImportProgress, NewImport
+from judgestack_core.api.moving import (
+    ExportEnding,
+    ExportEndingQuery,
+    ExportHeader,
+    ExportPart,
+    ExportPartQuery,
+    ImportPart,
+    ImportProgress,
+    NewImport,
+)
 from judgestack_core.http.api import Routes
 from judgestack_core.http.request import Request
 from judgestack_core.services.accounts import keys, workspaces
@@ -53,15 +62,20 @@ def delete_workspace(request: Request, workspace: str) -> None:
     workspaces.delete(request.stack, request.key, workspace)
 
 
-@routes.add("GET", "/export", "admin")
+@routes.add("POST", "/export", "admin")
 def start_export(context: Context) -> ExportHeader:
-    """Ask again after the last part. The judges whose marks differ must be recounted by the import."""
-    return moving.header(context)
+    return moving.start_export(context)
 
 
 @routes.add("GET", "/export/parts", "admin")
 def export_part(context: Context, query: ExportPartQuery) -> ExportPart:
     return moving.export_part(context, query.cursor)
+
+
+@routes.add("GET", "/export/ending", "admin")
+def end_export(context: Context, query: ExportEndingQuery) -> ExportEnding:
+    """Ask for this after the last part. It says what changed meanwhile, which the import needs to know."""
+    return moving.end_export(context, query.id)
 
 
 @routes.add("POST", "/import", "admin")

@@ -43,8 +43,8 @@ def delete_alert(context: Context, alert_id: str) -> None:
 
 
 @routes.add("POST", "/alerts/{alert_id}/test", "write", 202)
-def send_test_message(context: Context, alert_id: str) -> list[DeliveryView]:
-    return delivery.send_test(context, alert_id)
+def send_test_message(context: Context, request: Request, alert_id: str) -> list[DeliveryView]:
+    return delivery.send_test(context, alert_id, request.retry)
 
 
 @routes.add("GET", "/alerts/{alert_id}/deliveries", "read")

@@ -16,7 +16,7 @@ from judgestack_core.services.monitoring import alerts, datasets, delivery
 from judgestack_core.services.results import dimensions, health
 
 from .judges import ROWS_PER_PAGE, offered_judges
-from .pages import attempt, filled, page, redirect, retry_of
+from .pages import already_gone, attempt, filled, page, redirect, retry_of
 
 routes = Routes("/app")
 
@@ -89,7 +89,7 @@ def show_alert(context: Context, request: Request, alert_id: str) -> Reply[str]:
 @routes.add("POST", "/alerts/{alert_id}/test", "write")
 def send_test(context: Context, request: Request, alert_id: str) -> Reply[str]:
     def send() -> Reply[str]:
-        delivery.send_test(context, alert_id)
+        delivery.send_test(context, alert_id, retry_of(request))
         return redirect(f"/app/alerts/{alert_id}")
 
     return attempt(send, lambda problem: _alert(context, request, alert_id, problem))
@@ -101,6 +101,7 @@ def change_alert(context: Context, request: Request, alert_id: str) -> Reply[str
     form, opened = request.form, dict(parse_qsl(request.form.get("opened", "")))
     touched = {name: value for name, value in form.items() if value != opened.get(name, "")}
     cleared = {name: None for name in ("where", "group_by", "dataset_id", "emails") if touched.get(name) == ""}
+    cleared |= {name: None for name in ("webhook_url", "slack_webhook_url") if f"remove_{name}" in form}
     touched.pop("allow_noisy", None)
     is_toggled = ("allow_noisy" in form) != (opened.get("allow_noisy") == "True")
     ticked = {"allow_noisy": "allow_noisy" in form} if is_toggled else {}
@@ -114,5 +115,6 @@ def change_alert(context: Context, request: Request, alert_id: str) -> Reply[str
 
 @routes.add("POST", "/alerts/{alert_id}/delete", "write")
 def delete_alert(context: Context, alert_id: str) -> Reply[str]:
-    alerts.delete(context, alert_id)
+    with already_gone():
+        alerts.delete(context, alert_id)
     return redirect("/app/alerts")

@@ -8,11 +8,25 @@ from judgestack_core.domain.access import Scope
 from judgestack_core.errors import JudgestackError, NotFound, Unauthorized
 from judgestack_core.http.api import Api, Routes
 from judgestack_core.http.request import Request
-from judgestack_core.http.responses import Reply, status_of
+from judgestack_core.http.responses import Reply, error_reply, status_of
 from judgestack_core.services.context import Context
 
-from . import alerts, behaviors, data, datasets, editor, judges, keys, labelling, session, slices, traces, tuning
-from .pages import redirect, render
+from . import (
+    alerts,
+    behaviors,
+    data,
+    datasets,
+    editor,
+    judges,
+    keys,
+    labelling,
+    moving,
+    session,
+    slices,
+    traces,
+    tuning,
+)
+from .pages import HTML, redirect, render
 from .wording import for_people
 
 _HEADERS = {
@@ -25,6 +39,7 @@ _HEADERS = {
 _STATIC = {
     "app.css": "text/css; charset=utf-8",
     "app.js": "text/javascript; charset=utf-8",
+    "moving.js": "text/javascript; charset=utf-8",
     "icon.svg": "image/svg+xml",
 }
 
@@ -52,11 +67,13 @@ class Dashboard(Api):
     def finish(self, request: Request, reply: Reply[Any]) -> Reply[Any]:
         reply.headers |= _HEADERS
         # A link from an alert names its workspace, which the following pages should stay in.
-        if reply.status == 200 and (workspace := request.query.get("workspace")):
+        if reply.status == 200 and reply.media_type == HTML and (workspace := request.query.get("workspace")):
             reply.cookies.append(session.workspace_cookie(request, workspace))
         return reply
 
     def reply_to_error(self, request: Request, error: JudgestackError) -> Reply[Any]:
+        if session.is_from_script(request):
+            return error_reply(error)
         if isinstance(error, Unauthorized):
             if kept := session.sign_in_keeping_form(request):
                 return kept
@@ -75,4 +92,5 @@ class Dashboard(Api):
 handler = Dashboard(
     *(routes, session.routes, editor.routes, judges.routes, tuning.routes, labelling.routes),
     *(traces.routes, behaviors.routes, alerts.routes, datasets.routes, data.routes, keys.routes, slices.routes),
+    moving.routes,
 )

@@ -12,7 +12,7 @@ from judgestack_core.services.results import dimensions, totals
 
 from .charts import MAX_LINES, Chart, share_of
 from .judges import offered_judges
-from .pages import attempt, filled, page, redirect, retry_of
+from .pages import already_gone, attempt, filled, page, redirect, retry_of
 
 routes = Routes("/app")
 
@@ -71,5 +71,6 @@ def show_behavior(context: Context, request: Request, behavior_id: str) -> Reply
 
 @routes.add("POST", "/behaviors/{behavior_id}/delete", "write")
 def delete_behavior(context: Context, behavior_id: str) -> Reply[str]:
-    behaviors.delete(context, behavior_id)
+    with already_gone():
+        behaviors.delete(context, behavior_id)
     return redirect("/app/behaviors")

@@ -1,5 +1,6 @@
 """The workspace as a whole: its spend, its feed of verdicts, and how to move it."""
 
+from judgestack_core import FORMAT
 from judgestack_core.api.common import PageQuery
 from judgestack_core.api.stats import SpendQuery
 from judgestack_core.http.api import Routes
@@ -27,6 +28,7 @@ def show_data(context: Context, request: Request) -> Reply[str]:
         feed=found,
         names={judge.id: judge.spec.name for judge in judged},
         importing=moving.unfinished_import(context),
+        format=FORMAT,
         is_pushed=bool(context.stack.settings.otlp_endpoint),
     )
 

@@ -12,7 +12,7 @@ from judgestack_core.services.context import Context
 from judgestack_core.services.monitoring import datasets
 
 from .judges import ROWS_PER_PAGE
-from .pages import attempt, download, filled, page, redirect, retry_of
+from .pages import already_gone, attempt, download, filled, page, redirect, retry_of
 
 routes = Routes("/app")
 
@@ -65,14 +65,16 @@ def export_dataset(context: Context, request: Request, dataset_id: str) -> Reply
 
 @routes.add("POST", "/datasets/{dataset_id}/remove", "write")
 def remove_record(context: Context, request: Request, dataset_id: str) -> Reply[str]:
-    datasets.remove_record(context, dataset_id, request.form.get("record_id", ""))
+    with already_gone():
+        datasets.remove_record(context, dataset_id, request.form.get("record_id", ""))
     return redirect(f"/app/datasets/{dataset_id}")
 
 
 @routes.add("POST", "/datasets/{dataset_id}/delete", "write")
 def delete_dataset(context: Context, request: Request, dataset_id: str) -> Reply[str]:
     def delete() -> Reply[str]:
-        datasets.delete(context, dataset_id)
+        with already_gone():
+            datasets.delete(context, dataset_id)
         return redirect("/app/datasets")
 
     return attempt(delete, lambda problem: _dataset(context, request, dataset_id, problem))

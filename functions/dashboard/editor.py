@@ -28,7 +28,7 @@ from judgestack_core.services.optimization import draft
 from judgestack_core.services.traces.lookup import page_of_traces
 
 from .judges import after_revision, offered_judges
-from .pages import attempt, filled, page, redirect, retry_of
+from .pages import already_gone, attempt, filled, page, redirect, retry_of
 
 routes = Routes("/app")
 RECENT_TRACES = 10
@@ -219,13 +219,12 @@ def try_judge(context: Context, request: Request) -> Reply[str]:
 
 @routes.add("POST", "/judges/{judge_id}/delete", "write")
 def delete(context: Context, request: Request, judge_id: str) -> Reply[str]:
-    form = _opened(require_judge(context, judge_id))
-
     def act() -> Reply[str]:
-        delete_judge(context, judge_id, force="force" in request.form)
+        with already_gone():
+            delete_judge(context, judge_id, force="force" in request.form)
         return redirect("/app/judges")
 
-    return attempt(act, lambda problem: _editor(context, request, form, problem))
+    return attempt(act, lambda problem: _editor(context, request, _opened(require_judge(context, judge_id)), problem))
 
 
 @routes.add("GET", "/gallery", "read")

@@ -8,7 +8,6 @@ import pydantic_core
 
 from judgestack_core.api.judges import JudgeVersionView, RestoreRequest, VersionsQuery
 from judgestack_core.api.stats import RelationQuery, SpendQuery, StatsQuery
-from judgestack_core.api.traces import TraceQuery
 from judgestack_core.api.verdicts import ExportQuery, VerdictQuery
 from judgestack_core.domain.judges.judge import Judge, Revision
 from judgestack_core.errors import JudgestackError
@@ -25,7 +24,7 @@ from judgestack_core.services.monitoring import alerts
 from judgestack_core.services.results import dimensions, overviews, relations, spend, stats, verdicts
 from judgestack_core.services.results.health import health_of
 from judgestack_core.services.traces import refusals
-from judgestack_core.services.traces.lookup import page_of_traces
+from judgestack_core.services.traces.lookup import has_traces
 
 from . import charts
 from .pages import download, filled, page, redirect, since_of
@@ -90,8 +89,10 @@ def list_judges(context: Context, request: Request) -> Reply[str]:
     written = request.query.get("page", "")
     number = max(int(written), 1) if written.isdecimal() and len(written) < 7 else 1
     listed, total = page_of_judges(context, number, JUDGES_PER_PAGE)
+    glances = {judge.id: stats.glance(context, judge) for judge in listed}
+    rated = [judge for judge in listed if glances[judge.id].figure]
     rows = [
-        {"judge": view, "glance": stats.glance(context, judge), "health": health_of(context, judge)}
+        {"judge": view, "glance": glances[judge.id], "health": health_of(context, judge)}
         for judge, view in zip(listed, judge_views(context, listed), strict=True)
     ]
     has_more = number * JUDGES_PER_PAGE < total
@@ -102,7 +103,8 @@ def list_judges(context: Context, request: Request) -> Reply[str]:
         refused=refusals.of_last_day(context),
         firing=[each for each in alerts.listing(context) if each.status == "firing"],
         spend=spend.of_workspace(context, SpendQuery()),
-        has_traces=bool(rows or page_of_traces(context, TraceQuery(limit=1)).items),
+        leads=zip(rated, overviews.leads(context, rated), strict=True),
+        has_traces=bool(rows) or has_traces(context),
         rows=rows,
         number=number,
         has_more=has_more,
@@ -124,6 +126,14 @@ def overview(context: Context, request: Request, judge_id: str) -> Reply[str]:
         chart=charts.of_judge(judge.spec, found.stats, found.releases, context.now),
         projection=previews.project(context, judge.spec) if "started" in request.query else None,
     )
+
+
+@routes.add("GET", "/{judge_id}/lead", "read")
+def show_lead(context: Context, request: Request, judge_id: str) -> Reply[str]:
+    """What changed, for the script of a page that did not wait for it."""
+    judge = require_judge(context, judge_id)
+    found = overviews.what_changed(context, judge, filled(StatsQuery, request.query))
+    return page(context, request, "lead.html", judge=judge, changes=found)
 
 
 @routes.add("GET", "/{judge_id}/verdicts", "read")

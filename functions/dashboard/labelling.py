@@ -15,7 +15,7 @@ from judgestack_core.services.judges.lookup import require_judge
 from judgestack_core.services.traces.lookup import require_trace
 
 from .judges import judge_page
-from .pages import attempt, filled, redirect
+from .pages import already_gone, attempt, filled, redirect
 
 routes = Routes("/app/judges/{judge_id}/label")
 MAX_SKIPPED = 50
@@ -93,5 +93,6 @@ def save_label(context: Context, request: Request, judge_id: str) -> Reply[str]:
 
 @routes.add("POST", "/undo", "write")
 def undo_label(context: Context, request: Request, judge_id: str) -> Reply[str]:
-    labels.remove(context, judge_id, request.form.get("trace_id", ""), None)
+    with already_gone():
+        labels.remove(context, judge_id, request.form.get("trace_id", ""), None)
     return redirect(f"/app/judges/{judge_id}/label")

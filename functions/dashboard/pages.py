@@ -3,6 +3,7 @@
 import hmac
 import json
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, suppress
 from datetime import UTC, datetime
 from functools import cache
 from importlib.resources import files
@@ -18,7 +19,7 @@ from judgestack_core.domain.identifiers import digest, new_id
 from judgestack_core.domain.times import iso
 from judgestack_core.domain.traces.dimensions import in_words
 from judgestack_core.domain.traces.trace import span_in, trace_in
-from judgestack_core.errors import Forbidden, JudgestackError
+from judgestack_core.errors import Forbidden, JudgestackError, NotFound
 from judgestack_core.files import exports
 from judgestack_core.http.request import Request
 from judgestack_core.http.responses import Reply, cursor_header, status_of
@@ -160,6 +161,11 @@ def attempt(act: Callable[[], Reply[str]], show_again: Callable[[JudgestackError
         raise
     except JudgestackError as error:
         return show_again(error)
+
+
+def already_gone() -> AbstractContextManager[None]:
+    """For a deletion. One that is sent twice has done what was asked, and is no error."""
+    return suppress(NotFound)
 
 
 def since_of(context: Context, request: Request) -> dict[str, float]:

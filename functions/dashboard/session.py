@@ -16,6 +16,7 @@ from judgestack_core.services.context import Context
 from .pages import SESSION_COOKIE, csrf_token, redirect, render, sign
 
 WORKSPACE_COOKIE = "judgestack_workspace"
+CSRF_HEADER = "x-csrf-token"
 SESSION_SECONDS = 7 * DAY
 
 routes = Routes("/app")
@@ -39,6 +40,17 @@ def _refuse_other_sites(request: Request) -> None:
         raise Forbidden("this form was sent from another site", "csrf")
 
 
+def is_from_script(request: Request) -> bool:
+    return CSRF_HEADER in request.headers
+
+
+def _sent(request: Request) -> dict[str, str]:
+    """A script's body is JSON, so it sends what a form's hidden fields would in a header and the query."""
+    if is_from_script(request):
+        return request.query | {"csrf": request.headers[CSRF_HEADER]}
+    return request.form if request.method == "POST" else request.query
+
+
 def authorize(request: Request, scope: Scope | None) -> Context:
     signed, _, signature = request.cookies.get(SESSION_COOKIE, "").rpartition(".")
     if not _is_same(signature, sign(request, "session", signed)) or keys.is_signed_out(request.stack, signature):
@@ -49,12 +61,12 @@ def authorize(request: Request, scope: Scope | None) -> Context:
     request.key = keys.key_with_hash(request.stack, key_hash)
     if request.method == "POST":
         _refuse_other_sites(request)
-        if not _is_same(request.form.get("csrf", ""), csrf_token(request)):
+        if not _is_same(_sent(request).get("csrf", ""), csrf_token(request)):
             if request.headers.get("sec-fetch-site") == "same-origin":  # Our own form, from an earlier sign-in.
                 raise Unauthorized("sign in again")
             raise Forbidden("the form has expired; go back, reload the page and send it again", "csrf")
     # A form says which workspace it was shown in, since another tab may have switched.
-    if named := (request.form if request.method == "POST" else request.query).get("workspace"):
+    if named := _sent(request).get("workspace"):
         return keys.authorize(request.stack, request.key, scope, named)
     try:
         return keys.authorize(request.stack, request.key, scope, unquote(request.cookies.get(WORKSPACE_COOKIE, "")))

@@ -16,10 +16,11 @@ from judgestack_core.services.judges.lookup import judges_by_id, page_of_judges
 from judgestack_core.services.monitoring import behaviors, datasets
 from judgestack_core.services.results import trace_detail, verdicts
 from judgestack_core.services.traces import refusals
+from judgestack_core.services.traces.lookup import has_traces
 
 from . import span_tree
 from .judges import ROWS_PER_PAGE
-from .pages import attempt, filled, page, redirect, since_of
+from .pages import already_gone, attempt, filled, page, redirect, render, since_of
 
 routes = Routes("/app")
 JUDGES_SHOWN = 12
@@ -39,6 +40,11 @@ def list_traces(context: Context, request: Request) -> Reply[str]:
         behaviors=behaviors.listing(context),
         refused=refusals.of_last_day(context),
     )
+
+
+@routes.add("GET", "/first-trace", "read")
+def await_first_trace(context: Context) -> Reply[str]:
+    return render("first_trace.html") if has_traces(context) else Reply("", 204)
 
 
 def _trace_page(
@@ -65,8 +71,11 @@ def explain(context: Context, request: Request) -> Reply[str]:
 
 @routes.add("POST", "/delete-trace", "write")
 def delete_trace(context: Context, request: Request) -> Reply[str]:
-    erased = erasure.delete_trace(context, request.form.get("trace_id", ""))
-    return page(context, request, "erased.html", erased=erased) if erased.quoted_by else redirect("/app/traces")
+    with already_gone():
+        erased = erasure.delete_trace(context, request.form.get("trace_id", ""))
+        if erased.quoted_by:
+            return page(context, request, "erased.html", erased=erased)
+    return redirect("/app/traces")
 
 
 @routes.add("POST", "/erase-user", "write")

@@ -28,7 +28,7 @@ def for_people(message: str) -> str:
 
 def _field(found: re.Match[str]) -> str:
     """Such as `evaluation_settings.filter.0` as "Filter, item 1"."""
-    parts = found[2].removeprefix("evaluation_settings.").split(".")
+    parts = found[2].removeprefix("evaluation_settings.").removeprefix("labels.0.").split(".")
     words = (
         f"item {int(each) + 1}" if each.isdecimal() else _LABELS.get(each, each.replace("_", " ")) for each in parts
     )

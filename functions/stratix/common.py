@@ -17,8 +17,6 @@ from judgestack_core.services.judges.views import version_view
 from judgestack_core.services.results import totals
 
 PROJECT = "/api/v1/organizations/{organization}/projects/{project}"
-WINDOW = 1_000
-"""Page numbers, totals and search cover this many of the latest evaluations."""
 _STATUSES = {"pending": "pending", "running": "in_progress", "succeeded": "success"}
 
 T = TypeVar("T")

@@ -1,5 +1,6 @@
 """Trace evaluations: on-demand verdicts that the client polls for."""
 
+from itertools import takewhile
 from typing import Any, Literal
 
 from pydantic import Field
@@ -15,7 +16,7 @@ from judgestack_core.services.context import Context
 from judgestack_core.services.evaluation import estimates, queued
 from judgestack_core.services.results import verdicts
 
-from .common import PROJECT, WINDOW, Searching, Versions
+from .common import PROJECT, Searching, Versions
 
 routes = Routes(f"{PROJECT}/trace-evaluations")
 
@@ -67,14 +68,14 @@ def list_evaluations(context: Context, query: EvaluationFilter) -> dict[str, Any
         judge = versions.of_job(job)
         return (
             judge is not None
-            and job.created_at >= since
             and query.judge_id in (None, job.judge_id)
             and query.trace_id in (None, job.plan["trace_id"])
             and query.outcome in (None, outcome(job))
             and (query.search or "").casefold() in f"{job.id} {job.plan['trace_id']} {judge.spec.name}".casefold()
         )
 
-    listed = list(filter(is_match, jobs.latest(context, "evaluation", WINDOW)))
+    in_range = takewhile(lambda job: job.created_at >= since, jobs.every(context, "evaluation"))
+    listed = list(filter(is_match, in_range))
     page = [_view(versions, job) for job in query.cut(listed)]
     return {"trace_evaluations": page, "count": len(page), "total": len(listed)}
 

@@ -65,7 +65,7 @@ def create_optimization(context: Context, body: NewOptimization) -> dict[str, An
 
 @routes.add("GET", "", "read")
 def list_optimizations(context: Context, query: OptimizationFilter) -> dict[str, Any]:
-    listed = jobs.latest(context, "improve", jobs.RECENT, query.judge_id)
+    listed = [job for job in jobs.every(context, "improve") if query.judge_id in (None, job.judge_id)]
     versions = Versions(context)
     page = [_view(context, versions, job) for job in query.cut(listed)]
     return {"optimization_runs": page, "count": len(page), "total": len(listed)}

@@ -14,7 +14,7 @@ from judgestack_core.http.request import Request
 from judgestack_core.services.context import Context
 from judgestack_core.services.deletion import erasure
 from judgestack_core.services.results import verdicts
-from judgestack_core.services.traces import recent, uploads
+from judgestack_core.services.traces import numbered, uploads
 from judgestack_core.services.traces.lookup import require_trace
 
 from .common import PROJECT, Searching, Versions, owner
@@ -47,15 +47,15 @@ def finish_upload(context: Context, body: UploadedFile) -> dict[str, Any]:
 
 @routes.add("GET", "/sources", "read")
 def list_sources(context: Context) -> dict[str, Any]:
-    return {"sources": recent.sources(context)}
+    return {"sources": numbered.recent_sources(context)}
 
 
 @routes.add("GET", "", "read")
 def list_traces(context: Context, query: TraceFilter) -> dict[str, Any]:
-    ids = recent.matching_ids(context, query.since(context), query.source, query.judge_id, query.search)
-    versions, page = Versions(context), recent.load(context, query.cut(ids))
+    found = numbered.matching(context, query.since(context), query.source, query.judge_id, query.search)
+    versions, page = Versions(context), numbered.load(context, query.cut(found))
     rows = [_view(context, trace) | _evaluations(context, versions, trace.head.id) for trace in page]
-    return {"traces": rows, "count": len(rows), "total_count": len(ids)}
+    return {"traces": rows, "count": len(rows), "total_count": len(found)}
 
 
 @routes.add("GET", "/{trace_id+}", "read")

@@ -1,4 +1,7 @@
-"""A workspace's export, as a file of gzipped JSON Lines: a header, the parts, and a last line with their checksum."""
+"""A workspace's export, as a file of gzipped JSON Lines: a header, the parts, an ending and a checksum.
+
+The dashboard's `moving.js` reads and writes the same file.
+"""
 
 import gzip
 import hashlib
@@ -13,7 +16,8 @@ from typing import NamedTuple
 from judgestack.client import Judgestack
 from judgestack.errors import UnavailableError
 from judgestack_core import FORMAT
-from judgestack_core.api.moving import ExportHeader, ExportPart, ImportProgress, NewImport
+from judgestack_core.api.moving import ExportEnding, ExportHeader, ExportPart, ImportProgress, NewImport
+from judgestack_core.domain.archive import DaysByJudge
 from judgestack_core.domain.base import Record
 from judgestack_core.errors import Invalid
 
@@ -25,23 +29,26 @@ Progress = Callable[[int, int], object]
 """Is told how much is done, and of about how much."""
 
 
-class Ending(Record):
-    sha256: str
-    recount: list[str]
+class Checksum(Record):
+    sha256: str = ""
+
+    def add(self, line: bytes) -> None:
+        """Each line is hashed with the hash before it, because a browser cannot hash a stream."""
+        self.sha256 = hashlib.sha256(self.sha256.encode() + line).hexdigest()
 
 
 class Exported(NamedTuple):
     traces: int
     judges: int
-    recount: list[str]
-    """The judges that were at work during the export."""
+    recount: DaysByJudge
+    """The days whose counts changed during the export."""
     has_deleted_text: bool
     """Whether traces were deleted meanwhile, some of which the file may hold."""
 
 
 def export_workspace(client: Judgestack, file: Path, on_progress: Progress = lambda *_: None) -> Exported:
     """The file appears only when it is whole. An export that broke off within the hour goes on where it was."""
-    header, checksum, traces = _header(client), hashlib.sha256(), 0
+    header, checksum, traces = _header(client), Checksum(), 0
     partial, earlier = (file.with_name(f"{file.name}.{ending}") for ending in ("partial", "earlier"))
     if partial.exists() and partial.stat().st_mtime > time.time() - RESUME_WITHIN_SECONDS:
         partial.replace(earlier)
@@ -53,7 +60,7 @@ def export_workspace(client: Judgestack, file: Path, on_progress: Progress = lam
 
         def write(document: Record) -> None:
             line = document.model_dump_json().encode() + b"\n"
-            checksum.update(line)
+            checksum.add(line)
             stream.write(line)
             stream.flush()
 
@@ -62,13 +69,11 @@ def export_workspace(client: Judgestack, file: Path, on_progress: Progress = lam
             write(part)
             traces += part.traces
             on_progress(traces, header.traces)
-        marks, deletions = (last := _header(client)).marks, last.deletions
-        recount = [judge_id for judge_id, mark in marks.items() if header.marks.get(judge_id) != mark]
-        checksum.update(" ".join(recount).encode())
-        write(Ending(sha256=checksum.hexdigest(), recount=recount))
+        write(ending := client.workspaces.end_export(header.id))
+        write(checksum)
     partial.replace(file)
     earlier.unlink(missing_ok=True)
-    return Exported(traces, len(marks), recount, deletions != header.deletions)
+    return Exported(traces, ending.judges, ending.recount, ending.has_deleted_text)
 
 
 def import_workspace(
@@ -83,7 +88,7 @@ def import_workspace(
 
 
 def check_export(file: Path) -> NewImport:
-    lines, checksum, parts = _lines(file), hashlib.sha256(), -1
+    lines, checksum, parts = _lines(file), Checksum(), -2
     try:
         last = next(lines, b"")
         header = ExportHeader.model_validate_json(last)
@@ -94,18 +99,17 @@ def check_export(file: Path) -> NewImport:
             f"{file.name} has format {header.format}, which is newer than this release; upgrade", "newer_format"
         )
     with suppress(*_DAMAGE):
+        ending = b""
         for line in lines:
-            checksum.update(last)
-            last, parts = line, parts + 1
-        ending = Ending.model_validate_json(last)
-        checksum.update(" ".join(ending.recount).encode())
-        if ending.sha256 == checksum.hexdigest():
+            checksum.add(last)
+            ending, last, parts = last, line, parts + 1
+        if Checksum.model_validate_json(last) == checksum:
             return NewImport(
-                id=ending.sha256,
+                id=checksum.sha256,
                 format=header.format,
                 parts=parts,
                 exported_at=header.exported_at,
-                recount=ending.recount,
+                recount=ExportEnding.model_validate_json(ending).recount,
             )
     raise Invalid(f"{file.name} is damaged or cut short, so nothing was imported", "invalid_export")
 
@@ -113,7 +117,7 @@ def check_export(file: Path) -> NewImport:
 def _header(client: Judgestack) -> ExportHeader:
     while True:
         try:
-            return client.workspaces.export_header()
+            return client.workspaces.start_export()
         except UnavailableError as error:
             if error.code != "migrating":
                 raise

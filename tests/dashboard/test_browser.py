@@ -1,30 +1,24 @@
 """The dashboard in real Chromium."""
 
-import os
-
 import pytest
 from axe_playwright_python.sync_playwright import Axe
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from tests.support.browser import CHROMIUM, launch, sign_in
+from tests.support.browser import press, sign_in
 from tests.support.process import eventually
 from tests.support.template import ADMIN_KEY
 
-pytestmark = pytest.mark.skipif(
-    not CHROMIUM and not os.environ.get("REQUIRE_EVERYTHING"), reason="there is no chromium on PATH"
-)
 MARKUP = "<script>alert(1)</script>"
 
 
 @pytest.fixture
-def page():
-    with sync_playwright() as playwright:
-        page, problems = launch(playwright).new_page(), []
-        page.on("console", lambda message: message.type == "error" and problems.append(message.text))
-        page.on("pageerror", problems.append)
-        page.on("dialog", problems.append)
-        yield page
-        assert problems == []
+def page(visitor):
+    """Markup that ran, or that the page's policy had to block, fails the test."""
+    problems = []
+    visitor.on("console", lambda message: message.type == "error" and problems.append(message.text))
+    visitor.on("dialog", problems.append)
+    yield visitor
+    assert problems == []
 
 
 def assert_accessible(page):
@@ -33,11 +27,6 @@ def assert_accessible(page):
     assert [
         (page.url, each["id"], each["nodes"][0]["html"]) for each in found if each["impact"] in ("serious", "critical")
     ] == []
-
-
-def press(page, name):
-    with page.expect_navigation():
-        page.get_by_role("button", name=name).click()
 
 
 def test_a_user_makes_tries_labels_and_alerts(page, served, inbox):
@@ -94,7 +83,19 @@ def test_a_user_makes_tries_labels_and_alerts(page, served, inbox):
     names = ("", "/changes", "/relation", "/verdicts", "/label", "/alignment", "/jobs", "/versions")
     tabs = [f"judges/{judge.id}{tab}" for tab in names]
     for n, path in enumerate(
-        [*tabs, "judges", "traces", "traces/t0", "gallery", "behaviors", "alerts", "datasets", "dimensions", "keys"]
+        [
+            *tabs,
+            "judges",
+            "traces",
+            "traces/t0",
+            "gallery",
+            "behaviors",
+            "alerts",
+            "datasets",
+            "dimensions",
+            "data",
+            "keys",
+        ]
     ):
         page.emulate_media(color_scheme="dark" if n % 2 else "light")
         page.set_viewport_size({"width": 390, "height": 800})

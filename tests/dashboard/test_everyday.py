@@ -1,31 +1,10 @@
 """Everyday jobs in the dashboard, done in real Chromium."""
 
-import os
+from playwright.sync_api import expect
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
-
-from tests.support.browser import CHROMIUM, launch, sign_in
+from tests.support.browser import press
 from tests.support.process import eventually
 from tests.support.template import ADMIN_KEY
-
-pytestmark = pytest.mark.skipif(
-    not CHROMIUM and not os.environ.get("REQUIRE_EVERYTHING"), reason="there is no chromium on PATH"
-)
-
-
-@pytest.fixture
-def page(served):
-    with sync_playwright() as playwright:
-        page = launch(playwright).new_context(base_url=served.url).new_page()
-        page.on("dialog", lambda dialog: dialog.accept())
-        sign_in(page, served.url)
-        yield page
-
-
-def press(page, name):
-    with page.expect_navigation():
-        page.get_by_role("button", name=name, exact=True).click()
 
 
 def test_no_work_is_lost_or_doubled(page, served):

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from judgestack_core.services.traces import uploads
+from judgestack_core.services.traces import numbered, uploads
+from judgestack_core.store import timeline
 from tests.support.labelling import labelled_judge, reflecting
 
 
@@ -214,3 +215,23 @@ def test_optimizations_need_labels_and_apply_as_a_new_version(api, service, mode
     assert run["optimized_accuracy"] == 1
     assert run["applied_version"] == 2
     assert "{result." not in str(run)
+
+
+def test_search_and_totals_cover_every_trace_and_evaluation(local, monkeypatch):
+    monkeypatch.setattr(timeline, "MAX_COUNTED", 30)
+    api, judge = Stratix(local), local.judge()
+    local.client.traces.send([{"id": "old", "input": "A needle", "output": "fine", "timestamp": 1_700_000_000}])
+    local.client.traces.send({"id": f"t{n}", "input": "Hay", "output": "fine"} for n in range(1_050))
+    api("POST", "/trace-evaluations", trace_id="old", judge_id=judge.id)
+    local.drain()
+    for query in ("search=needle", f"judge_id={judge.id}", "sort_order=asc&page_size=1"):
+        assert [each["id"] for each in api("GET", f"/traces?{query}")["traces"]] == ["old"]
+    assert api("GET", "/traces?page_size=1")["total_count"] == 1_051
+    assert api("GET", "/traces?page_size=1&time_range=1h")["total_count"] == 1_051
+
+    for n in range(1_001):
+        api("POST", "/trace-evaluations", trace_id=f"t{n}", judge_id=judge.id)
+    assert api("GET", "/trace-evaluations?page_size=1")["total"] == 1_002
+    assert api("GET", "/trace-evaluations?search=old")["total"] == 1
+    monkeypatch.setattr(numbered, "COUNTING_SECONDS", -1)
+    assert "too many to search or count" in api("GET", "/traces", 422)

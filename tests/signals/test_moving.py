@@ -8,7 +8,8 @@ import pytest
 
 from judgestack import ConflictError, InvalidRequestError, moving
 from judgestack_core.domain.access import DEFAULT_WORKSPACE
-from judgestack_core.store.moving import export
+from judgestack_core.domain.times import DAY
+from judgestack_core.store.moving import export, restore
 from tests.support.model import Refused
 from tests.support.service import on_sqlite
 from tests.support.slicing import declare
@@ -61,13 +62,14 @@ def new_workspace(service, name="copy"):
 def small_pages(monkeypatch):
     for name, size in {"PAGE_RECORDS": 9, "CHUNK_BYTES": 40_000, "PAGE_BYTES": 50_000, "READ_AT_ONCE": 3}.items():
         monkeypatch.setattr(export, name, size)
+    monkeypatch.setattr(export, "FACTS_AT_ONCE", 2)
 
 
 def test_a_workspace_goes_to_aws_and_back_whole(tmp_path, model, inbox, request):
     with on_sqlite(tmp_path / "laptop", model.environment) as laptop:
         fill(laptop, inbox)
         before, calls, messages = everything(laptop.client), len(model.calls), len(inbox.received)
-        assert moving.export_workspace(laptop.client, tmp_path / "out").recount == []
+        assert moving.export_workspace(laptop.client, tmp_path / "out").recount == {}
     aws = request.getfixturevalue("aws")
     aws.clock.ahead = 3600
     assert moving.import_workspace(aws.client, tmp_path / "out").paused_alerts == ["Bad"]
@@ -98,7 +100,7 @@ def test_every_stored_item_is_exported_but_for_secrets(local, inbox, small_pages
         {(pk.partition("#")[2], sk) for pk, sk, _ in rows if (DEFAULT_WORKSPACE in pk) == each}
         for each in (True, False)
     )
-    assert {pk.partition("#")[0] for pk, _ in old - new} == {"keys", "retry", "alert-states", "alike"}
+    assert {pk.partition("#")[0] for pk, _ in old - new} == {"keys", "retry", "alert-states", "alike", "facts"}
     assert [DEFAULT_WORKSPACE in pk for pk, _, body in rows if b"s3cret" in body] == [True]
     assert everything(copy) == everything(local.client)
     with pytest.raises(InvalidRequestError, match="webhook_url"):
@@ -118,7 +120,7 @@ def test_both_steps_resume_and_work_that_came_meanwhile_is_counted(local, inbox,
     local.send(20, 0, "meanwhile")
     script, model.script = model.script, lambda call: Refused(503)
     local.send(1, 0, "waiting")
-    assert moving.export_workspace(local.client, tmp_path / "out").recount == [judge.id]
+    assert list(moving.export_workspace(local.client, tmp_path / "out").recount) == [judge.id]
     model.script, copy = script, new_workspace(local)
     with pytest.raises(KeyboardInterrupt):
         moving.import_workspace(copy, tmp_path / "out", break_off)
@@ -193,3 +195,56 @@ def test_an_erasure_during_an_export_and_a_trace_during_an_import(local, small_p
     moving.import_workspace(copy, tmp_path / "out", send)
     local.advance(10)
     assert [each.trace_id for each in copy.verdicts.list(judge.id).items] == ["early"]
+
+
+def by_day_and_plan(client, judge):
+    stats = client.judges.stats(judge.id, "all", group_by="plan")
+    return [(each.start, each.seen) for each in stats.series], {each.value: each.seen for each in stats.groups}
+
+
+def test_an_export_of_a_busy_workspace_keeps_the_counts_of_deleted_traces(service, small_pages, tmp_path):
+    declare(service, "plan")
+    judge, slices = service.judge(continuous=True), service.stack.store.workspace(DEFAULT_WORKSPACE).slices
+    for days, user in ((9, "gone"), (5, "ann")):
+        service.send(3, 1, user, user_id=user, timestamp=service.clock() - days * DAY, metadata={"plan": "pro"})
+    service.client.traces.erase_user("gone")
+    steps = iter(range(1000))
+
+    def keep_busy(*_):
+        if next(steps) == 0:
+            service.send(2, 0, "meanwhile", metadata={"plan": "free"})
+        slices.compact(judge.id)
+
+    moving.export_workspace(service.client, tmp_path / "out", keep_busy)
+    copy = new_workspace(service)
+    moving.import_workspace(copy, tmp_path / "out")
+    days, plans = by_day_and_plan(copy, judge)
+    assert days[:2] == by_day_and_plan(service.client, judge)[0][:2]
+    assert plans["pro"] == 8
+    assert sum(plans.values()) == sum(seen for _, seen in days) == len(copy.traces.list().items) + 4
+
+
+def test_a_dimension_that_is_declared_during_an_export_is_counted_in_the_copy(local, small_pages, tmp_path):
+    judge = local.judge(continuous=True)
+    local.send(6, metadata={"plan": "pro", "release": "1"})
+    steps = iter(range(1000))
+    moving.export_workspace(local.client, tmp_path / "out", lambda *_: next(steps) or declare(local, "plan"))
+    copy = new_workspace(local)
+    moving.import_workspace(copy, tmp_path / "out")
+    local.drain()
+    assert by_day_and_plan(copy, judge)[1] == {"pro": 6}
+    assert [each.dimensions["plan"] for each in copy.verdicts.list(judge.id).items] == ["pro"] * 6
+
+
+def test_a_part_whose_reply_was_lost_is_counted_once(local, tmp_path, monkeypatch):
+    declare(local, "plan")
+    judge = local.judge(continuous=True)
+    local.send(3, metadata={"plan": "pro"})
+    moving.export_workspace(local.client, tmp_path / "out")
+    copy = new_workspace(local)
+    copy.workspaces.start_import(moving.check_export(tmp_path / "out"))
+    with monkeypatch.context() as patch:
+        patch.setattr(restore.Restore, "save_state", lambda *_: None)
+        moving.import_workspace(copy, tmp_path / "out")
+    moving.import_workspace(copy, tmp_path / "out")
+    assert by_day_and_plan(copy, judge)[1] == {"pro": 3}

@@ -25,3 +25,8 @@ def signed_in(service, key):
     browser.post("/app/sign-in", data={"key": key})
     browser.csrf = "".join(re.findall(r'name="csrf" value="(\w+)"', browser.get("/app/judges").text)[:1])
     return browser
+
+
+def press(page, name):
+    with page.expect_navigation():
+        page.get_by_role("button", name=name, exact=True).click()

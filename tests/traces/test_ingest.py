@@ -11,6 +11,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from judgestack_core.errors import Unavailable
 from judgestack_core.files.traces import read_traces
+from judgestack_core.services.traces import lookup
 from tests.support.data import DATA, needs_data
 from tests.support.process import eventually
 
@@ -226,3 +227,12 @@ def test_the_real_opentelemetry_sdk_leads_to_verdicts(served):
 def test_a_trace_over_the_response_limit_comes_by_a_signed_link(served):
     served.client.traces.send([{"id": "big", "input": "q", "output": "word " * 500_000}])
     assert len(served.client.traces.get("big").output) == 2_500_000
+
+
+@pytest.mark.parametrize("max_sorted", [3, 1_000])
+def test_one_user_s_traces_are_newest_first_across_pages(service, monkeypatch, max_sorted):
+    monkeypatch.setattr(lookup, "MAX_SORTED", max_sorted)
+    traces = [{"id": f"t{n}", "input": "Hi", "timestamp": 1_700_000_000 + n, "user_id": f"u{n % 2}"} for n in range(14)]
+    service.client.traces.send(traces)
+    found = service.client.all_pages(service.client.traces.list, user_id="u0", limit=3)
+    assert [each.id for each in found] == [f"t{n}" for n in range(12, -1, -2)]

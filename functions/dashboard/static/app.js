@@ -1,5 +1,5 @@
 "use strict";
-// Every page works without this file. It adds keys, copying, confirmations, exports and live progress.
+// Every page works without this file. It adds keys, copying, confirmations, exports and what loads later.
 
 let leaving = false;
 addEventListener("pageshow", () => { leaving = false; });
@@ -46,6 +46,17 @@ document.addEventListener("click", async ({ target }) => {
   const download = response.headers.get("content-disposition").split('"')[1];
   Object.assign(document.createElement("a"), { download, href: URL.createObjectURL(new Blob(parts)) }).click();
 });
+
+// These parts of a page come later, one at a time. A reply without content means "not yet".
+(async () => {
+  for (const place of document.querySelectorAll("[data-load]")) {
+    let response;
+    while ((response = await fetch(place.dataset.load, { redirect: "error" }).catch(Response.error)).status === 204) {
+      await new Promise((resolve) => setTimeout(resolve, 2000));
+    }
+    if (response.ok) place.outerHTML = await response.text();
+  }
+})();
 
 const goOn = document.querySelector("[data-go-on]");
 if (goOn) setTimeout(() => leaving || location.replace(goOn.href), 100);

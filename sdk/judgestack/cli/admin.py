@@ -94,12 +94,6 @@ def export_workspace(
         done = moving.export_workspace(client, file, on_progress)
     if done.has_deleted_text:
         output.warn("Traces were deleted meanwhile, and the file may still hold them. Export again to leave them out.")
-    if done.recount:
-        names = [each.name for each in client.judges.list() if each.id in done.recount]
-        output.warn(
-            f"These judges were at work meanwhile, so an import counts their verdicts afresh, without those on deleted "
-            f"traces: {', '.join(names)}."
-        )
     if as_json:
         output.print_json(done._asdict())
     else:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from judgestack.calls import Call, Mode, Resource, Steps, Timeout, fetch, operation, path, send
 from judgestack_core.api.access import KeyView, WorkspaceView
 from judgestack_core.api.models import ModelCheck, ModelList, ModelView
-from judgestack_core.api.moving import ExportHeader, ExportPart, ImportProgress, NewImport
+from judgestack_core.api.moving import ExportEnding, ExportHeader, ExportPart, ImportProgress, NewImport
 from judgestack_core.api.stats import Spend
 
 
@@ -63,13 +63,17 @@ class Workspaces(Resource[Mode]):
         return fetch(Spend, Call("GET", "/v1/spend", query={"range": range, "judge_id": judge_id}))
 
     @operation
-    def export_header(self) -> Steps[ExportHeader]:
-        """This and the next three are the steps of `judgestack.moving`, which reads and writes the file."""
-        return fetch(ExportHeader, Call("GET", "/v1/export"))
+    def start_export(self) -> Steps[ExportHeader]:
+        """This and the next four are the steps of `judgestack.moving`, which reads and writes the file."""
+        return fetch(ExportHeader, Call("POST", "/v1/export"))
 
     @operation
     def export_part(self, cursor: str | None = None) -> Steps[ExportPart]:
         return fetch(ExportPart, Call("GET", "/v1/export/parts", query={"cursor": cursor}))
+
+    @operation
+    def end_export(self, id: str) -> Steps[ExportEnding]:
+        return fetch(ExportEnding, Call("GET", "/v1/export/ending", query={"id": id}))
 
     @operation
     def start_import(self, new: NewImport) -> Steps[ImportProgress]:

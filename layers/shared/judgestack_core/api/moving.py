@@ -4,18 +4,29 @@ from typing import Any
 
 from pydantic import Field
 
+from judgestack_core.domain.archive import DaysByJudge
 from judgestack_core.domain.base import Input, Record
 from judgestack_core.domain.times import Moment
 
 
 class ExportHeader(Record):
+    id: str
     format: int = Field(description="The stored format of the release that made it.")
     organization_id: str
     workspace_id: str
     exported_at: Moment
     traces: int = Field(description="About how many there are.")
     deletions: int = Field(description="Rises whenever traces are deleted. Do not resume an export across that.")
-    marks: dict[str, str] = Field(description="For each judge, a digest that changes whenever its counts do.")
+
+
+class ExportEndingQuery(Input):
+    id: str = Field(pattern=r"^export_[0-9a-z]+$", max_length=100, description="The header's.")
+
+
+class ExportEnding(Record):
+    judges: int
+    recount: DaysByJudge = Field(description="For each judge, the days whose counts changed during the export.")
+    has_deleted_text: bool = Field(description="Whether traces were deleted meanwhile. The parts may hold some.")
 
 
 class ExportPartQuery(Input):
@@ -33,7 +44,7 @@ class NewImport(Input):
     format: int = Field(ge=2)
     parts: int = Field(ge=1, lt=10**9)
     exported_at: Moment
-    recount: list[str] = Field([], max_length=5_000, description="The judges whose marks changed during the export.")
+    recount: DaysByJudge = Field({}, max_length=5_000, description="As the export's ending gave it.")
 
 
 class ImportPart(Input):
@@ -44,6 +55,7 @@ class ImportPart(Input):
 
 class ImportProgress(Record):
     id: str
+    workspace_id: str
     parts: int
     next_part: int = Field(description="The import is done when this equals `parts`.")
     paused_alerts: list[str] = Field([], description="Once it is done: the names of the alerts that are paused.")

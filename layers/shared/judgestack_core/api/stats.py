@@ -29,6 +29,7 @@ class Figures(Record):
     failed: int
     pending: int
     skipped: dict[str, int]
+    rated: int = Field(0, description="How many of the verdicts are on today's scale, and so in the rate or the mean.")
     shortened: int = Field(0, description="How many of the verdicts are on a shortened trace.")
     design_effect: float = Field(1, description="For spans: how many verdicts the intervals count as one.")
     coverage: float | None = Field(None, description="The share of the traces that it was meant for that are scored.")

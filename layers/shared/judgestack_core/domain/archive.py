@@ -5,9 +5,13 @@ from typing import Annotated
 from pydantic import ConfigDict, Field
 
 from judgestack_core.domain.base import Record
+from judgestack_core.domain.times import DAY
 
 PartitionKey = Annotated[str, Field(min_length=1, max_length=400)]
 SortKey = Annotated[str, Field(min_length=1, max_length=250)]
+Fact = dict[str, bool | int | str]
+DaysByJudge = dict[str, list[int]]
+"""For each judge's id, the starts of some days."""
 
 
 class _WithBytes(Record):
@@ -28,15 +32,21 @@ class ItemRecord(_WithBytes):
 class BlobRecord(_WithBytes):
     """One of `chunks` parts of a blob."""
 
-    blob: str = Field(
-        pattern=r"^(traces/[0-9a-f]+/[0-9a-f]+|slices/jdg_\w+/segment_\w+/facts\.parquet)$", max_length=300
-    )
+    blob: str = Field(pattern=r"^traces/[0-9a-f]+/[0-9a-f]+$", max_length=300)
     chunk: int = Field(ge=0, lt=1_000)
     chunks: int = Field(ge=1, le=1_000)
     body: bytes
 
 
-ArchiveRecord = ItemRecord | BlobRecord
+class FactsRecord(Record):
+    """Some of one day's counts by slice."""
+
+    judge_id: str = Field(pattern=r"^jdg_\w+$", max_length=100)
+    day: int
+    facts: list[Fact] = Field(min_length=1)
+
+
+ArchiveRecord = ItemRecord | BlobRecord | FactsRecord
 
 
 class ImportState(Record):
@@ -44,8 +54,11 @@ class ImportState(Record):
     parts: int
     next_part: int = 0
     exported_at: float
-    recount: list[str] = []
-    """The judges whose counts changed during the export, and are taken from their verdicts instead."""
+    recount: DaysByJudge = {}
+    """The days whose counts changed during the export, and are taken from their verdicts instead."""
+
+    def recounts(self, judge_id: str, moment: float) -> bool:
+        return int(moment) // DAY * DAY in self.recount.get(judge_id, ())
 
     @property
     def is_done(self) -> bool:

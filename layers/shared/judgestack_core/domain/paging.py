@@ -1,7 +1,12 @@
 """Taking a long list a part at a time."""
 
+import time
 from collections.abc import Iterator, Sequence
 from typing import Generic, NamedTuple, TypeVar
+
+from judgestack_core.errors import Invalid
+
+COUNTING_SECONDS = 20
 
 T = TypeVar("T")
 
@@ -22,3 +27,10 @@ class Page(NamedTuple, Generic[T]):
 
 def chunks(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
     return (items[start : start + size] for start in range(0, len(items), size))
+
+
+def check_deadline(deadline: float) -> None:
+    """For a total that needs a whole list to be read. A refusal is better than a total that is too low."""
+    if time.monotonic() > deadline:
+        message = "there are too many to search or count in one request; use the lists under /v1, which page by cursor"
+        raise Invalid(message, "too_many_to_count")

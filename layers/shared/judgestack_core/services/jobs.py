@@ -1,6 +1,7 @@
 """Starting, finding and cancelling jobs. `job_runner` advances them."""
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import NamedTuple, get_args
 
@@ -11,6 +12,7 @@ from judgestack_core.domain.base import Record
 from judgestack_core.domain.evaluation.verdict import Failure
 from judgestack_core.domain.identifiers import new_id
 from judgestack_core.domain.job import Job, JobKind
+from judgestack_core.domain.paging import COUNTING_SECONDS, check_deadline
 from judgestack_core.domain.queue_messages import RunJob
 from judgestack_core.errors import NotFound
 from judgestack_core.services import idempotency
@@ -133,6 +135,14 @@ def latest(context: Context, kind: JobKind, limit: int, judge_id: str | None = N
     """Newest first. With `judge_id`, that judge's, however many of other judges are newer."""
     matching = (job for job in context.store.jobs.newest_first(kind, limit) if judge_id in (None, job.judge_id))
     return list(islice(matching, limit))
+
+
+def every(context: Context, kind: JobKind) -> Iterator[Job]:
+    """Newest first, for a client that wants a total."""
+    deadline = time.monotonic() + COUNTING_SECONDS
+    for job in context.store.jobs.newest_first(kind, RECENT):
+        check_deadline(deadline)
+        yield job
 
 
 def recent(context: Context, query: JobQuery, limit: int = RECENT) -> list[Job]:

@@ -86,6 +86,10 @@ class Evaluations:
 
         return self._timeline(judge_id).page(window, read, part)
 
+    def partitions(self, judge_id: str, deadline: float) -> set[str]:
+        """Those of the traces on which the judge has a verdict or a failure."""
+        return {partition for partition, _ in self._timeline(judge_id).keys(deadline)}
+
     def lease(self, judge_id: str, rows: Rows, now: float) -> Rows:
         """Takes the rows that nobody else has changed since they were read. No count changes, so no transaction."""
         leased = {trace_id: row.value.model_copy(update={"leased_at": now}) for trace_id, row in rows.items()}
@@ -231,6 +235,7 @@ class Evaluations:
                         puts.append(replace(put, expect=ABSENT))
                         tally.count_with_cost(row, 1)
                     self._table.transact([*puts, *tally.writes(conflicts)])
+                    self._slices.note_written(judge_id, len(tally.facts))
 
         until_written(attempt)
 

@@ -10,7 +10,7 @@ from judgestack_core.domain.evaluation.verdict import Receipt
 from judgestack_core.domain.judges.scale import scale_with_key
 from judgestack_core.domain.stats.tally import Series, count_of_cost, counts_of, series_of
 from judgestack_core.domain.times import DAY, END_OF_TIME, HOUR, MINUTE
-from judgestack_core.ports.table import LAST, Add, KeyRange, Table, Write
+from judgestack_core.ports.table import LAST, Add, Key, KeyRange, Table, Write
 from judgestack_core.store.documents import until_written
 from judgestack_core.store.slices.facts import COUNTERS, Facts
 
@@ -29,6 +29,7 @@ class TallyChange:
         self._workspace_id, self._judge_id = workspace_id, judge_id
         self._minutes: dict[tuple[int, Series], dict[str, int]] = {}
         self._buckets: set[tuple[int, int, Series]] = set()
+        self._moves: set[tuple[int, Series]] = set()
         self._lifetime: Counter[str] = Counter()
         self._today: Counter[str] = Counter()
         self.facts = Facts()
@@ -54,6 +55,8 @@ class TallyChange:
         """For the same row with another placement."""
         self.count_with_cost(old, -1)
         self.count_with_cost(new, 1)
+        if new.dimensions:  # A move between slices changes no count, and an export must still notice it.
+            self._moves.add((int(new.trace_time or 0) // DAY * DAY, series_of(new)))
 
     def count_with_cost(self, evaluation: Evaluation, sign: int) -> None:
         self.count(evaluation, sign)
@@ -92,17 +95,21 @@ class TallyChange:
     def writes(self, conflicts: int = 0) -> list[Write]:
         """A quiet judge keeps to one shard, which is cheap to read. Each conflict spreads a writer over more."""
         shard = random.randrange(min(8**conflicts, MAX_SHARDS))
-        merged: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+        merged: dict[Key, Counter[str]] = defaultdict(Counter)
         for (minute, series), counters in self._minutes.items():
             for size in RESOLUTIONS:
-                name = f"{minute // size * size:010d}#{series.version}#{series.scale.key}#{series.replaced:d}#{shard}"
-                name += _SLICED if series.is_sliced else ""
-                merged[_partition(self._workspace_id, self._judge_id, size), name].update(counters)
+                merged[self._key(size, minute, series, shard)].update(counters)
+        for day, series in self._moves:
+            merged[self._key(DAY, day, series, shard)]["moves"] += 1
         merged[f"{self._workspace_id}#lifetime", f"{self._judge_id}#{shard}"] = self._lifetime
         merged[f"{self._workspace_id}#spend", f"{int(time.time()) // DAY * DAY}#{self._judge_id}#{shard}"] = self._today
         changed = {key: {name: n for name, n in counters.items() if n} for key, counters in merged.items()}
         log = self.facts.as_item(self._workspace_id, self._judge_id) if self.facts else None
         return [*(Add(key, counters) for key, counters in changed.items() if counters), *([log] if log else [])]
+
+    def _key(self, size: int, moment: int, series: Series, shard: int) -> Key:
+        name = f"{moment // size * size:010d}#{series.version}#{series.scale.key}#{series.replaced:d}#{shard}"
+        return _partition(self._workspace_id, self._judge_id, size), name + (_SLICED if series.is_sliced else "")
 
 
 def _partition(workspace_id: str, judge_id: str, resolution: int) -> str:

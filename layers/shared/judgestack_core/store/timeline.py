@@ -3,15 +3,15 @@
 import base64
 import heapq
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from itertools import islice
 from typing import TypeVar
 
-from judgestack_core.domain.paging import Page, Window
+from judgestack_core.domain.paging import Page, Window, check_deadline
 from judgestack_core.domain.times import sortable
 from judgestack_core.errors import Invalid
-from judgestack_core.ports.table import FIRST, LAST, Item, Key, KeyRange, Table
+from judgestack_core.ports.table import EVERYTHING, FIRST, LAST, IndexEntry, Item, Key, KeyRange, Table
 from judgestack_core.store.documents import readable
 
 SHARDS = 16
@@ -54,14 +54,39 @@ class Timeline:
             is_full = len(entries) == PACE_SAMPLE
         return total * SHARDS
 
+    def keys(self, deadline: float) -> list[Key]:
+        """The key of every item, newest first."""
+        entries: list[IndexEntry] = []
+        for shard in self._shards:
+            keys = EVERYTHING
+            while True:
+                check_deadline(deadline)
+                (found,) = self._table.query_index([shard], keys, MAX_COUNTED, descending=False)
+                entries += found
+                if len(found) < MAX_COUNTED:
+                    break
+                keys = KeyRange(found[-1].position + FIRST)
+        return [entry.key for entry in sorted(entries, reverse=True)]
+
+    def page_among(self, items: Iterable[Item], window: Window, read: Callable[[Item], T | None]) -> Page[T]:
+        """Like `page`, if the list held only these items. The cursors of the two are the same."""
+        first, after = _bounds(window)
+        listed = {item.index[1]: item for item in items if item.index and item.index[0] in self._shards}
+        positions = sorted((each for each in listed if first <= each < after), reverse=True)
+        found: list[T] = []
+        for position in positions:
+            found += (value for value in readable([listed[position]], read) if value is not None)
+            if len(found) == window.limit and position != positions[-1]:
+                return Page(found, _encode(position))
+        return Page(found, None)
+
     def page(self, window: Window, read: Callable[[Item], T | None], shard: int | None = None) -> Page[T]:
         """`read` gives None for an item that a filter leaves out, so a page may be short and still have a cursor.
 
         Entries fall among the shards by chance, so one `shard` is a random sample.
         """
         partitions = self._shards if shard is None else [self._shards[shard]]
-        first = FIRST if window.since is None else sortable(window.since)
-        after = min(_decode(window.cursor), LAST if window.until is None else sortable(window.until))
+        first, after = _bounds(window)
         found: list[T] = []
         examined, size = 0, window.limit
         while first <= after:
@@ -86,6 +111,11 @@ def unlisted(workspace_id: str, key: Key) -> Key:
     """The index entry for an item that no list leads to, so that an export finds it."""
     name = key[0].removeprefix(workspace_id)
     return (f"{workspace_id}#unlisted#{zlib.crc32(name.encode()) % SHARDS}", f"{name}#{key[1]}")
+
+
+def _bounds(window: Window) -> tuple[str, str]:
+    first = FIRST if window.since is None else sortable(window.since)
+    return first, min(_decode(window.cursor), LAST if window.until is None else sortable(window.until))
 
 
 def _encode(position: str) -> str:

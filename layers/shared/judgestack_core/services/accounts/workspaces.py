@@ -49,6 +49,13 @@ def create(stack: Stack, key: ApiKey, new: NewWorkspace) -> WorkspaceView:
     return view(workspace)
 
 
+def find_or_create(stack: Stack, key: ApiKey, wanted: NewWorkspace) -> WorkspaceView:
+    try:
+        return view(find(stack, key, wanted.name))
+    except NotFound:
+        return create(stack, key, wanted)
+
+
 def update(
     stack: Stack, key: ApiKey, id_or_name: str, changes: WorkspaceChanges, *, favorite: bool | None = None
 ) -> WorkspaceView:

@@ -5,7 +5,7 @@ from urllib.parse import urlencode
 
 from judgestack_core.api.alerts import DeliveryView
 from judgestack_core.api.common import Paged, PageQuery, where_as_text
-from judgestack_core.domain import jsontext
+from judgestack_core.domain import jsontext, limits
 from judgestack_core.domain.identifiers import new_id
 from judgestack_core.domain.judges.judge import Judge
 from judgestack_core.domain.monitoring.alert import Alert, Channel, Delivery, Notice
@@ -15,6 +15,7 @@ from judgestack_core.domain.times import HOUR, MINUTE
 from judgestack_core.errors import Invalid, JudgestackError, Unavailable
 from judgestack_core.notify import webhook
 from judgestack_core.notify.content import Content, Slices
+from judgestack_core.services import idempotency
 from judgestack_core.services.context import LEASE_SECONDS, Context
 from judgestack_core.services.judges.lookup import alignment_summary, require_judge
 from judgestack_core.services.monitoring import alerts, datasets
@@ -48,7 +49,7 @@ def prepare(alert: Alert, notice: Notice, carriers: Carriers = ()) -> list[Deliv
     ]
 
 
-def send_test(context: Context, alert_id: str) -> list[DeliveryView]:
+def send_test(context: Context, alert_id: str, retry: idempotency.Retry | None = None) -> list[DeliveryView]:
     alert = alerts.require(context, alert_id)
     judge = require_judge(context, alert.judge_id)
     notice = Notice(
@@ -57,8 +58,16 @@ def send_test(context: Context, alert_id: str) -> list[DeliveryView]:
     queued = prepare(alert, notice)
     if not queued:
         raise Invalid("the alert only adds to a dataset, so it has no message to send")
-    context.store.alerts.send(queued, context.now)
-    return list(map(_view, queued))
+
+    def send(_moment: str) -> list[Delivery]:
+        context.store.alerts.send(queued, context.now)
+        return queued
+
+    def find(moment: str) -> list[Delivery] | None:
+        latest = context.store.alerts.deliveries(alert_id, limits.PAGE_SIZE, None)
+        return [each for each in latest if each.notice.event == "test" and each.notice.at == float(moment)] or None
+
+    return list(map(_view, idempotency.once(context, retry, str(notice.at), find, send)))
 
 
 def log(context: Context, alert_id: str, query: PageQuery) -> Paged[DeliveryView]:

@@ -1,19 +1,32 @@
 """All that a judge's page shows at once: what changed, its rate over time and by slice, and its themes."""
 
+import time
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from judgestack_core.api.slices import Changes, ChangesQuery
 from judgestack_core.api.stats import Group, Stats, StatsQuery
 from judgestack_core.domain.job import Job
 from judgestack_core.domain.judges.judge import Judge
+from judgestack_core.domain.times import DAY
 from judgestack_core.domain.traces.dimensions import OTHER_NAME
 from judgestack_core.services import jobs
 from judgestack_core.services.context import Context
 from judgestack_core.services.results import changes, stats
+from judgestack_core.services.results.totals import Counting
 from judgestack_core.services.traces import slices
 
 RECENT_JOBS = 5
+MAX_QUICK_VERDICTS = 20_000
+"""With more than these, the search for what changed takes longer than a page should."""
+QUICK_SECONDS = 0.03
 _TELLING = ("slices", "everywhere", "mix")
+
+
+class Lead(NamedTuple):
+    changes: Changes | None = None
+    is_put_off: bool = False
+    """The search has not been made, and `what_changed` makes it."""
 
 
 class Overview(NamedTuple):
@@ -22,22 +35,49 @@ class Overview(NamedTuple):
     group_by: str | None
     releases: list[Group]
     """Oldest first."""
-    changes: Changes | None
+    lead: Lead
     themes: Job | None
 
 
 def for_judge(context: Context, judge: Judge, query: StatsQuery) -> Overview:
     has_slices = not context.store.slices.is_empty(judge.id)
     found = stats.for_judge(context, judge.id, _grouped(query, "release" if has_slices else None))
-    releases = [each for each in found.groups or () if each.value not in (None, OTHER_NAME) and each.scored]
-    releases.sort(key=lambda each: (each.first_seen, each.value))
+    releases = _releases(found)
     declared = context.store.dimensions.declaration().keys
     group_by = query.group_by or (declared[0] if declared and len(releases) < 2 else "release")
     if query.group_by or (has_slices and group_by != "release"):
         found = stats.for_judge(context, judge.id, _grouped(query, group_by))
     themes = (job for job in jobs.latest(context, "themes", RECENT_JOBS, judge.id) if job.result)
-    lead = _lead(context, judge, query, releases) if has_slices or len(found.series) > 1 else None
+    lead = Lead(is_put_off=True)
+    if _is_small(context, judge):
+        lead = Lead(_most_telling(context, judge, query, releases) if has_slices or len(found.series) > 1 else None)
     return Overview(found, context.store.dimensions.all_keys(), group_by, releases, lead, next(themes, None))
+
+
+def leads(context: Context, judges: Sequence[Judge]) -> list[Lead]:
+    """For a list of judges. Those that would hold up the page are put off."""
+    deadline, found = time.monotonic() + QUICK_SECONDS, []
+    for judge in judges:
+        if time.monotonic() < deadline and _is_small(context, judge):
+            found.append(Lead(what_changed(context, judge, StatsQuery())))
+        else:
+            found.append(Lead(is_put_off=True))
+    return found
+
+
+def what_changed(context: Context, judge: Judge, query: StatsQuery) -> Changes | None:
+    has_slices = not context.store.slices.is_empty(judge.id)
+    found = stats.for_judge(context, judge.id, _grouped(query, "release" if has_slices else None))
+    return _most_telling(context, judge, query, _releases(found)) if has_slices or len(found.series) > 1 else None
+
+
+def _is_small(context: Context, judge: Judge) -> bool:
+    return Counting(context, judge, all_versions=True).since(0, DAY).whole.seen <= MAX_QUICK_VERDICTS
+
+
+def _releases(found: Stats) -> list[Group]:
+    releases = (each for each in found.groups or () if each.value not in (None, OTHER_NAME) and each.scored)
+    return sorted(releases, key=lambda each: (each.first_seen, each.value))
 
 
 def _grouped(query: StatsQuery, key: str | None) -> StatsQuery:
@@ -46,7 +86,7 @@ def _grouped(query: StatsQuery, key: str | None) -> StatsQuery:
     return grouped
 
 
-def _lead(context: Context, judge: Judge, query: StatsQuery, releases: list[Group]) -> Changes | None:
+def _most_telling(context: Context, judge: Judge, query: StatsQuery, releases: list[Group]) -> Changes | None:
     """The change between the two latest releases, or the last day's, whichever tells more."""
     comparisons: list[dict[str, str | None]] = [{}]
     if len(releases) > 1 and "release" not in slices.pairs(context, query.where):

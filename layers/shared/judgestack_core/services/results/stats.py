@@ -81,6 +81,7 @@ def _figures(verdict_type: VerdictType, totals: Totals) -> dict[str, Any]:
     return {
         "seen": totals.seen,
         "scored": totals.scored,
+        "rated": totals.rated,
         "failed": totals.failed,
         "pending": totals.pending,
         "skipped": totals.by("skipped"),

@@ -13,6 +13,7 @@ from judgestack_core.services.context import Context
 from judgestack_core.services.traces import slices
 
 EXCERPT_CHARACTERS = 300
+MAX_SORTED = 1_000
 _SEARCHED = ("id", "user_message", "agent_response", "conversation", "error")
 
 
@@ -78,13 +79,19 @@ def summaries(context: Context, trace_ids: list[str], query: TraceQuery) -> list
     return [found[trace_id] for trace_id in trace_ids if trace_id in found]
 
 
+def has_traces(context: Context) -> bool:
+    return bool(context.store.traces.page_of_heads(Window(1)).items)
+
+
+def _few_of_user(context: Context, user_id: str) -> list[str] | None:
+    """None for a user who has too many traces to sort. Those are quickly found among everyone's."""
+    trace_ids = context.store.end_users.trace_ids(user_key(user_id), MAX_SORTED + 1)
+    return trace_ids if len(trace_ids) <= MAX_SORTED else None
+
+
 def page_of_traces(context: Context, query: TraceQuery) -> Paged[TraceSummary]:
     """Newest first. One user's or one session's traces come from their own lists, so none is too old to find."""
     is_match = matcher(context, query)
-    if query.user_id:
-        ids = context.store.end_users.trace_ids(user_key(query.user_id), query.limit, query.cursor)
-        cursor = context.store.end_users.cursor_after(ids[-1]) if len(ids) == query.limit else None
-        return Paged(items=sorted(summaries(context, ids, query), key=lambda each: -each.timestamp), next_cursor=cursor)
     if query.session_id and (session := context.store.traces.load([SESSION_PREFIX + query.session_id])):
         members = [trace for trace in reversed(session.popitem()[1].members) if is_match(trace)]
         start = int(query.cursor) if query.cursor and query.cursor.isdecimal() else 0
@@ -94,6 +101,7 @@ def page_of_traces(context: Context, query: TraceQuery) -> Paged[TraceSummary]:
         Window(query.limit, query.cursor, query.since, query.until),
         lambda trace: summary(trace) if trace.head.id != query.search and is_match(trace) else None,
         sessions=query.source == "session",
+        among=_few_of_user(context, query.user_id) if query.user_id and query.source != "session" else None,
     )
     # A whole id is looked up, however old its trace is.
     exact = summaries(context, [query.search], query) if query.search and not query.cursor else []

@@ -5,38 +5,47 @@ import time
 from pydantic import TypeAdapter, ValidationError
 
 from judgestack_core import FORMAT
-from judgestack_core.api.moving import ExportHeader, ExportPart, ImportPart, ImportProgress, NewImport
+from judgestack_core.api.moving import ExportEnding, ExportHeader, ExportPart, ImportPart, ImportProgress, NewImport
 from judgestack_core.domain import jsontext
 from judgestack_core.domain.archive import ArchiveRecord, ImportState, ItemRecord
 from judgestack_core.domain.evaluation import matching
+from judgestack_core.domain.identifiers import new_id
 from judgestack_core.domain.job import ErasurePlan
-from judgestack_core.domain.paging import Window, chunks
-from judgestack_core.domain.queue_messages import Arrived, CheckAlignment, Compact, RunJob, Score, Work
+from judgestack_core.domain.paging import chunks
+from judgestack_core.domain.queue_messages import Arrived, CheckAlignment, RunJob, Score, Work
 from judgestack_core.errors import Conflict, Invalid, Unavailable, Unreadable
 from judgestack_core.services import jobs
 from judgestack_core.services.context import Context
 from judgestack_core.services.deletion import relinking
 from judgestack_core.services.results import migration
 from judgestack_core.services.traces.ingest import IDS_PER_MESSAGE, ready_at
+from judgestack_core.services.traces.lookup import has_traces
 from judgestack_core.store.moving.export import Export
 from judgestack_core.store.moving.restore import Restore, Waiting
 
 PAGE_SECONDS = 10
 
 
-def header(context: Context) -> ExportHeader:
+def start_export(context: Context) -> ExportHeader:
     """The migrations from format 1 come first, since a copy cannot tell which items they have yet to reach."""
     if not (migration.has_filled_feed(context) and relinking.advance(context, time.monotonic() + PAGE_SECONDS, "")):
         raise Unavailable("the workspace is being brought up to date after an upgrade", "migrating", retry_after=2)
-    return ExportHeader(
+    header = ExportHeader(
+        id=new_id("export"),
         format=FORMAT,
         organization_id=context.organization_id,
         workspace_id=context.workspace_id,
         exported_at=context.now,
         traces=sum(context.store.traces.count(None, None, sessions=each) for each in (False, True)),
         deletions=context.store.traces.deletions(),
-        marks=Export(context.store).marks(),
     )
+    Export(context.store).note_start(header.id)
+    return header
+
+
+def end_export(context: Context, export_id: str) -> ExportEnding:
+    recount, has_deleted_text = Export(context.store).changes_since(export_id)
+    return ExportEnding(judges=context.store.judges.count(), recount=recount, has_deleted_text=has_deleted_text)
 
 
 def export_part(context: Context, cursor: str | None) -> ExportPart:
@@ -56,7 +65,7 @@ def start_import(context: Context, new: NewImport) -> ImportProgress:
     if state and state.id == new.id:
         return _progress(context, state)
     held = store.judges.count() or store.judges.deleted_ids() or store.datasets.all(1)
-    if state or held or store.traces.page_of_heads(Window(1)).items:
+    if state or held or has_traces(context):
         raise Conflict("the workspace has been used; import into a new one", "workspace_not_empty")
     state = ImportState(**new.model_dump(exclude={"format", "exported_at"}), exported_at=new.exported_at)
     Restore(store).save_state(state)
@@ -81,7 +90,6 @@ def import_part(context: Context, part: ImportPart) -> ImportProgress:
                     jobs.start(context, "erasure", ErasurePlan(chosen_ids=waiting.removed))
                 context.outbox.send(_work_for(context, waiting, state))
             context.outbox.send([CheckAlignment(workspace_id=context.workspace_id)])
-            context.outbox.send([Compact(workspace_id=context.workspace_id, judge_id=each) for each in state.recount])
         restore.save_state(state)
     return _progress(context, state)
 
@@ -108,4 +116,10 @@ def _work_for(context: Context, waiting: Waiting, state: ImportState) -> list[Wo
 
 def _progress(context: Context, state: ImportState) -> ImportProgress:
     paused = [each.name for each in context.store.alerts.all() if each.paused] if state.is_done else []
-    return ImportProgress(id=state.id, parts=state.parts, next_part=state.next_part, paused_alerts=paused)
+    return ImportProgress(
+        id=state.id,
+        workspace_id=context.workspace_id,
+        parts=state.parts,
+        next_part=state.next_part,
+        paused_alerts=paused,
+    )

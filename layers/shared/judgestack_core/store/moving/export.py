@@ -13,11 +13,12 @@ from typing import NamedTuple
 from pydantic import TypeAdapter
 
 from judgestack_core.domain import jsontext
-from judgestack_core.domain.archive import ArchiveRecord, BlobRecord, ItemRecord
+from judgestack_core.domain.archive import ArchiveRecord, BlobRecord, DaysByJudge, FactsRecord, ItemRecord
+from judgestack_core.domain.base import Record
 from judgestack_core.domain.identifiers import digest
 from judgestack_core.domain.monitoring.alert import Alert
 from judgestack_core.domain.times import DAY
-from judgestack_core.errors import Invalid, Unreadable
+from judgestack_core.errors import Invalid, NotFound, Unreadable
 from judgestack_core.ports.table import FIRST, IndexEntry, Item, Key, KeyRange
 from judgestack_core.store import timeline
 from judgestack_core.store.documents import decode, pack, to_json
@@ -32,14 +33,21 @@ CHUNK_BYTES = 1_000_000
 """A full page and one more chunk, as base64, fit in a request."""
 PAGE_RECORDS = 1_000
 READ_AT_ONCE = 100
+FACTS_AT_ONCE = 1_000
 
 SINGLE_PARTITIONS = (
     *("alerts", "behaviors", "counts", "datasets", "deleted-judges", "dimensions", "feed", "jobs", "judges"),
-    *("lifetime", "migrations", "push", "refusals", "segments", "spend", "unswept", "continuous"),
+    *("lifetime", "migrations", "push", "refusals", "spend", "unswept", "continuous"),
 )
-"""Not `keys`, which are secret, nor the passing `alert-states`, `alike`, `retry`, `uploads` and `import`."""
+"""Not the secret `keys`, nor `segments`, nor the passing `alert-states`, `alike`, `retry`, `uploads` and `import`."""
 _NAMED = "~"
 """Stands for the list of the partitions whose names are known, and sorts after every list in the index."""
+
+
+class Marks(Record):
+    deletions: int
+    days: dict[str, dict[int, str]]
+    """For each judge and day, a digest that changes whenever the counts do."""
 
 
 class Place(NamedTuple):
@@ -67,15 +75,34 @@ class Export:
         self._store, self._table, self._blobs, self._workspace_id = store, store.table, store.blobs, store.workspace_id
         self._prefix = f"{store.workspace_id}#"
 
-    def marks(self) -> dict[str, str]:
-        """For each judge, a digest that changes whenever its counts do."""
+    def note_start(self, export_id: str) -> None:
+        self._blobs.put(self._start_key(export_id), to_json(self._marks()))
 
-        def mark(judge_id: str) -> str:
-            days = [(start, sorted(counters.items())) for start, _, counters in store.tallies.buckets(judge_id, DAY, 0)]
-            return digest(repr(days), store.slices.position(judge_id), length=12)
+    def changes_since(self, export_id: str) -> tuple[DaysByJudge, bool]:
+        """The days whose counts have changed since an export began, and whether traces have been deleted."""
+        noted = self._blobs.get(self._start_key(export_id))
+        if noted is None:
+            raise NotFound("id: this export is unknown, or began over a day ago; export again", "export_not_found")
+        start, end = Marks.model_validate_json(noted), self._marks()
+        changed = {
+            judge_id: [day for day, mark in days.items() if start.days.get(judge_id, {}).get(day) != mark]
+            for judge_id, days in end.days.items()
+        }
+        return {judge_id: days for judge_id, days in changed.items() if days}, start.deletions != end.deletions
 
-        store = self._store
-        return {judge_id: mark(judge_id) for judge_id in store.judges.ids()}
+    def _marks(self) -> Marks:
+        marks = Marks(deletions=self._store.traces.deletions(), days={})
+        for judge_id in self._judge_ids():
+            days = marks.days[judge_id] = {}
+            for day, _, counters in self._store.tallies.buckets(judge_id, DAY, 0):
+                days[day] = digest(days.get(day, ""), repr(sorted(counters.items())), length=12)
+        return marks
+
+    def _start_key(self, export_id: str) -> str:
+        return f"uploads/{self._workspace_id}/{export_id}/marks"
+
+    def _judge_ids(self) -> list[str]:
+        return [*self._store.judges.ids(), *self._store.judges.deleted_ids()]
 
     def page(self, cursor: str | None, deadline: float) -> tuple[list[ArchiveRecord], str | None]:
         start, records, size = Place.of_cursor(cursor), list[ArchiveRecord](), 0
@@ -84,7 +111,7 @@ class Export:
                 return records, place.cursor
             if record:
                 records.append(record)
-                size += len(record.body) + 200 + (100 * len(record.counters) if isinstance(record, ItemRecord) else 0)
+                size += _size_of(record)
         return records, None
 
     def _records(self, start: Place) -> Iterator[tuple[Place, ArchiveRecord | None]]:
@@ -92,13 +119,26 @@ class Export:
         for listing, position, partition in self._partitions(start):
             is_begun = (listing, position) == start[:2]
             yield start if is_begun else Place(listing, position), None
-            for item in self._items(partition, start.sort_key if is_begun else FIRST) if partition else ():
-                for number, record in enumerate(self._records_of(item)):
-                    if (place := Place(listing, position, item.key[1], number)) >= start:
+            for name, records in self._contents(partition, start.sort_key if is_begun else FIRST) if partition else ():
+                for number, record in enumerate(records):
+                    if (place := Place(listing, position, name, number)) >= start:
                         yield place, record
 
+    def _contents(self, partition: str, first: str) -> Iterator[tuple[str, Iterator[ArchiveRecord]]]:
+        """The records for each sort key. Compaction keeps moving facts, so they go by day, not as they are stored."""
+        kind, _, judge_id = partition.removeprefix(self._prefix).partition("#")
+        if kind != "facts":
+            yield from ((item.key[1], self._records_of(item)) for item in self._items(partition, first))
+            return
+        days = {day for day, series, _ in self._store.tallies.buckets(judge_id, DAY, 0) if series.is_sliced}
+        yield from ((f"{day:010d}", self._facts(judge_id, day)) for day in sorted(days) if f"{day:010d}" >= first)
+
+    def _facts(self, judge_id: str, day: int) -> Iterator[FactsRecord]:
+        for listed in self._store.slices.export(judge_id, day, FACTS_AT_ONCE):
+            yield FactsRecord.model_construct(judge_id=judge_id, day=day, facts=listed)
+
     def _partitions(self, start: Place) -> Iterator[tuple[str, str, str | None]]:
-        judge_ids = [*self._store.judges.ids(), *self._store.judges.deleted_ids()]
+        judge_ids = self._judge_ids()
         lists = ["sessions", "traces", "unlisted", *(f"verdicts#{each}" for each in judge_ids)]
         for listing in sorted(f"{name}#{shard}" for name in lists for shard in range(timeline.SHARDS)):
             if listing >= start.listing:
@@ -133,9 +173,8 @@ class Export:
         yield from (f"dataset#{each.id}" for each in store.datasets.all())
         yield from (f"dimension#{facts.column_of(key)}" for key in store.dimensions.all_keys())
         for judge_id in judge_ids:
-            yield from (f"judge#{judge_id}", f"cases#{judge_id}")
+            yield from (f"judge#{judge_id}", f"cases#{judge_id}", f"facts#{judge_id}")
             yield from (f"tally#{judge_id}#{size}" for size in RESOLUTIONS)
-            yield from (f"facts#{judge_id}#{shard}" for shard in range(facts.SHARDS))
 
     def _items(self, partition: str, first: str) -> Iterator[Item]:
         items = self._table.query(partition, KeyRange(first), READ_AT_ONCE)
@@ -150,8 +189,6 @@ class Export:
         kind, store, body = item.key[0].split("#")[1], self._store, item.body
         if kind == "alerts":
             body = pack(to_json(decode(Alert, item).value.without_secrets()))
-        elif kind == "segments":
-            yield from (chunk for key in store.slices.files(item.key[1]) for chunk in self._chunks(key))
         elif kind == "trace":
             with suppress(Unreadable):  # What is damaged is copied as it is.
                 yield from self._chunks(store.traces.blob_of(item))
@@ -169,3 +206,9 @@ class Export:
 
     def _relative(self, key: Key) -> Key:
         return (key[0].removeprefix(self._prefix), key[1])
+
+
+def _size_of(record: ArchiveRecord) -> int:
+    if isinstance(record, FactsRecord):
+        return len(jsontext.dump(record.facts))
+    return len(record.body) + 200 + (100 * len(record.counters) if isinstance(record, ItemRecord) else 0)

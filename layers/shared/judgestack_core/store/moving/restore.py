@@ -1,10 +1,12 @@
 """Writes an export's records into a workspace. Writing a part again changes nothing."""
 
+import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from judgestack_core import FORMAT
-from judgestack_core.domain.archive import ArchiveRecord, BlobRecord, ImportState, ItemRecord
+from judgestack_core.domain.archive import ArchiveRecord, BlobRecord, Fact, FactsRecord, ImportState, ItemRecord
 from judgestack_core.domain.base import Record
 from judgestack_core.domain.evaluation.evaluation import Evaluation
 from judgestack_core.domain.identifiers import digest, new_webhook_secret
@@ -17,10 +19,9 @@ from judgestack_core.store import evaluations
 from judgestack_core.store.documents import Collection, decode, pack, to_json
 from judgestack_core.store.moving.export import SINGLE_PARTITIONS
 from judgestack_core.store.root import WorkspaceStore
-from judgestack_core.store.slices.segments import Manifest
 from judgestack_core.store.traces.repository import head_of
 
-_KINDS = frozenset(SINGLE_PARTITIONS) | {"announced", "cases", "dataset", "deliveries", "dimension", "facts", "judge"}
+_KINDS = frozenset(SINGLE_PARTITIONS) | {"announced", "cases", "dataset", "deliveries", "dimension", "judge"}
 _KINDS |= {"tally", "trace", "user"}
 _ENDED = "the workspace was exported while this was under way"
 
@@ -57,19 +58,18 @@ class Restore:
         items |= {item.key: item for name, item in tombstones.items() if name not in waiting.removed}
         for item in items.values():
             kind, _, owner = item.key[0].partition("#")[2].partition("#")
-            judge_id = item.key[1] if kind == "segments" else owner.partition("#")[0]
-            if kind in ("tally", "facts", "segments") and judge_id in state.recount:
+            if kind == "tally" and state.recounts(owner.partition("#")[0], _start_of_bucket(item)):
                 continue
             document = self._settled(kind, item, state, waiting)
             body = pack(to_json(document)) if document else item.body
             put = Put(item.key, body, index=item.index, counters=item.counters)
-            if isinstance(document, Evaluation) and document.is_tallied and document.judge_id in state.recount:
+            if isinstance(document, Evaluation) and _is_recounted(document, state):
                 counted.append((put, document))
             else:
                 puts.append(put)
         for chunk in (each for each in records if isinstance(each, BlobRecord)):
-            if not chunk.blob.startswith(tuple(f"slices/{judge_id}/" for judge_id in state.recount)):
-                self._write_chunk(chunk)
+            self._write_chunk(chunk)
+        self._write_facts(state, [each for each in records if isinstance(each, FactsRecord)])
         if waiting != Waiting(part=state.next_part):
             puts.append(self._waiting.put(f"{waiting.part:09d}", waiting))
         self._table.write_each(puts)
@@ -94,22 +94,18 @@ class Restore:
         """The item's document as it is to be here, where it held something of the old stack. Else None."""
         if kind == "alerts":
             return decode(Alert, item).value.without_secrets().model_copy(update={"secret": new_webhook_secret()})
-        if kind == "segments":
-            return self._own_manifest(decode(Manifest, item).value)
         with suppress(Unreadable):  # What was damaged stays as it was.
             if kind == "deliveries" and (delivery := decode(Delivery, item).value).status == "pending":
                 return delivery.model_copy(update={"status": "failed", "error": _ENDED})
-            if kind == "jobs" and not (job := decode(Job, item).value).is_over:
-                if job.kind in ("erasure", "recount", "migration"):
-                    waiting.job_ids.append(job.id)
-                    return job.model_copy(update={"leased_at": None})
-                return job.model_copy(update={"status": "cancelled", "error": _ENDED, "finished_at": state.exported_at})
+            if kind == "jobs" and (job := _settled_job(decode(Job, item).value, state)):
+                waiting.job_ids += [] if job.is_over else [job.id]
+                return job
             if kind == "trace" and item.key[1].startswith(evaluations.PREFIX):
                 row = decode(Evaluation, item).value
                 if row.state == "pending":
                     row.leased_at = None
                     waiting.pending.append(row.model_copy(update={"dimensions": None, "failure": None}))
-                return row if row.state == "pending" or row.judge_id in state.recount else None
+                return row if row.state == "pending" or _is_recounted(row, state) else None
             if (
                 kind == "trace"
                 and item.key[1] == "head"
@@ -118,11 +114,13 @@ class Restore:
                 waiting.recent_traces.append(head.id)
         return None
 
-    def _own_manifest(self, manifest: Manifest) -> Manifest:
-        if not all(each.name.isidentifier() for each in manifest.segments):
-            raise Invalid("records: a file of counts has a name that no export gives", "invalid_export")
-        names = ((partition.partition("#facts#")[2], key) for partition, key in manifest.folded)
-        return Manifest(segments=manifest.segments, folded=[(f"{self._workspace_id}#facts#{a}", b) for a, b in names])
+    def _write_facts(self, state: ImportState, records: Sequence[FactsRecord]) -> None:
+        by_judge: dict[str, list[Fact]] = defaultdict(list)
+        for record in records:
+            if not state.recounts(record.judge_id, record.day):
+                by_judge[record.judge_id] += record.facts
+        for judge_id, facts in by_judge.items():
+            self._store.slices.restore(judge_id, state.next_part, facts)
 
     def _write_chunk(self, chunk: BlobRecord) -> None:
         folder = f"uploads/{self._workspace_id}/import/{digest(chunk.blob)}"
@@ -141,3 +139,28 @@ class Restore:
 
 def _is_unlisted(item: Item) -> bool:
     return item.index is not None and "#unlisted#" in item.index[0]
+
+
+def _start_of_bucket(item: Item) -> int:
+    start = item.key[1].partition("#")[0]
+    if not start.isdecimal():
+        raise Invalid("records: a tally has a key that no export gives", "invalid_export")
+    return int(start)
+
+
+def _is_recounted(row: Evaluation, state: ImportState) -> bool:
+    return row.is_tallied and state.recounts(row.judge_id, row.trace_time or 0)
+
+
+def _settled_job(job: Job, state: ImportState) -> Job | None:
+    """None for a job that can stay as it is."""
+    if job.kind == "recount" and (job.finished_at or math.inf) > state.exported_at and job.status != "cancelled":
+        # It starts over, since the export may have taken a verdict before the recount reached it.
+        return job.model_copy(
+            update={"status": "pending", "plan": {}, "done": 0, "leased_at": None, "finished_at": None}
+        )
+    if job.is_over:
+        return None
+    if job.kind in ("erasure", "migration"):
+        return job.model_copy(update={"leased_at": None})
+    return job.model_copy(update={"status": "cancelled", "error": _ENDED, "finished_at": state.exported_at})

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from judgestack_core.domain import jsontext
+from judgestack_core.domain.archive import Fact
 from judgestack_core.domain.judges.scale import Scale, scale_with_key
 from judgestack_core.domain.stats.changes import WHOLE, Cut, Table
 from judgestack_core.domain.stats.contrast import Contrast, Moments, Shift
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 _STARTING = threading.Lock()
+_IS_LEFT = " OR ".join(f'sum(facts."{name}") <> 0' for name in AMOUNTS)
 
 
 class Side(NamedTuple):
@@ -149,6 +151,20 @@ class Cube:
         tests = " OR ".join(f"{column_of(key)} IN ({_numbers(list(each))})" for key, each in codes.items())
         return bool(self._connection.execute(f"SELECT 1 FROM facts WHERE {tests} LIMIT 1").fetchall())
 
+    def listed(self, since: int, until: int, size: int) -> Iterator[list[Fact]]:
+        """The facts of a period, `size` at a time. Their order does not depend on which files they are in."""
+        totals = ", ".join(f'sum("{name}")::BIGINT AS "{name}"' for name in AMOUNTS)
+        names = [*LABELS, *self._columns]
+        rows = self._connection.execute(
+            f"SELECT {', '.join(names)}, {totals} FROM facts WHERE {self._holds(Side(since, until, {}))} "
+            f"GROUP BY ALL HAVING {_IS_LEFT} ORDER BY ALL"
+        )
+        while part := rows.fetchmany(size):
+            yield [
+                {name: value for name, value in zip([*names, *AMOUNTS], row, strict=True) if value is not None}
+                for row in part
+            ]
+
     def write(self, path: Path, forgotten: Mapping[str, Collection[int]]) -> Extent:
         """Writes all the facts to one file, without those that cancel out. The `forgotten` codes become OTHER."""
         columns = {each: each for each in self._columns}
@@ -156,9 +172,8 @@ class Cube:
             columns[column] = f"if(facts.{column} IN ({_numbers(codes)}), {OTHER}, facts.{column}) AS {column}"
         labels = ", ".join([*LABELS, *columns.values()])
         totals = ", ".join(f'coalesce(sum("{name}"), 0)::BIGINT AS "{name}"' for name in AMOUNTS)
-        is_left = " OR ".join(f'sum(facts."{name}") <> 0' for name in AMOUNTS)
         self._connection.execute(
-            f"COPY (SELECT {labels}, {totals} FROM facts GROUP BY ALL HAVING {is_left}) "
+            f"COPY (SELECT {labels}, {totals} FROM facts GROUP BY ALL HAVING {_IS_LEFT}) "
             f"TO {_text(str(path))} (FORMAT parquet, COMPRESSION zstd)"
         )
         extent = "SELECT count(*), coalesce(min(minute), 0), coalesce(max(minute), 0) FROM read_parquet(?)"

@@ -6,6 +6,7 @@ item of facts joins each transaction that changes the tallies, and sums are take
 
 import os
 import random
+import re
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
@@ -13,6 +14,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from judgestack_core.domain import jsontext
+from judgestack_core.domain.archive import Fact
 from judgestack_core.domain.identifiers import digest
 from judgestack_core.domain.stats.tally import Series
 from judgestack_core.domain.traces.dimensions import code_of
@@ -33,6 +35,11 @@ NOTE_SEPARATOR = "\x1f"
 def column_of(key: str) -> str:
     """A key can be any text. Its column's name is safe in SQL."""
     return f"d{digest(key, length=10)}"
+
+
+def columns_in(facts: Iterable[Fact]) -> set[str]:
+    """The dimensions' columns. No other name can get into SQL this way."""
+    return {name for name in set().union(*facts) if re.fullmatch("d[0-9a-f]{10}", name)}
 
 
 def log_partition(workspace_id: str, judge_id: str, shard: int) -> str:

@@ -9,15 +9,18 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from judgestack_core.domain import jsontext
+from judgestack_core.domain.archive import Fact
 from judgestack_core.domain.base import Record
 from judgestack_core.domain.identifiers import new_id
 from judgestack_core.domain.queue_messages import Compact
+from judgestack_core.domain.times import DAY
 from judgestack_core.ports.blobs import Blobs
 from judgestack_core.ports.table import ABSENT, FIRST, LAST, Delete, Item, KeyRange, Table, WriteConflict
 from judgestack_core.store.documents import Collection, Stored, parse, readable, until_written
 from judgestack_core.store.outbox import Outbox
 from judgestack_core.store.slices.cube import Cube
-from judgestack_core.store.slices.facts import SHARDS, Facts, column_of, log_partition, log_position
+from judgestack_core.store.slices.facts import SHARDS, Facts, column_of, columns_in, log_partition, log_position
 
 FACTS_BETWEEN_COMPACTIONS = 3_000
 ITEMS_BETWEEN_COMPACTIONS = 100
@@ -42,6 +45,7 @@ class Manifest(Record):
     """The keys of the log's items that are in a segment, until they have been deleted."""
     retired: dict[str, float] = {}
     """The segments that were merged into another, with the time."""
+    next_import_part: int = 0
 
 
 class _Snapshot(NamedTuple):
@@ -76,18 +80,14 @@ class Slices:
         return not (manifest.segments or log)
 
     def compact(self, judge_id: str) -> None:
-        """Folds the log into a new file, along with the last files if they are not much larger."""
+        """Folds the log into a file."""
         snapshot = self._snapshot(judge_id, MAX_ITEMS_FOLDED)
         if snapshot.manifest.folded or not snapshot.log:
             self._clean_up(judge_id)
             return
         manifest, (tail, columns) = snapshot.manifest, _read_log(snapshot.log)
-        merged = _worth_merging(manifest.segments, sum(part.count(b"{") for part in tail))
-        columns.update(column for each in merged for column in each.columns)
-        segment = self._write(judge_id, merged, tail, columns, {})
-        manifest.segments = [*(each for each in manifest.segments if each not in merged), segment]
+        segment = self._extend(judge_id, manifest, tail, columns)
         manifest.folded = [item.key for item in snapshot.log]
-        manifest.retired |= {each.name: time.time() for each in merged}
         try:
             self._manifests.save(judge_id, manifest, snapshot.revision)
         except WriteConflict:
@@ -122,14 +122,26 @@ class Slices:
         until_written(attempt)
         self._clean_up(judge_id)
 
-    def files(self, judge_id: str) -> list[str]:
-        return [self._file(judge_id, each.name) for each in self._manifest(judge_id).value.segments]
+    def export(self, judge_id: str, day: int, size: int) -> Iterator[list[Fact]]:
+        manifest, _, log = self._snapshot(judge_id)
+        segments = [each for each in manifest.segments if each.last_minute >= day and each.first_minute < day + DAY]
+        tail, columns = _read_log(log)
+        columns.update(column for each in segments for column in each.columns)
+        with closing(self._cube(judge_id, segments, tail, columns, {})) as cube:
+            yield from cube.listed(day, day + DAY, size)
 
-    def position(self, judge_id: str) -> str:
-        """Changes whenever a fact is added or moved."""
-        partitions = (log_partition(self._workspace_id, judge_id, shard) for shard in range(SHARDS))
-        latest = [item.key[1] for each in partitions for item in self._table.query(each, limit=1, descending=True)]
-        return " ".join([str(self._manifest(judge_id).revision), *latest])
+    def restore(self, judge_id: str, part: int, facts: Sequence[Fact]) -> None:
+        """Adds the facts of one part of an import, unless it has been added before."""
+
+        def attempt() -> None:
+            stored = self._manifest(judge_id)
+            manifest = stored.value
+            if part >= manifest.next_import_part:
+                manifest.next_import_part = part + 1
+                self._extend(judge_id, manifest, [jsontext.dump(facts)[1:-1]], columns_in(facts))
+                self._manifests.save(judge_id, manifest, stored.revision)
+
+        until_written(attempt)
 
     def delete(self, judge_id: str) -> None:
         self._manifests.delete(judge_id)
@@ -150,6 +162,14 @@ class Slices:
             return _Snapshot(stored.value, stored.revision, [item for item in log if item.key not in folded])
 
         return until_written(attempt)
+
+    def _extend(self, judge_id: str, manifest: Manifest, tail: list[bytes], columns: set[str]) -> Segment:
+        """Writes the facts to a new file, along with the last files if they are not much larger, and lists it."""
+        merged = _worth_merging(manifest.segments, sum(part.count(b"{") for part in tail))
+        segment = self._write(judge_id, merged, tail, columns.union(*(each.columns for each in merged)), {})
+        manifest.segments = [*(each for each in manifest.segments if each not in merged), segment]
+        manifest.retired |= {each.name: time.time() for each in merged}
+        return segment
 
     def _write(
         self,

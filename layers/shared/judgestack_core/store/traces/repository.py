@@ -186,14 +186,34 @@ class Traces:
         if part:
             yield part
 
-    def page(self, window: Window, summarize: Callable[[Trace], T | None], *, sessions: bool = False) -> Page[T]:
+    def page(
+        self,
+        window: Window,
+        summarize: Callable[[Trace], T | None],
+        *,
+        sessions: bool = False,
+        among: Iterable[str] | None = None,
+    ) -> Page[T]:
         """Only what `summarize` makes of each trace is kept in memory. It gives None to leave one out."""
 
         def read(item: Item) -> T | None:
             trace = self._assemble(item)
             return summarize(trace) if trace else None
 
-        return (self._sessions if sessions else self._traces).page(window, read)
+        timeline = self._sessions if sessions else self._traces
+        if among is None:
+            return timeline.page(window, read)
+        return timeline.page_among(self._table.get_many(map(self._head_key, among)).values(), window, read)
+
+    def partitions(self, deadline: float) -> list[str]:
+        """Those of all traces, newest first."""
+        return [partition for partition, _ in self._traces.keys(deadline)]
+
+    def heads_in(self, partitions: Sequence[str]) -> dict[str, Head]:
+        """By partition, in the order given, and without those of removed traces."""
+        items = self._table.get_many((each, "head") for each in partitions)
+        heads = dict(readable(items.values(), lambda item: (item.key[0], head_of(item))))
+        return {each: heads[each] for each in partitions if each in heads and not heads[each].removed}
 
     def page_of_heads(self, window: Window, *, sessions: bool = False) -> Page[Head]:
         timeline = self._sessions if sessions else self._traces
