@@ -234,4 +234,4 @@ def test_search_and_totals_cover_every_trace_and_evaluation(local, monkeypatch):
     assert api("GET", "/trace-evaluations?page_size=1")["total"] == 1_002
     assert api("GET", "/trace-evaluations?search=old")["total"] == 1
     monkeypatch.setattr(numbered, "COUNTING_SECONDS", -1)
-    assert "too many to search or count" in api("GET", "/traces", 422)
+    assert "too many to search or count" in api("GET", "/traces", 400)
