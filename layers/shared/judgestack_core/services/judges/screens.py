@@ -23,6 +23,10 @@ def check_screen(context: Context, spec: JudgeSpec, reference: str) -> None:
             "OpenAI-compatible model that has `logprobs: true` in the models file",
             "not_a_screen",
         )
+    if (own := model_of(context, spec)) and own.asker == screen.asker:
+        raise Invalid(
+            f"screen.model: {screen.reference} is the judge's own model, so it would save nothing", "not_a_screen"
+        )
     most = len(spec.verdict_type.values) if screen.is_decision_model else MAX_LETTERS
     if not 2 <= len(spec.verdict_type.values) <= most:
         raise Invalid(
