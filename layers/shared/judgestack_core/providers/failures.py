@@ -79,6 +79,7 @@ class _Error:
     """What an error's body says, in any provider's shape."""
 
     status: int
+    is_in_a_success: bool
     message: str
     codes: set[str]
     is_about_input: bool
@@ -90,7 +91,8 @@ class _Error:
         return found is not None and found[0].lower() not in self.request_text.lower()
 
     def failure(self, code: str, cause: str = "", **more: Any) -> Failure:
-        said = f"the provider answered {self.status}: {self.message}"
+        status = "with an error, or with something unreadable, in a 200" if self.is_in_a_success else self.status
+        said = f"the provider answered {status}: {self.message}"
         return Failure(code=code, message=f"{cause}; {said}" if cause else said, **more)
 
 
@@ -147,7 +149,8 @@ def _read(status: int, headers: Mapping[str, str], body: str, request_text: str)
     def found(*names: str) -> list[Any]:
         return [part[name] for part in parts for name in names if part.get(name)]
 
-    if status < 300:  # A gateway puts an upstream error in a 200, with the true status as its code.
+    is_in_a_success = status < 300
+    if is_in_a_success:  # A gateway puts an upstream error in a 200, with the true status as its code.
         status = next((code for code in found("code") if isinstance(code, int) and 400 <= code < 600), 502)
     # The innermost message is the model's own, where a gateway has wrapped it.
     messages = [
@@ -160,6 +163,7 @@ def _read(status: int, headers: Mapping[str, str], body: str, request_text: str)
     delays = (_seconds(str(delay).removesuffix("s")) for delay in found("retryDelay"))  # Gemini's
     return _Error(
         status,
+        is_in_a_success,
         message,
         {code.lower() for code in found(*_CODE_FIELDS) if isinstance(code, str)},
         is_about_input=bool(found("flagged_input", "patterns")),  # OpenRouter's moderation and its guardrails
