@@ -66,7 +66,6 @@ class Server:
         functions.load_all()
         gc.freeze()
         gc.set_threshold(100_000)  # By default, a thousand calls in flight are scanned many times a second.
-        exec(os.environ.get("XP", ""))
         wiring.install(self.local.stack)
         self._pump.start()
         self._thread.start()
