@@ -30,7 +30,9 @@ READS = [
     "/v1/judges/{}/stats?group_by=customer&where=plan:plan-0",
     "/v1/judges/{}/changes",
     "/v1/judges/{}/changes?from=v1&to=v2",
+    "/app/judges",
     "/app/judges/{}",
+    "/app/judges/{}/lead",
 ]
 AT_ONCE = 500
 
@@ -68,6 +70,7 @@ def fill(folder, count):
             rows = [verdict(chance, judge.id, now - age, age < DAY) for age in ages]
             for row in rows:
                 change.count(row, 1)
+                change.count_run()
                 change.spend(row.receipt, row)
             service.table.transact(change.writes())
             store.dimensions.name(row.dimensions for row in rows)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import httpx
 
-from benchmarks.harness import CONTINUOUS, scripted_model, serving, timed, traces
+from benchmarks.harness import CONTINUOUS, scripted_model, serving, timed, traces, with_dimensions
 from tests.support.process import COMMAND, eventually
 from tests.support.template import ADMIN_KEY
 
@@ -40,13 +40,16 @@ READS = [
         "models",
         "keys",
     ),
+    *("dimensions", "refusals", "spend", "verdicts", "export/parts", "traces?user_id=user-1"),
+    *("judges/{j}/stats?group_by=plan", "judges/{j}/changes", "judges/{j}/relation?other={x}"),
 ]
 PAGES = [
     "judges",
     *(f"judges/{{j}}{tab}" for tab in ("", "/verdicts", "/alignment", "/label", "/jobs", "/versions", "/edit")),
 ]
 PAGES += ["traces", "traces/t0-0", "behaviors", "behaviors/{b}", "alerts", "datasets", "keys"]
-STRATIX = ["judges", "traces", "trace-evaluations"]
+PAGES += ["dimensions", "spend", "data", "judges/{j}/changes", "judges/{j}/themes", "judges/{j}/relation?other={x}"]
+STRATIX = ["judges", "traces", "traces?time_range=1h", "trace-evaluations"]
 COMMANDS = [
     "--help",
     "judges list",
@@ -55,6 +58,7 @@ COMMANDS = [
     "verdicts list {j}",
     "traces list",
     "judges alignment {j}",
+    *("judges changes {j}", "judges relation {j} {x}", "dimensions list", "spend", "traces refused"),
 ]
 
 
@@ -68,6 +72,7 @@ def grow(client, judge, size, stage):
     for n in range(client.judges.get(judge.id).version, size["versions"]):
         client.judges.update(judge.id, description=str(n))
     listed = traces(size["verdicts"] - client.judges.stats(judge.id).scored, 200, f"t{stage}-")
+    listed = [each | {"user_id": f"user-{n % 500}"} for n, each in enumerate(with_dimensions(listed))]
     for start in range(0, len(listed), 1000):
         client.traces.send(listed[start : start + 1000])
     eventually(lambda: client.judges.stats(judge.id).scored == size["verdicts"], 1800)
@@ -85,6 +90,8 @@ def growth(server):
     http.post("/app/sign-in", data={"key": ADMIN_KEY})
     judge = client.judges.create("Good", **CONTINUOUS)
     ids = {"j": judge.id, "b": client.behaviors.create(name="Good", judge_id=judge.id).id}
+    ids["x"] = client.judges.create("Thumbs", source="external", type="binary").id
+    client.dimensions.set(["plan"])
     project = f"/api/v1/organizations/{judge.organization_id}/projects/{judge.project_id}"
     paths = {f"/v1/{each}": f"/v1/{each}" for each in READS} | {f"/app/{each}": f"/app/{each}" for each in PAGES}
     paths |= {f"Stratix {each}": f"{project}/{each}" for each in STRATIX}
@@ -94,6 +101,11 @@ def growth(server):
         "preview": partial(client.judges.preview, judge.id),
         "estimate a backfill": partial(client.judges.estimate_backfill, judge.id),
         "estimate an improvement": partial(client.judges.estimate_improvement, judge.id),
+        "estimate themes": partial(client.judges.estimate_themes, judge.id),
+        "add 100 thumbs": lambda: client.verdicts.add(
+            ids["x"], ({"trace_id": f"t0-{n}", "value": True} for n in range(100))
+        ),
+        "start an export": client.workspaces.start_export,
         "evaluate a trace": partial(client.judges.evaluate, judge.id, trace_id="t0-2"),
     }
     for line in COMMANDS:

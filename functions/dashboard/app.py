@@ -26,7 +26,7 @@ from . import (
     traces,
     tuning,
 )
-from .pages import HTML, redirect, render
+from .pages import redirect, render
 from .wording import for_people
 
 _HEADERS = {
@@ -67,7 +67,11 @@ class Dashboard(Api):
     def finish(self, request: Request, reply: Reply[Any]) -> Reply[Any]:
         reply.headers |= _HEADERS
         # A link from an alert names its workspace, which the following pages should stay in.
-        if reply.status == 200 and reply.media_type == HTML and (workspace := request.query.get("workspace")):
+        if (
+            reply.status == 200
+            and not session.is_from_script(request)
+            and (workspace := request.query.get("workspace"))
+        ):
             reply.cookies.append(session.workspace_cookie(request, workspace))
         return reply
 

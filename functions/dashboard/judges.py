@@ -9,6 +9,7 @@ import pydantic_core
 from judgestack_core.api.judges import JudgeVersionView, RestoreRequest, VersionsQuery
 from judgestack_core.api.stats import RelationQuery, SpendQuery, StatsQuery
 from judgestack_core.api.verdicts import ExportQuery, VerdictQuery
+from judgestack_core.domain.alignment.labels import MIN_LABELS_TO_CORRECT
 from judgestack_core.domain.judges.judge import Judge, Revision
 from judgestack_core.errors import JudgestackError
 from judgestack_core.files import exports
@@ -123,6 +124,7 @@ def overview(context: Context, request: Request, judge_id: str) -> Reply[str]:
         "judge.html",
         **found._asdict(),
         span=query.range,
+        labels_to_correct=MIN_LABELS_TO_CORRECT,
         chart=charts.of_judge(judge.spec, found.stats, found.releases, context.now),
         projection=previews.project(context, judge.spec) if "started" in request.query else None,
     )

@@ -10,7 +10,9 @@ from judgestack_core.domain.base import Input
 from judgestack_core.domain.job import Job
 from judgestack_core.domain.judges.judge import Judge
 from judgestack_core.domain.judges.scale import Value
+from judgestack_core.domain.paging import Gathered
 from judgestack_core.domain.times import iso
+from judgestack_core.errors import Invalid
 from judgestack_core.services.context import Context
 from judgestack_core.services.judges.lookup import find_judge
 from judgestack_core.services.judges.views import version_view
@@ -45,8 +47,13 @@ class Searching(Paging):
             else 0
         )
 
-    def cut(self, listed: Sequence[T]) -> Sequence[T]:
-        return super().cut(listed if self.sort_order == "desc" else listed[::-1])
+    def cut_from(self, found: Gathered[T]) -> Sequence[T]:
+        """Of a list that was too long to read whole, only a full page of the newest is sure to be right."""
+        page = self.cut(found.items if self.sort_order == "desc" else found.items[::-1])
+        if not found.is_whole and (self.sort_order == "asc" or len(page) < self.page_size):
+            message = "the list is too long to search in one request; use the lists under /v1, which page by cursor"
+            raise Invalid(message, "too_many_to_search")
+        return page
 
 
 def owner(context: Context) -> dict[str, str]:

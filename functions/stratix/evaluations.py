@@ -1,6 +1,5 @@
 """Trace evaluations: on-demand verdicts that the client polls for."""
 
-from itertools import takewhile
 from typing import Any, Literal
 
 from pydantic import Field
@@ -74,10 +73,9 @@ def list_evaluations(context: Context, query: EvaluationFilter) -> dict[str, Any
             and (query.search or "").casefold() in f"{job.id} {job.plan['trace_id']} {judge.spec.name}".casefold()
         )
 
-    in_range = takewhile(lambda job: job.created_at >= since, jobs.every(context, "evaluation"))
-    listed = list(filter(is_match, in_range))
-    page = [_view(versions, job) for job in query.cut(listed)]
-    return {"trace_evaluations": page, "count": len(page), "total": len(listed)}
+    found = jobs.matching(context, "evaluation", is_match, since)
+    page = [_view(versions, job) for job in query.cut_from(found)]
+    return {"trace_evaluations": page, "count": len(page), "total": len(found.items), "total_is_exact": found.is_whole}
 
 
 @routes.add("GET", "/{evaluation_id}", "read")

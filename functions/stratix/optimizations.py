@@ -65,7 +65,7 @@ def create_optimization(context: Context, body: NewOptimization) -> dict[str, An
 
 @routes.add("GET", "", "read")
 def list_optimizations(context: Context, query: OptimizationFilter) -> dict[str, Any]:
-    listed = [job for job in jobs.every(context, "improve") if query.judge_id in (None, job.judge_id)]
+    listed = jobs.matching(context, "improve", lambda job: query.judge_id in (None, job.judge_id)).items
     versions = Versions(context)
     page = [_view(context, versions, job) for job in query.cut(listed)]
     return {"optimization_runs": page, "count": len(page), "total": len(listed)}

@@ -53,9 +53,9 @@ def list_sources(context: Context) -> dict[str, Any]:
 @routes.add("GET", "", "read")
 def list_traces(context: Context, query: TraceFilter) -> dict[str, Any]:
     found = numbered.matching(context, query.since(context), query.source, query.judge_id, query.search)
-    versions, page = Versions(context), numbered.load(context, query.cut(found))
+    versions, page = Versions(context), numbered.load(context, query.cut_from(found))
     rows = [_view(context, trace) | _evaluations(context, versions, trace.head.id) for trace in page]
-    return {"traces": rows, "count": len(rows), "total_count": len(found)}
+    return {"traces": rows, "count": len(rows), "total_count": len(found.items), "total_is_exact": found.is_whole}
 
 
 @routes.add("GET", "/{trace_id+}", "read")

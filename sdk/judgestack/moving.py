@@ -21,7 +21,7 @@ from judgestack_core.domain.archive import DaysByJudge
 from judgestack_core.domain.base import Record
 from judgestack_core.errors import Invalid
 
-RESUME_WITHIN_SECONDS = 3600
+RESUME_WITHIN_SECONDS = 6 * 3600
 MAX_LINE_BYTES = 8_000_000
 _DAMAGE = (EOFError, gzip.BadGzipFile, zlib.error, ValueError)
 
@@ -47,10 +47,10 @@ class Exported(NamedTuple):
 
 
 def export_workspace(client: Judgestack, file: Path, on_progress: Progress = lambda *_: None) -> Exported:
-    """The file appears only when it is whole. An export that broke off within the hour goes on where it was."""
+    """The file appears only when it is whole. An export that began up to six hours ago goes on where it was."""
     header, checksum, traces = _header(client), Checksum(), 0
     partial, earlier = (file.with_name(f"{file.name}.{ending}") for ending in ("partial", "earlier"))
-    if partial.exists() and partial.stat().st_mtime > time.time() - RESUME_WITHIN_SECONDS:
+    if partial.exists():
         partial.replace(earlier)
     header, kept = _resumable(earlier, header)
     if not file.parent.is_dir():
@@ -125,7 +125,8 @@ def _header(client: Judgestack) -> ExportHeader:
 
 
 def _lines(file: Path) -> Iterator[bytes]:
-    with gzip.open(file) as stream:
+    with file.open("rb") as raw:
+        stream = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw  # Safari unpacks downloads.
         yield from iter(lambda: stream.readline(MAX_LINE_BYTES), b"")
 
 
@@ -134,7 +135,8 @@ def _resumable(file: Path, fresh: ExportHeader) -> tuple[ExportHeader, Iterator[
     lines, same = _lines(file), {"format", "organization_id", "workspace_id", "deletions"}
     with suppress(FileNotFoundError, *_DAMAGE):
         header = ExportHeader.model_validate_json(next(lines, b""))
-        if header.model_dump(include=same) == fresh.model_dump(include=same):
+        is_recent = header.exported_at > fresh.exported_at - RESUME_WITHIN_SECONDS
+        if is_recent and header.model_dump(include=same) == fresh.model_dump(include=same):
             return header, lines
     return fresh, iter(())
 

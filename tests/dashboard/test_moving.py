@@ -55,7 +55,8 @@ def test_the_dashboard_and_the_cli_read_each_other_s_files(page, served, tmp_pat
         (tmp_path / "bad").write_bytes(data)
         import_file(page, tmp_path / "bad", "by page").to_contain_text(cause)
     assert len(client.workspaces.list()) == 2
-    import_file(page, tmp_path / "good", "").to_contain_text("the workspace has been used")
+    (tmp_path / "unpacked").write_bytes(text)
+    import_file(page, tmp_path / "unpacked", "").to_contain_text("import into a new one")
     import_file(page, tmp_path / "good", "by page").to_contain_text("Imported.")
     assert figures(Judgestack(ADMIN_KEY, served.url, workspace="by page")) == before
 

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from judgestack_core.services.traces import numbered, uploads
+from judgestack_core.domain import paging
+from judgestack_core.services.traces import uploads
 from judgestack_core.store import timeline
 from tests.support.labelling import labelled_judge, reflecting
 
@@ -218,7 +219,7 @@ def test_optimizations_need_labels_and_apply_as_a_new_version(api, service, mode
 
 
 def test_search_and_totals_cover_every_trace_and_evaluation(local, monkeypatch):
-    monkeypatch.setattr(timeline, "MAX_COUNTED", 30)
+    monkeypatch.setattr(timeline, "WALKED_AT_ONCE", 30)
     api, judge = Stratix(local), local.judge()
     local.client.traces.send([{"id": "old", "input": "A needle", "output": "fine", "timestamp": 1_700_000_000}])
     local.client.traces.send({"id": f"t{n}", "input": "Hay", "output": "fine"} for n in range(1_050))
@@ -233,5 +234,8 @@ def test_search_and_totals_cover_every_trace_and_evaluation(local, monkeypatch):
         api("POST", "/trace-evaluations", trace_id=f"t{n}", judge_id=judge.id)
     assert api("GET", "/trace-evaluations?page_size=1")["total"] == 1_002
     assert api("GET", "/trace-evaluations?search=old")["total"] == 1
-    monkeypatch.setattr(numbered, "COUNTING_SECONDS", -1)
-    assert "too many to search or count" in api("GET", "/traces", 400)
+
+    monkeypatch.setattr(paging, "GATHERING_SECONDS", -1)
+    newest = api("GET", "/traces?page_size=5")
+    assert (newest["count"], newest["total_is_exact"]) == (5, False)
+    assert "too long to search" in api("GET", "/trace-evaluations?search=old", 400)

@@ -62,7 +62,7 @@ def test_improving_fails_if_no_prompt_can_be_written(local, model):
     local.drain()
     job = local.client.jobs.get(job.id)
     assert job.status == "failed"
-    assert job.error == "every call to write a new prompt failed, the last as unreadable_reply"
+    assert job.error == "every call to write a new prompt failed, the last with unreadable_reply"
     assert job.cost_usd > 0
 
 

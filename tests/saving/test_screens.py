@@ -89,6 +89,7 @@ def test_a_chat_model_screens_by_its_log_probabilities(local, model):
     [
         ({"type": "score", "screen": SCREEN}, "binary or classification"),
         ({"screen": {"model": "fast"}}, "logprobs: true"),
+        ({"model": SCREEN["model"], "screen": SCREEN}, "the judge's own model"),
     ],
 )
 def test_what_cannot_be_screened_is_refused(local, fields, cause):
@@ -118,3 +119,12 @@ def test_a_backfill_corrects_what_a_bad_screen_let_through(local, model):
     local.client.judges.update(judge.id, screen=None)
     local.finish(local.client.judges.backfill(judge.id))
     assert (local.stats(judge).scored, local.stats(judge).pass_rate) == (70, pytest.approx(20 / 70))
+
+
+def test_the_screen_s_cost_is_in_the_statistics_when_the_budget_then_runs_out(local):
+    judge = local.judge(continuous=True, screen=SCREEN, settings={"daily_budget_usd": 0.0005})
+    local.send(20)
+    local.advance(10, 3)
+    stats = local.stats(judge)
+    assert stats.skipped["over_budget"] > 0
+    assert stats.cost_usd == pytest.approx(local.client.workspaces.spend().cost_usd, rel=1e-3)

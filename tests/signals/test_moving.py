@@ -248,3 +248,22 @@ def test_a_part_whose_reply_was_lost_is_counted_once(local, tmp_path, monkeypatc
         moving.import_workspace(copy, tmp_path / "out")
     moving.import_workspace(copy, tmp_path / "out")
     assert by_day_and_plan(copy, judge)[1] == {"pro": 3}
+
+
+def test_an_old_try_is_not_resumed_and_an_unpacked_file_is_read(local, small_pages, tmp_path):
+    judge = local.judge(continuous=True)
+    local.send(9)
+
+    def break_off(*_):
+        raise KeyboardInterrupt
+
+    for _ in range(2):
+        with pytest.raises(KeyboardInterrupt):
+            moving.export_workspace(local.client, tmp_path / "out", break_off)
+    local.advance(2 * DAY)
+    local.blobs.delete_folder(f"uploads/{DEFAULT_WORKSPACE}")
+    moving.export_workspace(local.client, tmp_path / "out")
+    (tmp_path / "unpacked").write_bytes(gzip.decompress((tmp_path / "out").read_bytes()))
+    copy = new_workspace(local)
+    moving.import_workspace(copy, tmp_path / "unpacked")
+    assert copy.judges.stats(judge.id).scored == 9

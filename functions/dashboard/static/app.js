@@ -48,14 +48,18 @@ document.addEventListener("click", async ({ target }) => {
 });
 
 // These parts of a page come later, one at a time. A reply without content means "not yet".
-(async () => {
-  for (const place of document.querySelectorAll("[data-load]")) {
-    let response;
-    while ((response = await fetch(place.dataset.load, { redirect: "error" }).catch(Response.error)).status === 204) {
-      await new Promise((resolve) => setTimeout(resolve, 2000));
-    }
-    if (response.ok) place.outerHTML = await response.text();
+async function load(place) {
+  const address = new URL(place.dataset.load, location), { csrf, workspace } = document.querySelector(".account form[method=post]");
+  address.searchParams.set("workspace", workspace.value);
+  for (let failures = 0; failures < 3; await new Promise((resolve) => setTimeout(resolve, 2000))) {
+    const response = await fetch(address, { headers: { "x-csrf-token": csrf.value } }).catch(Response.error);
+    if (response.status === 200) return (place.outerHTML = await response.text());
+    failures = response.ok ? 0 : failures + 1;
   }
+  Object.assign(place, { hidden: false, className: "notice warn", textContent: "Part of this page could not be loaded. Reload it." });
+}
+(async () => {
+  for (const place of document.querySelectorAll("[data-load]")) await load(place);
 })();
 
 const goOn = document.querySelector("[data-go-on]");

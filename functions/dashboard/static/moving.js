@@ -54,7 +54,9 @@ async function exportWorkspace() {
 }
 
 async function* linesOf(file) {
-  const reader = file.stream().pipeThrough(new DecompressionStream("gzip")).pipeThrough(new TextDecoderStream()).getReader();
+  const isUnpacked = (await file.slice(0, 1).text()) === "{"; // Safari unpacks downloads.
+  const bytes = isUnpacked ? file.stream() : file.stream().pipeThrough(new DecompressionStream("gzip"));
+  const reader = bytes.pipeThrough(new TextDecoderStream()).getReader();
   let rest = "";
   for (let chunk; !(chunk = await reader.read()).done; ) {
     const lines = chunk.value.split("\n");

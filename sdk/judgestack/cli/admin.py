@@ -116,7 +116,7 @@ def import_workspace(
         done = moving.import_workspace(Judgestack(workspace=into), file, on_progress, checked)
     if done.paused_alerts:
         output.warn(f"These alerts are paused, and have no webhook URLs: {', '.join(done.paused_alerts)}.")
-        output.warn("Start each with `judgestack alerts resume`, and give it its URLs there.")
+        output.warn("Start each with `judgestack alerts resume NAME --webhook-url URL`.")
     if as_json:
         output.print_json(done)
     else:

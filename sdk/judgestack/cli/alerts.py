@@ -7,7 +7,7 @@ import typer
 from judgestack.cli import output
 from judgestack.cli.common import GroupBy, Json, JudgeName, Name, Where, connect, given, group, judge_id, named
 
-app = group("Be told when verdicts or rates cross a line.")
+app = group("Create and manage alerts on verdicts and rates.")
 
 
 @app.command("create")
@@ -63,7 +63,7 @@ def pause(alert: Name) -> None:
 @app.command()
 def resume(
     alert: Name,
-    webhook_url: Annotated[str | None, typer.Option(help="For an alert that was imported without it.")] = None,
+    webhook_url: Annotated[str | None, typer.Option(help="The URL to restore on an imported alert.")] = None,
     slack_webhook_url: str | None = None,
 ) -> None:
     """Let a paused alert fire again."""

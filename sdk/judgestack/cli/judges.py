@@ -209,7 +209,9 @@ def stats(
     judge: JudgeName,
     span: Annotated[str, typer.Option("--range")] = "30d",
     version: int | None = None,
-    all_versions: Annotated[bool, typer.Option("--all-versions", help="Also those that ask something else.")] = False,
+    all_versions: Annotated[
+        bool, typer.Option("--all-versions", help="Also count versions that ask a different question.")
+    ] = False,
     where: Where = None,
     group_by: GroupBy = None,
     as_json: Json = False,
@@ -248,7 +250,7 @@ def relation(
     return output.table(
         found.rows,
         ("answer", "passed", "verdicts", *figures),
-        empty=f"No trace in the range {span} has a verdict of both.",
+        empty=f"No trace in the range {span} has verdicts from both judges.",
     )
 
 

@@ -89,6 +89,6 @@ def _show_comparison(result: "CheckResult") -> None:
     if found := result.baseline:
         output.say(f"\n{result.check}\nAgainst the baseline, {found.outcome}: {summary(found)}.")
         if found.unpaired:
-            output.say(f"{len(found.unpaired)} rows count in only one of the two, such as {found.unpaired[0]!r}.")
+            output.say(f"{len(found.unpaired)} rows are in only one of the two files, such as {found.unpaired[0]!r}.")
         if flips := [*found.worse[:MAX_FLIPS_SHOWN], *found.better[:MAX_FLIPS_SHOWN]]:
             output.table(flips, ("id", "before", "after", "reason"))

@@ -33,9 +33,11 @@ class ScoreImport:
             verdict = Row(f"{row.place}, the score {score.name!r}", given | {"timestamp": score.timestamp})
             others = [each for each in row.scores if each.name == score.name and each is not score]
             if score.span_id and any(each.span_id != score.span_id for each in others):
-                self._report.reject(verdict, "it is one of several on the trace's spans, and a trace takes only one")
+                self._report.reject(
+                    verdict, "several spans of the trace have this score, and a trace can have only one"
+                )
             elif max([*(each for each in others if each.span_id == score.span_id), score], key=order) is not score:
-                self._report.reject(verdict, "the trace has a later one of this name, and takes only one")
+                self._report.reject(verdict, "the trace has a later score with this name, which is kept instead")
             else:
                 self._rows[score.name, score.type].append(verdict)
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
+from typing import Literal
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -14,6 +15,8 @@ from judgestack_core.errors import Invalid
 
 SIGNIFICANCE = 0.05
 MAX_NAMED = 5
+
+_DIRECTIONS: dict[bool, Literal["better", "worse"]] = {True: "better", False: "worse"}
 
 
 def earlier_results(file: Path, checks: Sequence[Check]) -> list[CheckResult] | None:
@@ -63,7 +66,7 @@ def compare(check: Check, baseline: CheckResult, candidate: CheckResult) -> Comp
         difference=difference,
         interval=(low, high),
         p_value=p_value,
-        outcome=("better" if difference * sign > 0 else "worse") if is_clear else "no clear change",
+        outcome=_DIRECTIONS[difference * sign > 0] if is_clear else "no clear change",
         worse=worse,
         better=better,
         unpaired=sorted(before.keys() ^ after.keys()),

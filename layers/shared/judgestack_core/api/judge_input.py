@@ -53,7 +53,7 @@ class Outcomes(Input):
         if fold(self.yes) == fold(self.no):
             raise ValueError("yes and no need different names")
         if PASS_OR_FAIL_WORDS.keys() & {fold(self.yes), fold(self.no)}:
-            raise ValueError("name what an answer means, not whether it passes; say that with pass_on")
+            raise ValueError("name what each answer means, such as refused; use pass_on to say which one passes")
         plain = YES_OR_NO_WORDS | SHORTHANDS
         if plain.get(fold(self.yes)) is False or plain.get(fold(self.no)) is True:
             raise ValueError("an answer cannot be named as its opposite; to make no the good answer, set pass_on")
@@ -150,7 +150,7 @@ class WholeJudge(Input):
         if self.source == "external":
             if settings.filter or settings.after or settings.sampling_rate < 1 or settings.scope == "span":
                 raise ValueError(
-                    "evaluation_settings: an external judge takes every verdict sent for a trace or a session"
+                    "evaluation_settings: an external judge cannot have a filter, after, sampling_rate or span scope"
                 )
             settings.mode = "continuous"
         return self
@@ -184,7 +184,7 @@ def apply_changes(current: JudgeSpec | None, given: Mapping[str, Any]) -> JudgeS
     if current is None and not changes.get("type"):
         changes["type"] = _implied_type(changes)
     if current and (changes.get("source") or current.source) != current.source:
-        raise Invalid(f"source: this judge's is {current.source}, and cannot change; create a new judge")
+        raise Invalid(f"source: this judge's source is {current.source}, and cannot change; create a new judge")
     is_rule = changes.get("rule") or (changes.get("rule") == [] and not changes.get("prompt"))
     changes["source"] = changes.get("source") or fields.get("source") or ("rule" if is_rule else "model")
     if current and changes.get("type", current.type) != current.type:

@@ -1,12 +1,11 @@
 """Taking a long list a part at a time."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Generic, NamedTuple, TypeVar
 
-from judgestack_core.errors import Invalid
-
-COUNTING_SECONDS = 20
+GATHERING_SECONDS = 10
 
 T = TypeVar("T")
 
@@ -29,8 +28,22 @@ def chunks(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
     return (items[start : start + size] for start in range(0, len(items), size))
 
 
-def check_deadline(deadline: float) -> None:
-    """For a total that needs a whole list to be read. A refusal is better than a total that is too low."""
-    if time.monotonic() > deadline:
-        message = "there are too many to search or count in one request; use the lists under /v1, which page by cursor"
-        raise Invalid(message, "too_many_to_count")
+class Gathered(NamedTuple, Generic[T]):
+    items: list[T]
+    is_whole: bool
+
+
+def gather(batches: Iterable[Iterable[T]]) -> Gathered[T]:
+    """Reads a list for its total, or as much of it as there is time for."""
+    deadline, items = time.monotonic() + GATHERING_SECONDS, list[T]()
+    for number, batch in enumerate(batches):
+        items += batch
+        if number and time.monotonic() > deadline:
+            return Gathered(items, False)
+    return Gathered(items, True)
+
+
+def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    left = iter(items)
+    while batch := list(islice(left, size)):
+        yield batch

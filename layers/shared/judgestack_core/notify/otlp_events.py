@@ -18,6 +18,9 @@ class Result(NamedTuple):
     span_id: str | None
 
 
+_LABELS = {True: "pass", False: "fail"}
+
+
 def encode(results: Iterable[Result], workspace_id: str) -> bytes:
     export = otlp.LOGS.message("Request")
     group = export.resource_logs.add()
@@ -39,7 +42,7 @@ def _attributes(verdict: Verdict, judge_name: str) -> dict[str, Any]:
         "event.name": otlp.EVALUATION_EVENT,  # Older receivers drop the record's own field for it.
         "gen_ai.evaluation.name": judge_name,
         "gen_ai.evaluation.score.value": float(bool(verdict.passed)) if is_binary else verdict.score,
-        "gen_ai.evaluation.score.label": ("pass" if verdict.passed else "fail") if is_binary else verdict.category,
+        "gen_ai.evaluation.score.label": _LABELS[bool(verdict.passed)] if is_binary else verdict.category,
         "gen_ai.evaluation.explanation": verdict.reason,
         "judgestack.verdict.id": verdict.id,
         "judgestack.judge.id": verdict.judge_id,

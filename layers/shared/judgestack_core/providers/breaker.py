@@ -111,7 +111,7 @@ class Breaker:
                 return None
             code, remedy = trouble.cause.code, trouble.cause.remedy
         # The cause's own message could quote another trace's text.
-        message = f"calls to the model are paused after many failed as {code}; `judgestack models check` says why"
+        message = f"calls to the model are paused after many failed with {code}; `judgestack models check` says why"
         return Failure(code=code, message=message, remedy=remedy)
 
     def has_stopped(self, lane: str) -> bool:

@@ -91,7 +91,7 @@ class _Error:
         return found is not None and found[0].lower() not in self.request_text.lower()
 
     def failure(self, code: str, cause: str = "", **more: Any) -> Failure:
-        status = "with an error, or with something unreadable, in a 200" if self.is_in_a_success else self.status
+        status = "200, but with an error or an unreadable body" if self.is_in_a_success else self.status
         said = f"the provider answered {status}: {self.message}"
         return Failure(code=code, message=f"{cause}; {said}" if cause else said, **more)
 

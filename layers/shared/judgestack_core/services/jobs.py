@@ -1,8 +1,7 @@
 """Starting, finding and cancelling jobs. `job_runner` advances them."""
 
-import time
-from collections.abc import Callable, Iterator
-from itertools import islice
+from collections.abc import Callable
+from itertools import islice, takewhile
 from typing import NamedTuple, get_args
 
 from pydantic import BaseModel
@@ -12,7 +11,7 @@ from judgestack_core.domain.base import Record
 from judgestack_core.domain.evaluation.verdict import Failure
 from judgestack_core.domain.identifiers import new_id
 from judgestack_core.domain.job import Job, JobKind
-from judgestack_core.domain.paging import COUNTING_SECONDS, check_deadline
+from judgestack_core.domain.paging import Gathered, batched, gather
 from judgestack_core.domain.queue_messages import RunJob
 from judgestack_core.errors import NotFound
 from judgestack_core.services import idempotency
@@ -36,7 +35,7 @@ FINISHED, GO_ON = Next(finished=True), Next()
 def after_failure(failure: Failure) -> Next:
     """For a failure that may pass. Waiting for a turn at the model or the budget is no fault."""
     # The failure's own message may quote a trace, and a job is not deleted with its traces.
-    cause: str | None = f"the model's calls fail as {failure.code}; `judgestack models check` says why"
+    cause: str | None = f"the model's calls fail with {failure.code}; `judgestack models check` says why"
     if failure.code in ("model_busy", "cancelled", "budget_reserved", "over_budget"):
         cause = None
     return Next(wait=failure.retry_after or (10 if failure.remedy == "park" else 1), cause=cause)
@@ -133,16 +132,14 @@ def view(job: Job) -> JobView:
 
 def latest(context: Context, kind: JobKind, limit: int, judge_id: str | None = None) -> list[Job]:
     """Newest first. With `judge_id`, that judge's, however many of other judges are newer."""
-    matching = (job for job in context.store.jobs.newest_first(kind, limit) if judge_id in (None, job.judge_id))
-    return list(islice(matching, limit))
+    found = (job for job in context.store.jobs.newest_first(kind, limit) if judge_id in (None, job.judge_id))
+    return list(islice(found, limit))
 
 
-def every(context: Context, kind: JobKind) -> Iterator[Job]:
+def matching(context: Context, kind: JobKind, is_match: Callable[[Job], bool], since: float = 0) -> Gathered[Job]:
     """Newest first, for a client that wants a total."""
-    deadline = time.monotonic() + COUNTING_SECONDS
-    for job in context.store.jobs.newest_first(kind, RECENT):
-        check_deadline(deadline)
-        yield job
+    in_range = takewhile(lambda job: job.created_at >= since, context.store.jobs.newest_first(kind, RECENT))
+    return gather(filter(is_match, batch) for batch in batched(in_range, RECENT))
 
 
 def recent(context: Context, query: JobQuery, limit: int = RECENT) -> list[Job]:

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 
@@ -23,7 +23,7 @@ from judgestack_core.ports.table import (
     starting_with,
 )
 from judgestack_core.store.documents import Stored, decode, decode_each, pack, to_json, until_written
-from judgestack_core.store.moving.feed import Entry, Feed
+from judgestack_core.store.feed import Entry, Feed
 from judgestack_core.store.slices.dimensions import Dimensions
 from judgestack_core.store.slices.segments import Slices
 from judgestack_core.store.spending import alike
@@ -86,9 +86,9 @@ class Evaluations:
 
         return self._timeline(judge_id).page(window, read, part)
 
-    def partitions(self, judge_id: str, deadline: float) -> set[str]:
+    def partitions(self, judge_id: str) -> Iterator[str]:
         """Those of the traces on which the judge has a verdict or a failure."""
-        return {partition for partition, _ in self._timeline(judge_id).keys(deadline)}
+        return (partition for partition, _ in self._timeline(judge_id).walk())
 
     def lease(self, judge_id: str, rows: Rows, now: float) -> Rows:
         """Takes the rows that nobody else has changed since they were read. No count changes, so no transaction."""

@@ -14,9 +14,9 @@ from judgestack_core.store.datasets import Datasets
 from judgestack_core.store.documents import Collection
 from judgestack_core.store.end_users import EndUsers
 from judgestack_core.store.evaluations import Evaluations
+from judgestack_core.store.feed import Feed
 from judgestack_core.store.jobs import Jobs
 from judgestack_core.store.judges import Judges
-from judgestack_core.store.moving.feed import Feed
 from judgestack_core.store.outbox import Outbox
 from judgestack_core.store.retries import Retries
 from judgestack_core.store.slices.dimensions import Dimensions

@@ -3,15 +3,15 @@
 import base64
 import heapq
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from itertools import islice
 from typing import TypeVar
 
-from judgestack_core.domain.paging import Page, Window, check_deadline
+from judgestack_core.domain.paging import Page, Window
 from judgestack_core.domain.times import sortable
 from judgestack_core.errors import Invalid
-from judgestack_core.ports.table import EVERYTHING, FIRST, LAST, IndexEntry, Item, Key, KeyRange, Table
+from judgestack_core.ports.table import FIRST, LAST, IndexEntry, Item, Key, KeyRange, Table
 from judgestack_core.store.documents import readable
 
 SHARDS = 16
@@ -19,6 +19,7 @@ SHARDS = 16
 MAX_EXAMINED = 1_000
 MAX_COUNTED = 20_000
 PACE_SAMPLE = 500
+WALKED_AT_ONCE = 4_000
 
 T = TypeVar("T")
 
@@ -54,19 +55,18 @@ class Timeline:
             is_full = len(entries) == PACE_SAMPLE
         return total * SHARDS
 
-    def keys(self, deadline: float) -> list[Key]:
+    def walk(self) -> Iterator[Key]:
         """The key of every item, newest first."""
-        entries: list[IndexEntry] = []
-        for shard in self._shards:
-            keys = EVERYTHING
-            while True:
-                check_deadline(deadline)
-                (found,) = self._table.query_index([shard], keys, MAX_COUNTED, descending=False)
-                entries += found
-                if len(found) < MAX_COUNTED:
-                    break
-                keys = KeyRange(found[-1].position + FIRST)
-        return [entry.key for entry in sorted(entries, reverse=True)]
+        return (entry.key for entry in heapq.merge(*map(self._entries, self._shards), reverse=True))
+
+    def _entries(self, shard: str) -> Iterator[IndexEntry]:
+        after = LAST
+        while True:
+            (found,) = self._table.query_index([shard], KeyRange(FIRST, after), WALKED_AT_ONCE, descending=True)
+            yield from (entry for entry in found if entry.position != after)
+            if len(found) < WALKED_AT_ONCE:
+                return
+            after = found[-1].position
 
     def page_among(self, items: Iterable[Item], window: Window, read: Callable[[Item], T | None]) -> Page[T]:
         """Like `page`, if the list held only these items. The cursors of the two are the same."""
@@ -129,5 +129,5 @@ def _decode(cursor: str | None) -> str:
         position = base64.urlsafe_b64decode(cursor[:200] + "==").decode("ascii")
         float(position.partition("#")[0])
     except ValueError:
-        raise Invalid("cursor: not one that this list gave; pass next_cursor unchanged") from None
+        raise Invalid("cursor: this cursor did not come from this list; pass next_cursor unchanged") from None
     return position

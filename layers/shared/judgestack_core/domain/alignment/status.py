@@ -77,7 +77,7 @@ def decide(
     if reason := _labels_needed(verdict_type, by_answer) or _why_unproven(share, kappa_interval[0], by_answer):
         return "uncalibrated", reason
     return "trusted", (
-        f"it agrees with people on {share.value:.0%} of {len(pairs)} labels, and surely on {share.low:.0%}, "
+        f"it agrees with people on {share.value:.0%} of {len(pairs)} labels (lower bound {share.low:.0%}), "
         f"with a kappa of at least {kappa_interval[0]:.2f}"
     )
 
@@ -126,11 +126,11 @@ def _labels_needed(verdict_type: VerdictType, by_answer: Sequence[Recall]) -> st
 
 def _why_unproven(share: Estimate, lowest_kappa: float, by_answer: Sequence[Recall]) -> str | None:
     if share.low < MIN_ALIGNMENT:
-        return f"its agreement may be as low as {share.low:.0%}, under {MIN_ALIGNMENT:.0%}; more labels will tell"
+        return f"its agreement may be as low as {share.low:.0%}, under {MIN_ALIGNMENT:.0%}; more labels will settle it"
     if lowest_kappa < MIN_KAPPA:
-        return f"its kappa may be as low as {lowest_kappa:.2f}, under {MIN_KAPPA}; more labels of each answer will tell"
+        return f"its kappa may be as low as {lowest_kappa:.2f}, under {MIN_KAPPA}; label more of each answer"
     for each in by_answer:
         if each.labels >= MIN_OF_EACH_ANSWER and each.share.low < MIN_RECALL:
             caught = f"it may catch as few as {each.share.low:.0%} of the traces that people label '{each.answer}'"
-            return f"{caught}; more labels will tell"
+            return f"{caught}; more labels will settle it"
     return None

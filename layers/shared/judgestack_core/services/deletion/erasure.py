@@ -26,9 +26,9 @@ ROUND = 200
 
 def delete_trace(context: Context, trace_id: str) -> Erased:
     if trace_id.startswith(SESSION_PREFIX):
-        raise Invalid("a session is deleted by deleting its traces")
+        raise Invalid("to delete a session, delete its traces")
     if span_in(trace_id):
-        raise Invalid("a span is deleted with its whole trace")
+        raise Invalid("a span cannot be deleted alone; delete its trace")
     head = context.store.traces.heads([trace_id]).get(trace_id)
     if head is None and context.store.evaluations.of_trace(trace_id):
         head = Head.blank(trace_id)  # Only its feedback has come.

@@ -14,7 +14,7 @@ from judgestack_core.providers.request import ModelRequest, Outcome
 from judgestack_core.services.context import Context
 from judgestack_core.store.spending.budgets import Balance, Reservation
 
-OVER_BUDGET = Skip("over_budget", "the judge's daily budget could not cover it; a backfill can score it later")
+OVER_BUDGET = Skip("over_budget", "the judge's daily budget could not cover this trace; a backfill can score it later")
 PRICE_UNKNOWN = Skip("price_unknown", "the judge has a daily budget, and its model no longer has a known price")
 HELD_BY_OTHERS = Failure(
     code="budget_reserved",

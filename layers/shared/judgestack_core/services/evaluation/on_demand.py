@@ -184,7 +184,7 @@ def _home(context: Context, request: EvaluateRequest, assignment: Assignment) ->
     """The trace that the verdict is kept under. An unstored one gets an id, by which erasure and reuse find it."""
     if request.trace is None:
         if request.reuse:
-            raise Invalid("reuse: it goes only with trace")
+            raise Invalid("reuse: it can be set only together with trace")
         return request.trace_id
     user_id = read_trace(request.trace, UNSTORED).piece.user_id
     judge, model = assignment.judge, require_model(context, assignment.judge.spec)

@@ -232,7 +232,8 @@ def _follow_up(assignment: Assignment, outcome: Outcome[Answer]) -> ModelRequest
 def _finish(context: Context, assignment: Assignment, result: Result) -> Evaluation:
     if isinstance(result, Skip):
         if assignment.spent:
-            context.store.evaluations.spend(assignment.judge.id, [(assignment.spent, None)])
+            live = assignment.evaluation if assignment.evaluation.is_tallied else None
+            context.store.evaluations.spend(assignment.judge.id, [(assignment.spent, live)])
         return assignment.evaluation.as_skipped(result, context.now)
     if isinstance(result, Answer):
         return settled(context, assignment)

@@ -24,7 +24,7 @@ AUDITS_AT_ONCE = 6
 PACED_UNTIL_CHECKED = 2_000
 PACED_WHILE_SECONDS_LEFT = 100
 """A screen that is learning is audited a few traces at a time, so that the rest of a burst can gain from it."""
-DRIFTED = "it no longer keeps its bounds on the traces that both models check"
+DRIFTED = "it went over its limits on the traces that both models check"
 
 
 class _Audit(NamedTuple):

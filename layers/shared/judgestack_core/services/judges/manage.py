@@ -49,7 +49,8 @@ def _check_after(context: Context, spec: JudgeSpec, after: After) -> None:
         if first is None:
             raise Invalid(f"judge_id: there is no judge {after.judge_id[:80]!r} in this workspace")
         if first.spec.evaluation_settings.scope != spec.evaluation_settings.scope:
-            raise Invalid(f"judge_id: both must have the same scope, and its is {first.spec.evaluation_settings.scope}")
+            scope = first.spec.evaluation_settings.scope
+            raise Invalid(f"judge_id: both judges must have the same scope, and that one's is {scope}")
         parse_value_condition(first.spec.verdict_type, after.condition)
     except Invalid as error:
         raise Invalid(f"evaluation_settings.after.{error.message}") from None

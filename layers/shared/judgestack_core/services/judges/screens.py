@@ -9,7 +9,7 @@ from judgestack_core.errors import Invalid
 from judgestack_core.services.context import Context
 from judgestack_core.services.judges.lookup import model_of, screen_model_of
 
-CHANGED = "the judge's question, its bounds or one of its two models has changed"
+CHANGED = "the judge's question, the screen's limits or one of its two models has changed"
 
 
 def check_screen(context: Context, spec: JudgeSpec, reference: str) -> None:
@@ -61,11 +61,11 @@ def status_of(context: Context, judge: Judge) -> ScreenStatus | None:
     evidence, bounds = state.evidence, bounds_of(judge.spec, screen)
     share = evidence.decided_share * (1 - evidence.audit_share(bounds))
     if evidence.threshold:
-        detail = f"the screen decides about {share:.0%} of the traces, from a probability of {evidence.threshold:g}"
+        detail = f"the screen decides about {share:.0%} of the traces, when its probability is at least {evidence.threshold:g}"
     else:
         fewest = min(evidence.checked.get(each, 0) for each in bounds.guarded)
         rare = "failures" if judge.spec.type == "binary" else "in the rarest category"
-        detail = "both models judge every trace until the screen has been shown to keep its bounds; so far there are "
+        detail = "both models judge every trace until the screen has proved reliable; so far there are "
         detail += f"{evidence.total:,} traces, with {fewest:,} {rare}"
         detail += f". It stopped deciding because {state.stopped[0]}" if state.stopped else ""
     return ScreenStatus(

@@ -28,7 +28,7 @@ from judgestack_core.services.results.lineage import Lineage
 from judgestack_core.services.traces.slices import Slice
 from judgestack_core.store.alerts import MAX_MATCHES
 
-NOT_SURE = "the condition is met, but by too few verdicts or too little to be sure"
+NOT_SURE = "the condition is met, but with this many verdicts that could still be chance"
 JUDGE_STOPPED = "the judge is no longer continuous, so no live trace reaches it"
 NOTHING_SAMPLED = "the judge's sampling_rate is 0, so it scores no live trace"
 
@@ -215,7 +215,7 @@ class Watch:
         version_before, model_before = state.version, state.model
         state.version, state.model = judge.version, model.name if model else model_before
         if version_before and not Lineage(self._context, judge).is_alike(version_before):
-            cause = f"version {judge.version} of the judge asks something else"
+            cause = f"version {judge.version} of the judge asks a different question"
         elif model_before not in (None, state.model):
             cause, state.model_since = f"the judge's model is now {state.model}", self._context.now
         else:

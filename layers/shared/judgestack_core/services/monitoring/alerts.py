@@ -100,9 +100,9 @@ def _slice(context: Context, fields: AlertFields, old: dict[str, Any], kind: str
     if "group_by" in fields.model_fields_set:
         group_by = slices.require_key(context, "group_by", fields.group_by) if fields.group_by else None
     if group_by and kind != "window":
-        raise Invalid("group_by: only an alert on a rate or a mean can watch each value")
+        raise Invalid("group_by: this needs a condition on a rate or a mean")
     if where and kind == "health":
-        raise Invalid("where: health is the whole judge's, and cannot be sliced")
+        raise Invalid("where: an alert on health covers the whole judge, and cannot be sliced")
     return {"where": where, "group_by": group_by}
 
 

@@ -12,7 +12,7 @@ from judgestack_core.services.context import Context
 from judgestack_core.services.judges.lookup import judges_by_id
 from judgestack_core.services.results import feed
 from judgestack_core.services.results.verdicts import VerdictReader
-from judgestack_core.store.moving.feed import PushState
+from judgestack_core.store.feed import PushState
 
 AT_ONCE = 500
 MAX_SECONDS = 40

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import accumulate
 from statistics import fmean
-from typing import Any
+from typing import Any, Literal
 
 from judgestack_core.api.judge_input import apply_changes
 from judgestack_core.api.tuning import CandidateResult, Comparison, Flip
@@ -111,7 +111,7 @@ def result_of(
         good_enough=share is not None
         and status.decide(verdict_type, pairs, agreement.kappa_interval(verdict_type, pairs))[0] == "trusted"
         and not is_worse,
-        outcome="worse" if is_worse else "better" if is_clear else "too close to tell",
+        outcome=_outcome(is_clear, is_worse),
         flipped=[
             Flip(trace_id=example.trace_id, label=example.label, before=before, after=after)
             for (example, before, after), then, now in zip(both, was_right, is_right, strict=True)
@@ -139,3 +139,9 @@ def promote(context: Context, job_id: str, candidate: int) -> Revision:
     note = {"promoted_version": promoted.after.version, "promoted_at": context.now}
     context.store.jobs.change(job_id, lambda old: old and old.model_copy(update={"result": (old.result or {}) | note}))
     return promoted
+
+
+def _outcome(is_clear: bool, is_worse: bool) -> Literal["better", "worse", "too close to tell"]:
+    if is_worse:
+        return "worse"
+    return "better" if is_clear else "too close to tell"

@@ -5,6 +5,7 @@ from typing import Any
 from judgestack_core.api.judge_input import apply_changes
 from judgestack_core.api.tuning import Draft, DraftRequest, DraftVerdict
 from judgestack_core.domain.base import Record
+from judgestack_core.domain.evaluation.evaluation import Evaluation
 from judgestack_core.domain.evaluation.prompts import ResponseFormat, object_schema
 from judgestack_core.domain.evaluation.replies import read_object
 from judgestack_core.domain.evaluation.verdict import Failure
@@ -90,12 +91,7 @@ def step(context: Context, job: Job, deadline: float) -> Next:
     results = experiments.run(context, job, judge, plan.trace_ids, deadline)
     if results.retry:
         return results.retry
-    verdicts = [
-        DraftVerdict(trace_id=trace_id, value=row.answer.value, reason=row.answer.reason)
-        if row.answer
-        else DraftVerdict(trace_id=trace_id, value=None, reason=row.failure.message if row.failure else "")
-        for trace_id, row in results.settled.items()
-    ]
+    verdicts = [_as_verdict(trace_id, row) for trace_id, row in results.settled.items()]
     job.result, job.done = Draft(judge=plan.judge, verdicts=verdicts).model_dump(), job.total or 0
     return FINISHED
 
@@ -152,3 +148,9 @@ def _read(reply: str, frame: str, plan: Plan) -> dict[str, Any]:
     except JudgestackError as error:
         raise BadAnswer("invalid_judge", error.message) from None
     return judge
+
+
+def _as_verdict(trace_id: str, row: Evaluation) -> DraftVerdict:
+    if row.answer:
+        return DraftVerdict(trace_id=trace_id, value=row.answer.value, reason=row.answer.reason)
+    return DraftVerdict(trace_id=trace_id, value=None, reason=row.failure.message if row.failure else "")

@@ -16,7 +16,7 @@ def of_finding(
     if not new:
         return f"For {in_words(where)}, {_movement(metric, before, after)}."
     verb, newcomer = "is lower" if after < before else "is higher", in_words({key: where[key] for key in new})
-    figures = f"{_figure(metric, after)}, against {_figure(metric, before)} before {newcomer} came"
+    figures = f"{_figure(metric, after)}, against {_figure(metric, before)} before {newcomer} first appeared"
     return f"For {in_words(where)}, {_subject(metric)} {verb}: {figures}."
 
 

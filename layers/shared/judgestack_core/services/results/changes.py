@@ -118,7 +118,9 @@ def _most_moved(verdict_type: VerdictType, cube: Cube, figure: Figure, sides: Se
 
 def _periods(context: Context, where: Where, query: wire.ChangesQuery) -> tuple[Side, Side]:
     if query.range == "all":
-        raise Invalid("range: nothing comes before `all`; give a duration such as 24h, or a dimension to compare by")
+        raise Invalid(
+            "range: `all` leaves no earlier period to compare with; give a duration such as 24h, or a dimension"
+        )
     baseline = range_seconds(context, query.baseline, "baseline") if query.baseline else BASELINE
     since, until = _span(context, query, "24h")
     return periods(since, until, where, baseline // MINUTE * MINUTE)
@@ -134,7 +136,9 @@ def _span(context: Context, query: wire.ChangesQuery, default: str) -> tuple[int
 def _values(context: Context, judge: Judge, chosen: Slice, query: wire.ChangesQuery) -> tuple[Side, Side]:
     key = slices.require_key(context, "dimension", query.dimension or "release")
     if key in chosen.where or query.baseline:
-        raise Invalid(f"two values of {key} are compared, so leave out {'baseline' if query.baseline else 'its where'}")
+        raise Invalid(
+            f"two values of {key} are compared, so leave out {'baseline' if query.baseline else 'the where on it'}"
+        )
     since, until = _span(context, query, "all")
     if query.from_value is None and query.to_value is None:
         old, new = _latest_two(context, judge, chosen, key, since)
@@ -152,7 +156,7 @@ def _latest_two(context: Context, judge: Judge, chosen: Slice, key: str, since: 
     codes = [code for code, totals in counted.groups.items() if code not in (NONE, OTHER) and totals.rated]
     codes.sort(key=lambda code: (counted.first_minutes[code], chosen.name(key, code)))
     if OTHER in counted.groups and len(chosen.names(key)) >= limits.DIMENSION_VALUES:
-        message = f"{key} has more than the limit of {limits.DIMENSION_VALUES:,} values, and the latest have no names"
+        message = f"{key} has more than the limit of {limits.DIMENSION_VALUES:,} values, so its newest are (other)"
         raise Invalid(f"dimension: {message}; compare two periods instead", "too_many_values")
     if len(codes) < 2:
         raise Invalid(f"dimension: the judge has verdicts for fewer than two values of {key}", "nothing_to_compare")

@@ -9,7 +9,7 @@ from judgestack_core.errors import Invalid
 from judgestack_core.services.context import Context
 from judgestack_core.services.results import migration
 from judgestack_core.services.results.verdicts import VerdictReader
-from judgestack_core.store.moving.feed import Position
+from judgestack_core.store.feed import Position
 
 MAX_ROUNDS = 50
 """How many times a page is filled up again in place of verdicts that were deleted."""
@@ -29,7 +29,7 @@ def read(context: Context, position: Position | None, limit: int) -> tuple[list[
     for _ in range(MAX_ROUNDS):
         found = position and context.store.feed.read(position, limit - len(rows))
         if not found:
-            raise Invalid("cursor: not one that this workspace's feed gave; pass next_cursor unchanged")
+            raise Invalid("cursor: this cursor did not come from this workspace's feed; pass next_cursor unchanged")
         entries, position = found
         rows += context.store.evaluations.in_feed(entries)
         if not entries or len(rows) == limit:

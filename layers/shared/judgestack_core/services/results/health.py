@@ -156,7 +156,7 @@ class _Checkup:
         if lasted < LATEST or silent < 1.5 * longest or due < MIN_MISSED_TRACES:
             return None
         length = f"{silent / MINUTE:.0f} minutes" if silent < 2 * HOUR else f"{silent / HOUR:.0f} hours"
-        return _failing("traffic_stopped", f"no trace has come for {length}, in which about {due:,.0f} were due")
+        return _failing("traffic_stopped", f"no trace has come for {length}, when about {due:,.0f} were expected")
 
     @cached_property
     def _usual(self) -> Totals:

@@ -8,12 +8,10 @@ from judgestack_core.api.slices import Changes, ChangesQuery
 from judgestack_core.api.stats import Group, Stats, StatsQuery
 from judgestack_core.domain.job import Job
 from judgestack_core.domain.judges.judge import Judge
-from judgestack_core.domain.times import DAY
 from judgestack_core.domain.traces.dimensions import OTHER_NAME
 from judgestack_core.services import jobs
 from judgestack_core.services.context import Context
 from judgestack_core.services.results import changes, stats
-from judgestack_core.services.results.totals import Counting
 from judgestack_core.services.traces import slices
 
 RECENT_JOBS = 5
@@ -40,17 +38,16 @@ class Overview(NamedTuple):
 
 
 def for_judge(context: Context, judge: Judge, query: StatsQuery) -> Overview:
-    has_slices = not context.store.slices.is_empty(judge.id)
-    found = stats.for_judge(context, judge.id, _grouped(query, "release" if has_slices else None))
-    releases = _releases(found)
+    by_release = found = _by_release(context, judge, query)
+    releases = _releases(by_release)
     declared = context.store.dimensions.declaration().keys
     group_by = query.group_by or (declared[0] if declared and len(releases) < 2 else "release")
-    if query.group_by or (has_slices and group_by != "release"):
+    if query.group_by or (by_release.groups is not None and group_by != "release"):
         found = stats.for_judge(context, judge.id, _grouped(query, group_by))
     themes = (job for job in jobs.latest(context, "themes", RECENT_JOBS, judge.id) if job.result)
-    lead = Lead(is_put_off=True)
-    if _is_small(context, judge):
-        lead = Lead(_most_telling(context, judge, query, releases) if has_slices or len(found.series) > 1 else None)
+    lead = (
+        Lead(_most_telling(context, judge, query, by_release)) if _is_small(context, judge) else Lead(is_put_off=True)
+    )
     return Overview(found, context.store.dimensions.all_keys(), group_by, releases, lead, next(themes, None))
 
 
@@ -66,13 +63,17 @@ def leads(context: Context, judges: Sequence[Judge]) -> list[Lead]:
 
 
 def what_changed(context: Context, judge: Judge, query: StatsQuery) -> Changes | None:
+    return _most_telling(context, judge, query, _by_release(context, judge, query))
+
+
+def _by_release(context: Context, judge: Judge, query: StatsQuery) -> Stats:
+    """Without groups, if no verdict has any dimension."""
     has_slices = not context.store.slices.is_empty(judge.id)
-    found = stats.for_judge(context, judge.id, _grouped(query, "release" if has_slices else None))
-    return _most_telling(context, judge, query, _releases(found)) if has_slices or len(found.series) > 1 else None
+    return stats.for_judge(context, judge.id, _grouped(query, "release" if has_slices else None))
 
 
 def _is_small(context: Context, judge: Judge) -> bool:
-    return Counting(context, judge, all_versions=True).since(0, DAY).whole.seen <= MAX_QUICK_VERDICTS
+    return context.store.tallies.lifetime([judge.id])[judge.id]["runs"] <= MAX_QUICK_VERDICTS
 
 
 def _releases(found: Stats) -> list[Group]:
@@ -86,8 +87,11 @@ def _grouped(query: StatsQuery, key: str | None) -> StatsQuery:
     return grouped
 
 
-def _most_telling(context: Context, judge: Judge, query: StatsQuery, releases: list[Group]) -> Changes | None:
+def _most_telling(context: Context, judge: Judge, query: StatsQuery, by_release: Stats) -> Changes | None:
     """The change between the two latest releases, or the last day's, whichever tells more."""
+    if query.version or (by_release.groups is None and len(by_release.series) < 2):
+        return None
+    releases = _releases(by_release)
     comparisons: list[dict[str, str | None]] = [{}]
     if len(releases) > 1 and "release" not in slices.pairs(context, query.where):
         comparisons.insert(0, {"from": releases[-2].value, "to": releases[-1].value, "range": query.range})

@@ -25,7 +25,7 @@ def between(context: Context, judge_id: str, query: RelationQuery) -> Relation:
     """From the latest verdicts of whichever has fewer, since feedback is usually sparse."""
     judges = judge, other = require_judge(context, judge_id), require_judge(context, query.other)
     if judge.judges_sessions != other.judges_sessions:
-        raise Invalid("other: a judge of sessions has nothing in common with a judge of traces or spans")
+        raise Invalid("other: a judge of sessions can be related only to another judge of sessions")
     chosen, seconds = slices.read(context, query.where), range_seconds(context, query.range)
     counted = {each.id: Counting(context, each).last(seconds) for each in judges}
     by_span = list(filter(_judges_spans, judges))

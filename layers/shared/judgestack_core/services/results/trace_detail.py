@@ -90,7 +90,7 @@ def _why_no_verdict(context: Context, judge: Judge, row: Evaluation | None, head
             "the trace arrived before the judge was continuous; a backfill can score it",
         )
     if judge.follows:
-        return "not_run", "awaits_judge", f"it runs once the judge {judge.follows} has had its turn"
+        return "not_run", "awaits_judge", f"it runs once the judge {judge.follows} has judged the trace"
     if not head.ended:
         due = iso(ready_at(head, context.stack.settings))
         return "pending", "not_ended", f"it has not ended; if nothing more arrives, it is judged by {due}"

@@ -108,7 +108,7 @@ def current_on(context: Context, judges: Sequence[Judge], trace_ids: Sequence[st
 def delete(context: Context, verdict_id: str) -> None:
     """Only a verdict on typed inputs, which no trace's deletion would reach."""
     if get(context, verdict_id).trace_id is not None:
-        raise Conflict("this verdict belongs to a trace, and is deleted with it", "verdict_has_trace")
+        raise Conflict("this verdict belongs to a trace; to delete it, delete the trace", "verdict_has_trace")
     if found := context.store.evaluations.by_id(verdict_id):
         context.store.evaluations.delete_on_demand(found)
 

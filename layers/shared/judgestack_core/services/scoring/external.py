@@ -30,7 +30,7 @@ def take(context: Context, judge_id: str, listed: Sequence[Any]) -> VerdictsTake
     """A trace's latest verdict replaces its earlier one. One that cannot be used is rejected alone."""
     judge = require_judge(context, judge_id)
     if judge.spec.source != "external":
-        message = "only a judge whose source is external takes verdicts; what people say of another's are labels"
+        message = "only an external judge takes verdicts; to record a person's answer for this one, add a label"
         raise Invalid(message, "not_external")
     rows: dict[int, Evaluation] = {}
     refused: dict[int, JudgestackError] = {}
@@ -82,7 +82,9 @@ def take_events(context: Context, listed: Sequence[EvaluationEvent]) -> list[str
             continue
         spans = Counter(trace_id for trace_id, _ in {(each.trace_id, each.span_id) for each in named})
         single = [_from_event(judges[name], each) for each in named if spans[each.trace_id] == 1]
-        problems += ["several spans of one trace have this evaluation, and it takes one"] * (len(named) - len(single))
+        problems += ["several spans of one trace have this evaluation, but a trace can have only one"] * (
+            len(named) - len(single)
+        )
         problems += [each.error for each in take(context, judges[name].id, single).rejected]
     return problems
 

@@ -84,13 +84,13 @@ def has_traces(context: Context) -> bool:
 
 
 def _few_of_user(context: Context, user_id: str) -> list[str] | None:
-    """None for a user who has too many traces to sort. Those are quickly found among everyone's."""
+    """None for a user who has too many traces to sort. Those are looked for among everyone's."""
     trace_ids = context.store.end_users.trace_ids(user_key(user_id), MAX_SORTED + 1)
     return trace_ids if len(trace_ids) <= MAX_SORTED else None
 
 
 def page_of_traces(context: Context, query: TraceQuery) -> Paged[TraceSummary]:
-    """Newest first. One user's or one session's traces come from their own lists, so none is too old to find."""
+    """Newest first. A session's traces, and those of most users, come from their own lists."""
     is_match = matcher(context, query)
     if query.session_id and (session := context.store.traces.load([SESSION_PREFIX + query.session_id])):
         members = [trace for trace in reversed(session.popitem()[1].members) if is_match(trace)]

@@ -1,11 +1,10 @@
 """Traces for a client that pages by number and wants a total, which takes a pass over all of them."""
 
-import time
 from collections.abc import Sequence
 from typing import get_args
 
 from judgestack_core.api.traces import TraceQuery
-from judgestack_core.domain.paging import COUNTING_SECONDS, Window, check_deadline, chunks
+from judgestack_core.domain.paging import Gathered, Window, batched, gather
 from judgestack_core.domain.traces.trace import Source, Trace
 from judgestack_core.services.context import Context
 from judgestack_core.services.traces.lookup import summaries
@@ -20,28 +19,27 @@ def recent_sources(context: Context) -> list[Source]:
 
 def matching(
     context: Context, received_since: float, source: Source | None, judge_id: str | None, search: str | None
-) -> list[str]:
+) -> Gathered[str]:
     """Where each matching trace is stored, newest first. A trace is read only if a filter needs that."""
-    store, deadline = context.store, time.monotonic() + COUNTING_SECONDS
-    places = store.traces.partitions(deadline)
-    if judge_id:
-        judged = store.evaluations.partitions(judge_id[:200], deadline)
-        places = [each for each in places if each in judged]
-    if not (received_since or source or search):
-        return places
-    found: list[str] = []
-    for part in chunks(places, READ_AT_ONCE):
-        check_deadline(deadline)
+    store = context.store
+    judged = gather(batched(store.evaluations.partitions(judge_id[:200]) if judge_id else (), READ_AT_ONCE))
+    wanted = set(judged.items)
+
+    def narrow(places: list[str]) -> list[str]:
         place_of = {
             head.id: place
-            for place, head in store.traces.heads_in(part).items()
+            for place, head in store.traces.heads_in(places).items()
             if head.received_at >= received_since and source in (None, head.source)
         }
-        ids = list(place_of)
-        if search:
-            ids = [each.id for each in summaries(context, ids, TraceQuery(search=search))]
-        found += (place_of[each] for each in ids)
-    return found
+        if not search:
+            return list(place_of.values())
+        return [place_of[each.id] for each in summaries(context, list(place_of), TraceQuery(search=search))]
+
+    batches = batched(store.traces.partitions(), READ_AT_ONCE)
+    if judge_id:
+        batches = ([place for place in batch if place in wanted] for batch in batches)
+    found = gather(map(narrow, batches) if received_since or source or search else batches)
+    return Gathered(found.items, found.is_whole and judged.is_whole)
 
 
 def load(context: Context, places: Sequence[str]) -> list[Trace]:

@@ -91,7 +91,7 @@ def _step(context: Context, job: Job, deadline: float) -> float:
     try:
         # Someone asked for an erasure, and nothing would start it again.
         if job.crashes >= MAX_CRASHES and job.kind != "erasure":
-            raise JudgestackError(f"it broke off {MAX_CRASHES} times in a row; the log says where")
+            raise JudgestackError(f"the job crashed {MAX_CRASHES} times in a row; the log says where")
         following = _STEPS[job.kind](context, job, deadline)
         job.crashes = 0
     except Unavailable as error:
@@ -102,7 +102,7 @@ def _step(context: Context, job: Job, deadline: float) -> float:
     except Exception as error:
         telemetry.log_crash(error, job_id=job.id)
         job.crashes = job.crashes + 1 if job.done == done else 0
-        following = Next(wait=1, cause="a step broke off, and will be tried again")
+        following = Next(wait=1, cause="a step crashed, and will be tried again")
     job.error = following.cause
     job.waiting_since = (job.waiting_since or context.now) if following.cause else None
     waited = context.now - (job.waiting_since or context.now)

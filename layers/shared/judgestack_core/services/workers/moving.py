@@ -66,7 +66,9 @@ def start_import(context: Context, new: NewImport) -> ImportProgress:
         return _progress(context, state)
     held = store.judges.count() or store.judges.deleted_ids() or store.datasets.all(1)
     if state or held or has_traces(context):
-        raise Conflict("the workspace has been used; import into a new one", "workspace_not_empty")
+        raise Conflict(
+            "this workspace already has, or has had, data of its own; import into a new one", "workspace_not_empty"
+        )
     state = ImportState(**new.model_dump(exclude={"format", "exported_at"}), exported_at=new.exported_at)
     Restore(store).save_state(state)
     return _progress(context, state)
@@ -82,7 +84,7 @@ def import_part(context: Context, part: ImportPart) -> ImportProgress:
         try:
             restore.write(state, TypeAdapter(list[ArchiveRecord]).validate_json(jsontext.dump(part.records)))
         except (ValidationError, Unreadable):
-            raise Invalid("records: these are not what an export gives", "invalid_export") from None
+            raise Invalid("records: these records did not come from an export", "invalid_export") from None
         state.next_part += 1
         if state.is_done:
             for waiting in restore.take_waiting():

@@ -20,9 +20,8 @@ from judgestack_core.domain.monitoring.alert import Alert
 from judgestack_core.domain.times import DAY
 from judgestack_core.errors import Invalid, NotFound, Unreadable
 from judgestack_core.ports.table import FIRST, IndexEntry, Item, Key, KeyRange
-from judgestack_core.store import timeline
+from judgestack_core.store import feed, timeline
 from judgestack_core.store.documents import decode, pack, to_json
-from judgestack_core.store.moving import feed
 from judgestack_core.store.root import WorkspaceStore
 from judgestack_core.store.slices import facts
 from judgestack_core.store.tallies import RESOLUTIONS
@@ -63,7 +62,7 @@ class Place(NamedTuple):
         try:
             return TypeAdapter(cls).validate_json(base64.urlsafe_b64decode(cursor)) if cursor else cls()
         except ValueError:
-            raise Invalid("cursor: not one that the export gave; pass next_cursor unchanged") from None
+            raise Invalid("cursor: this cursor did not come from an export; pass next_cursor unchanged") from None
 
     @property
     def cursor(self) -> str:
@@ -119,7 +118,8 @@ class Export:
         for listing, position, partition in self._partitions(start):
             is_begun = (listing, position) == start[:2]
             yield start if is_begun else Place(listing, position), None
-            for name, records in self._contents(partition, start.sort_key if is_begun else FIRST) if partition else ():
+            first = start.sort_key if is_begun else FIRST
+            for name, records in self._contents(partition, first) if partition else ():
                 for number, record in enumerate(records):
                     if (place := Place(listing, position, name, number)) >= start:
                         yield place, record
@@ -188,7 +188,10 @@ class Export:
         """The item, after the blobs that it refers to."""
         kind, store, body = item.key[0].split("#")[1], self._store, item.body
         if kind == "alerts":
-            body = pack(to_json(decode(Alert, item).value.without_secrets()))
+            try:
+                body = pack(to_json(decode(Alert, item).value.without_secrets()))
+            except Unreadable:  # Its secrets cannot be taken out, and no list shows it.
+                return
         elif kind == "trace":
             with suppress(Unreadable):  # What is damaged is copied as it is.
                 yield from self._chunks(store.traces.blob_of(item))

@@ -205,9 +205,9 @@ class Traces:
             return timeline.page(window, read)
         return timeline.page_among(self._table.get_many(map(self._head_key, among)).values(), window, read)
 
-    def partitions(self, deadline: float) -> list[str]:
+    def partitions(self) -> Iterator[str]:
         """Those of all traces, newest first."""
-        return [partition for partition, _ in self._traces.keys(deadline)]
+        return (partition for partition, _ in self._traces.walk())
 
     def heads_in(self, partitions: Sequence[str]) -> dict[str, Head]:
         """By partition, in the order given, and without those of removed traces."""
