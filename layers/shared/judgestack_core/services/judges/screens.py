@@ -61,7 +61,8 @@ def status_of(context: Context, judge: Judge) -> ScreenStatus | None:
     evidence, bounds = state.evidence, bounds_of(judge.spec, screen)
     share = evidence.decided_share * (1 - evidence.audit_share(bounds))
     if evidence.threshold:
-        detail = f"the screen decides about {share:.0%} of the traces, when its probability is at least {evidence.threshold:g}"
+        detail = f"the screen decides about {share:.0%} of the traces, "
+        detail += f"when its probability is at least {evidence.threshold:g}"
     else:
         fewest = min(evidence.checked.get(each, 0) for each in bounds.guarded)
         rare = "failures" if judge.spec.type == "binary" else "in the rarest category"
