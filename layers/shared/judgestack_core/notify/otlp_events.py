@@ -29,6 +29,7 @@ def encode(results: Iterable[Result], workspace_id: str) -> bytes:
     logs.scope.name = otlp.OWN_SCOPE
     for verdict, judge_name, span_id in results:
         record = logs.log_records.add(event_name=otlp.EVALUATION_EVENT, time_unix_nano=int(verdict.created_at * 1e9))
+        record.observed_time_unix_nano = record.time_unix_nano
         if re.fullmatch(r"[0-9a-f]{32}", verdict.trace_id or ""):
             record.trace_id = bytes.fromhex(verdict.trace_id or "")
             record.span_id = bytes.fromhex(span_id) if span_id and re.fullmatch(r"[0-9a-f]{16}", span_id) else b""
