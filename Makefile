@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN = .venv/bin
 UV = $(BIN)/uv
-PIN = $(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
+PIN = $(UV) pip compile --quiet --universal --python-version 3.14 --upgrade --no-header --no-annotate
 
 .PHONY: install demo test system-test hosted-test lint bench replay openapi pins local-aws
 
@@ -27,14 +27,15 @@ test: .venv/.dev
 
 # SAM and ministack pin their own boto3, so each has an environment of its own.
 .tools/sam: | $(UV)
-	$(UV) venv --quiet --clear $@ && $(UV) pip install --quiet --python $@/bin/python aws-sam-cli==1.170.0
+	$(UV) venv --quiet --clear $@
+	$(UV) pip install --quiet --python $@/bin/python aws-sam-cli==1.170.0
 
 .tools/ministack: | $(UV)
-	$(UV) venv --quiet --clear --python 3.13 $@
-	$(UV) pip install --quiet --python $@/bin/python ministack==1.5.33 aws-sam-translator
+	$(UV) venv --quiet --clear $@
+	$(UV) pip install --quiet --python $@/bin/python ministack==1.6.4 aws-sam-translator
 
 .tools/runtime: | $(UV)
-	$(UV) venv --quiet --clear --python 3.13 $@ && $(UV) pip install --quiet --python $@/bin/python awslambdaric
+	$(UV) venv --quiet --clear $@ && $(UV) pip install --quiet --python $@/bin/python awslambdaric
 
 system-test: .venv/.dev .tools/sam .tools/ministack .tools/runtime
 	$(BIN)/pytest --quiet -m system

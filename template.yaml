@@ -83,7 +83,7 @@ Conditions:
 Globals:
   Function:
     CodeUri: functions/
-    Runtime: python3.13
+    Runtime: python3.14
     Architectures: [arm64]
     Layers: [!Ref SharedLayer]
     MemorySize: 1024
@@ -116,7 +116,7 @@ Resources:
     Type: AWS::Serverless::LayerVersion
     Properties:
       ContentUri: layers/shared/
-      CompatibleRuntimes: [python3.13]
+      CompatibleRuntimes: [python3.14]
       CompatibleArchitectures: [arm64]
       RetentionPolicy: Delete
     Metadata:

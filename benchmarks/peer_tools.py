@@ -10,8 +10,8 @@ from tests.support.sam import PYTHON
 from tests.support.template import ROOT
 
 PEERS = {
-    "autoevals": ["autoevals==0.4.1", "openai"],
-    "pydantic_evals": ["pydantic-evals==2.85.0", "pydantic-ai-slim[openai]==2.85.0"],
+    "autoevals": ["autoevals==0.6.2", "openai"],
+    "pydantic_evals": ["pydantic-evals==2.86.0", "pydantic-ai-slim[openai]==2.86.0"],
     "mlflow": ["mlflow==3.19.0"],
 }
 NO_TELEMETRY = {"DO_NOT_TRACK": "1", "MLFLOW_DISABLE_TELEMETRY": "true", "LOGFIRE_SEND_TO_LOGFIRE": "false"}

@@ -62,7 +62,7 @@ def fill(client, hook):
         share_clear = 0.55 if age < 8 and plan == "enterprise" else 0.92
         return CLEAR if random.random() < share_clear else VAGUE
 
-    answers = list(map(answer_at, ages, plans))
+    answers = list(map(answer_at, ages, plans, strict=True))
     client.traces.send(
         {
             "id": f"{n:04}-{random.getrandbits(32):08x}",

@@ -3,12 +3,12 @@
 import os
 import sys
 import tempfile
+from itertools import batched
 from pathlib import Path
 
 from benchmarks.harness import bodies, resident_mib, serving, timed, traces
 from benchmarks.versus import post_all
 from judgestack import Judgestack, moving
-from judgestack_core.domain.paging import chunks
 from tests.support.process import eventually
 from tests.support.template import ADMIN_KEY
 
@@ -36,7 +36,7 @@ def measure(size, file):
             eventually(lambda: all(client.judges.stats(each.id).scored == size for each in judges), 600)
 
         def give_feedback():
-            for part in chunks(listed, 1000):
+            for part in batched(listed, 1000):
                 client.verdicts.add(thumbs.id, ({"trace_id": each["id"], "value": True} for each in part))
 
         print(f"{size:,} traces\n  rules: {len(RULES) * size / timed(score):,.0f} a second", flush=True)

@@ -1,6 +1,6 @@
 """`make bench`: Judgestack beside its fastest peers, in one run, against one scripted model. Every verdict is checked.
 
-Needs Linux and a python3.13 on PATH. Arguments choose among the measures; with none, all run.
+Needs Linux and a python3.14 on PATH. Arguments choose among the measures; with none, all run.
 """
 
 import json

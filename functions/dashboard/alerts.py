@@ -114,7 +114,7 @@ def change_alert(context: Context, request: Request, alert_id: str) -> Reply[str
 
 
 @routes.add("POST", "/alerts/{alert_id}/delete", "write")
-def delete_alert(context: Context, alert_id: str) -> Reply[str]:
-    with already_gone():
+def delete_alert(context: Context, request: Request, alert_id: str) -> Reply[str]:
+    with already_gone(request):
         alerts.delete(context, alert_id)
     return redirect("/app/alerts")

@@ -70,7 +70,7 @@ def show_behavior(context: Context, request: Request, behavior_id: str) -> Reply
 
 
 @routes.add("POST", "/behaviors/{behavior_id}/delete", "write")
-def delete_behavior(context: Context, behavior_id: str) -> Reply[str]:
-    with already_gone():
+def delete_behavior(context: Context, request: Request, behavior_id: str) -> Reply[str]:
+    with already_gone(request):
         behaviors.delete(context, behavior_id)
     return redirect("/app/behaviors")

@@ -65,7 +65,7 @@ def export_dataset(context: Context, request: Request, dataset_id: str) -> Reply
 
 @routes.add("POST", "/datasets/{dataset_id}/remove", "write")
 def remove_record(context: Context, request: Request, dataset_id: str) -> Reply[str]:
-    with already_gone():
+    with already_gone(request):
         datasets.remove_record(context, dataset_id, request.form.get("record_id", ""))
     return redirect(f"/app/datasets/{dataset_id}")
 
@@ -73,7 +73,7 @@ def remove_record(context: Context, request: Request, dataset_id: str) -> Reply[
 @routes.add("POST", "/datasets/{dataset_id}/delete", "write")
 def delete_dataset(context: Context, request: Request, dataset_id: str) -> Reply[str]:
     def delete() -> Reply[str]:
-        with already_gone():
+        with already_gone(request):
             datasets.delete(context, dataset_id)
         return redirect("/app/datasets")
 

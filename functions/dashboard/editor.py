@@ -220,7 +220,7 @@ def try_judge(context: Context, request: Request) -> Reply[str]:
 @routes.add("POST", "/judges/{judge_id}/delete", "write")
 def delete(context: Context, request: Request, judge_id: str) -> Reply[str]:
     def act() -> Reply[str]:
-        with already_gone():
+        with already_gone(request):
             delete_judge(context, judge_id, force="force" in request.form)
         return redirect("/app/judges")
 

@@ -93,6 +93,6 @@ def save_label(context: Context, request: Request, judge_id: str) -> Reply[str]:
 
 @routes.add("POST", "/undo", "write")
 def undo_label(context: Context, request: Request, judge_id: str) -> Reply[str]:
-    with already_gone():
+    with already_gone(request):
         labels.remove(context, judge_id, request.form.get("trace_id", ""), None)
     return redirect(f"/app/judges/{judge_id}/label")

@@ -3,7 +3,7 @@
 import hmac
 import json
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from datetime import UTC, datetime
 from functools import cache
 from importlib.resources import files
@@ -12,9 +12,10 @@ from typing import Any
 from urllib.parse import quote, urlencode
 
 from jinja2 import Environment, FileSystemLoader
+from pydantic import BaseModel
 
 from judgestack_core.api.common import id_in_url, where_as_text
-from judgestack_core.domain.base import M, field_names, validate
+from judgestack_core.domain.base import field_names, validate
 from judgestack_core.domain.identifiers import digest, new_id
 from judgestack_core.domain.times import iso
 from judgestack_core.domain.traces.dimensions import in_words
@@ -163,9 +164,9 @@ def attempt(act: Callable[[], Reply[str]], show_again: Callable[[JudgestackError
         return show_again(error)
 
 
-def already_gone() -> AbstractContextManager[None]:
-    """For a deletion. One that is sent twice has done what was asked, and is no error."""
-    return suppress(NotFound)
+def already_gone(request: Request) -> AbstractContextManager[None]:
+    """For a deletion. If one of our pages offered it and the thing is gone, that is what was asked for."""
+    return suppress(NotFound) if "once" in request.form else nullcontext()
 
 
 def since_of(context: Context, request: Request) -> dict[str, float]:
@@ -180,7 +181,7 @@ def download(text: str, name: str, cursor: str | None) -> Reply[str]:
     return Reply(text, headers=headers, media_type=exports.MEDIA_TYPES["csv"])
 
 
-def filled(model: type[M], sent: Mapping[str, str], **more: Any) -> M:
+def filled[M: BaseModel](model: type[M], sent: Mapping[str, str], **more: Any) -> M:
     """The model's fields that a form or a query has values for."""
     return validate(
         model,

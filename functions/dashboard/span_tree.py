@@ -14,7 +14,7 @@ PAGE_CHARACTERS = 400_000
 class Node(NamedTuple):
     span: dict[str, Any]
     verdicts: list[Verdict]
-    children: list["Node"]
+    children: list[Node]
 
 
 class Tree(NamedTuple):

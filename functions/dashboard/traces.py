@@ -71,7 +71,7 @@ def explain(context: Context, request: Request) -> Reply[str]:
 
 @routes.add("POST", "/delete-trace", "write")
 def delete_trace(context: Context, request: Request) -> Reply[str]:
-    with already_gone():
+    with already_gone(request):
         erased = erasure.delete_trace(context, request.form.get("trace_id", ""))
         if erased.quoted_by:
             return page(context, request, "erased.html", erased=erased)

@@ -1,7 +1,7 @@
 """What Stratix's routes share."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -21,14 +21,12 @@ from judgestack_core.services.results import totals
 PROJECT = "/api/v1/organizations/{organization}/projects/{project}"
 _STATUSES = {"pending": "pending", "running": "in_progress", "succeeded": "success"}
 
-T = TypeVar("T")
-
 
 class Paging(Input):
     page: int = Field(1, ge=0, le=1_000_000)
     page_size: Limit = 100
 
-    def cut(self, listed: Sequence[T]) -> Sequence[T]:
+    def cut[T](self, listed: Sequence[T]) -> Sequence[T]:
         start = max(self.page - 1, 0) * self.page_size
         return listed[start : start + self.page_size]
 
@@ -47,7 +45,7 @@ class Searching(Paging):
             else 0
         )
 
-    def cut_from(self, found: Gathered[T]) -> Sequence[T]:
+    def cut_from[T](self, found: Gathered[T]) -> Sequence[T]:
         """Of a list that was too long to read whole, only a full page of the newest is sure to be right."""
         page = self.cut(found.items if self.sort_order == "desc" else found.items[::-1])
         if not found.is_whole and (self.sort_order == "asc" or len(page) < self.page_size):

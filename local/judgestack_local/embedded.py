@@ -22,7 +22,7 @@ class EmbeddedModels:
         self._servers: list[object] = []
         self._lock = threading.Lock()
 
-    def start(self, name: str) -> "Future[Address]":
+    def start(self, name: str) -> Future[Address]:
         """Downloads and loads the model in the background, once. After a failure, the next call tries again."""
         with self._lock:
             started = self._started.get(name)
@@ -31,7 +31,7 @@ class EmbeddedModels:
                 threading.Thread(target=self._load, args=(name, started), name="embedded", daemon=True).start()
             return started
 
-    def _load(self, name: str, started: "Future[Address]") -> None:
+    def _load(self, name: str, started: Future[Address]) -> None:
         try:
             from judgestack_local.model_files import gguf_file
 
@@ -45,7 +45,7 @@ class EmbeddedModels:
         except Exception as error:
             started.set_exception(Unavailable(f"the model {name} could not be loaded: {str(error)[:300]}"))
 
-    def _serve(self, path: Path) -> "Address":
+    def _serve(self, path: Path) -> Address:
         import xllamacpp
 
         from judgestack_core.providers.connection import Address

@@ -17,7 +17,7 @@ class SmtpMailer:
     def __init__(self, url: str | None) -> None:
         self._url = urlsplit(url or "")
 
-    def send(self, message: "EmailMessage") -> None:
+    def send(self, message: EmailMessage) -> None:
         import smtplib
         import ssl
 

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Generator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache, wraps
-from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, TypeVar, overload
+from typing import Any, Concatenate, NamedTuple, overload
 from urllib.parse import quote
 
 import httpx
@@ -22,8 +22,6 @@ from judgestack_core.errors import EVALUATION_FAILURE_CODES
 Timeout = float | httpx.Timeout | None
 MAX_RETRY_AFTER = 30
 
-T = TypeVar("T")
-P = ParamSpec("P")
 
 _ERRORS: dict[int, type[errors.ApiError]] = {
     401: errors.AuthenticationError,
@@ -46,7 +44,7 @@ class Call:
     """Set where the body is bytes, to be sent as they are."""
 
 
-Steps = Generator[Call | float, httpx.Response, T]
+type Steps[T] = Generator[Call | float, httpx.Response, T]
 """An operation, free of I/O. It yields a call to get its response, or a number of seconds to wait."""
 
 
@@ -65,12 +63,12 @@ def _adapter(returned: Any) -> TypeAdapter[Any]:
     return TypeAdapter(returned)
 
 
-def parse(returned: type[T], response: httpx.Response) -> T:
+def parse[T](returned: type[T], response: httpx.Response) -> T:
     result: T = _adapter(returned).validate_json(response.content or b"null")  # type: ignore[arg-type]
     return result
 
 
-def fetch(returned: type[T], call: Call) -> Steps[T]:
+def fetch[T](returned: type[T], call: Call) -> Steps[T]:
     return parse(returned, (yield call))
 
 
@@ -78,7 +76,7 @@ def send(call: Call) -> Steps[None]:
     yield call
 
 
-def find(returned: type[T], call: Call) -> Steps[T | None]:
+def find[T](returned: type[T], call: Call) -> Steps[T | None]:
     try:
         return parse(returned, (yield call))
     except errors.NotFoundError as error:
@@ -117,7 +115,7 @@ class Policy:
             max_retries,
         )
 
-    def expand(
+    def expand[T](
         self, steps: Steps[T]
     ) -> Generator[httpx.Request | float, httpx.Response | httpx.TransportError | None, T]:
         """The same operation, down to single attempts and the waits between them."""
@@ -213,7 +211,7 @@ class Blocking:
     def __init__(self, policy: Policy, http: httpx.Client) -> None:
         self._policy, self.http = policy, http
 
-    def run(self, steps: Steps[T]) -> T:
+    def run[T](self, steps: Steps[T]) -> T:
         attempts, outcome = self._policy.expand(steps), None
         while True:
             try:
@@ -236,7 +234,7 @@ class Awaiting:
     def __init__(self, policy: Policy, http: httpx.AsyncClient) -> None:
         self._policy, self.http = policy, http
 
-    async def run(self, steps: Steps[T]) -> T:
+    async def run[T](self, steps: Steps[T]) -> T:
         attempts, outcome = self._policy.expand(steps), None
         while True:
             try:
@@ -257,15 +255,12 @@ class Awaiting:
             return error
 
 
-Mode = TypeVar("Mode", Blocking, Awaiting)
-
-
-class Resource(Generic[Mode]):
+class Resource[Mode: (Blocking, Awaiting)]:
     def __init__(self, runner: Mode) -> None:
         self.runner: Mode = runner
 
 
-class operation(Generic[P, T]):
+class operation[**P, T]:
     """Makes a method that describes its steps into one that runs them, blocking or awaitable as its client is."""
 
     def __init__(self, describe: Callable[Concatenate[Any, P], Steps[T]]) -> None:

@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Self
 
 import httpx
 
-from judgestack.calls import Awaiting, Blocking, Mode, Policy, Timeout
+from judgestack.calls import Awaiting, Blocking, Policy, Timeout
 from judgestack.errors import AuthenticationError, InvalidRequestError
 from judgestack.resources.admin import Keys, Models, Workspaces
 from judgestack.resources.alerts import Alerts
@@ -21,8 +21,6 @@ from judgestack_core.api.common import Paged
 DEFAULT_BASE_URL = "http://127.0.0.1:8400"
 DEFAULT_TIMEOUT = httpx.Timeout(140, connect=5)
 """A deployed stack answers within 30 s. The embedded model can take longer."""
-
-T = TypeVar("T")
 
 
 def _policy(
@@ -46,7 +44,7 @@ def _policy(
     return Policy(base_url, headers, timeout, max_retries)
 
 
-class _Resources(Generic[Mode]):
+class _Resources[Mode: (Blocking, Awaiting)]:
     def _attach(self, runner: Mode) -> None:
         self._runner: Mode = runner
         self.judges: Judges[Mode] = Judges(runner)
@@ -81,7 +79,7 @@ class Judgestack(_Resources[Blocking]):
         self.base_url = policy.base_url
         self._attach(Blocking(policy, httpx.Client(transport=transport)))
 
-    def all_pages(self, list_page: Callable[..., Paged[T]], *args: Any, **filters: Any) -> Iterator[T]:
+    def all_pages[T](self, list_page: Callable[..., Paged[T]], *args: Any, **filters: Any) -> Iterator[T]:
         """For example `client.all_pages(client.verdicts.list, judge.id, passed=False)`."""
         page = list_page(*args, **filters)
         yield from page.items
@@ -116,7 +114,7 @@ class AsyncJudgestack(_Resources[Awaiting]):
         self.base_url = policy.base_url
         self._attach(Awaiting(policy, httpx.AsyncClient(transport=transport)))
 
-    async def all_pages(
+    async def all_pages[T](
         self, list_page: Callable[..., Awaitable[Paged[T]]], *args: Any, **filters: Any
     ) -> AsyncIterator[T]:
         cursor = filters.pop("cursor", None)

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 from judgestack.client import Judgestack
 from judgestack.errors import NotFoundError
@@ -31,9 +31,6 @@ class Named(Protocol):
     name: str
 
 
-N = TypeVar("N", bound=Named)
-
-
 class Manifest(Input):
     dimensions: list[str] | None = None
     judges: list[dict[str, Any]] | None = None
@@ -50,7 +47,7 @@ class Applied(NamedTuple):
     note: str = ""
 
 
-def one_named(kind: str, name_or_id: str, listed: Sequence[N]) -> N | None:
+def one_named[N: Named](kind: str, name_or_id: str, listed: Sequence[N]) -> N | None:
     found = [each for each in listed if name_or_id in (each.id, each.name)]
     if len(found) > 1:
         ids = ", ".join(each.id for each in found)
@@ -60,7 +57,7 @@ def one_named(kind: str, name_or_id: str, listed: Sequence[N]) -> N | None:
     return found[0] if found else None
 
 
-def require_named(kind: str, name_or_id: str, listed: Sequence[N]) -> N:
+def require_named[N: Named](kind: str, name_or_id: str, listed: Sequence[N]) -> N:
     found = one_named(kind, name_or_id, listed)
     if found is None:
         raise NotFoundError(f"there is no {kind} with the id or name {name_or_id!r}", f"{kind}_not_found")

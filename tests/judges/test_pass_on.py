@@ -170,7 +170,7 @@ def test_yes_and_no_may_come_as_the_booleans_that_yaml_libraries_make(local):
         ({"outcomes": {"yes": "leaked"}}, "outcomes.no: Field required"),
         ({"outcomes": {"yes": "Same", "no": "same "}}, "yes and no need different names"),
         ({"outcomes": {"yes": "no", "no": "fine"}}, "cannot be named as its opposite"),
-        ({"outcomes": {"yes": "Fail", "no": "pass"}}, "say that with pass_on"),
+        ({"outcomes": {"yes": "Fail", "no": "pass"}}, "use pass_on to say"),
         ({"outcomes": {"yes": "0", "no": "1"}}, "cannot be named as its opposite"),
         ({"type": "score", "pass_on": "no"}, "pass_on and outcomes are for binary judges"),
     ],

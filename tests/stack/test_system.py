@@ -65,7 +65,7 @@ def native_layer(tmp_path_factory):
 def test_the_layer_is_for_arm64_has_bytecode_and_fits_lambda(built):
     layer = built / "SharedLayer/python"
     assert {path.read_bytes()[18] for path in layer.rglob("*.so")} == {ELF_AARCH64}
-    assert (layer / "judgestack_core/__pycache__/wiring.cpython-313.pyc").exists()
+    assert (layer / "judgestack_core/__pycache__/wiring.cpython-314.pyc").exists()
     assert sum(path.stat().st_size for path in layer.rglob("*")) < 200_000_000
 
 

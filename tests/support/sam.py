@@ -1,4 +1,4 @@
-"""SAM and Python 3.13, for the checks that need a real build."""
+"""SAM and Python 3.14, for the checks that need a real build."""
 
 import os
 import platform
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tests.support.template import ROOT
 
-PYTHON = shutil.which("python3.13")
+PYTHON = shutil.which("python3.14")
 DUMMY_ENVIRONMENT = {
     "SAM_CLI_TELEMETRY": "0",
     "AWS_ACCESS_KEY_ID": "testing",

@@ -402,7 +402,7 @@ def test_the_gallery_sees_what_was_retrieved(local, model, retrieval):
     local.client.gallery.install("unsupported-claims", continuous=True)
     assert send(local, {}, retrieval, chat([USER], [REPLY]))["documents"] == ["Rome is warm."]
     post(local, {"input": "q", "output": "a"})
-    assert sorted(call.prompt.splitlines()[1] for call in model.calls) == [
+    assert sorted(re.search("Retrieved documents: .*", call.prompt)[0] for call in model.calls) == [
         'Retrieved documents: ["Rome is warm."]',
         "Retrieved documents: none",
     ]

@@ -6,7 +6,7 @@ Powertools' BatchProcessor is not used: it handles one record at a time, and is 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from judgestack_core import telemetry
 from judgestack_core.domain import jsontext
@@ -16,8 +16,6 @@ from judgestack_core.errors import JudgestackError
 from judgestack_core.ports.queues import FIRST_SENT
 
 MAX_THREADS = 16
-
-W = TypeVar("W", bound=Work)
 
 
 class Received(NamedTuple):
@@ -39,11 +37,11 @@ class Task(NamedTuple):
     message_ids: Sequence[str]
     run: Callable[[], object]
 
-    parts: Sequence["Task"] = ()
+    parts: Sequence[Task] = ()
     """The same work a message at a time, tried if the whole breaks, so that one bad message fails no other."""
 
     @classmethod
-    def of_many(cls, works: Mapping[str, W], run: Callable[[Sequence[W]], object]) -> "Task":
+    def of_many[W: Work](cls, works: Mapping[str, W], run: Callable[[Sequence[W]], object]) -> Task:
         """One run over the work of several messages, which is given by the messages' ids."""
         parts = [cls([message_id], partial(run, [work])) for message_id, work in works.items()]
         return cls(list(works), partial(run, list(works.values())), parts if len(parts) > 1 else ())

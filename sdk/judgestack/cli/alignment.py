@@ -71,7 +71,7 @@ def improve(
     _show_candidates(follow(client, client.judges.improve(**options)), as_json)
 
 
-def _show_candidates(job: "JobView", as_json: bool) -> None:
+def _show_candidates(job: JobView, as_json: bool) -> None:
     result = job.result or {}
     if as_json:
         return output.print_json(job)

@@ -8,7 +8,7 @@ import typer
 
 if TYPE_CHECKING:
     from judgestack.client import Judgestack
-    from judgestack.manifest import N
+    from judgestack.manifest import Named
     from judgestack_core.api.common import CostEstimate, JobView
     from judgestack_core.api.judges import JudgeView
 
@@ -33,23 +33,23 @@ def group(description: str) -> typer.Typer:
     )
 
 
-def connect() -> "Judgestack":
+def connect() -> Judgestack:
     from judgestack.client import Judgestack
 
     return Judgestack()
 
 
-def named(kind: str, name_or_id: str, listed: "Sequence[N]") -> "N":
+def named[N: Named](kind: str, name_or_id: str, listed: Sequence[N]) -> N:
     from judgestack.manifest import require_named
 
     return require_named(kind, name_or_id, listed)
 
 
-def judge_id(client: "Judgestack", name_or_id: str) -> str:
+def judge_id(client: Judgestack, name_or_id: str) -> str:
     return name_or_id if name_or_id.startswith("jdg_") else named("judge", name_or_id, client.judges.list()).id
 
 
-def judge_of(client: "Judgestack", name_or_id: str) -> "JudgeView":
+def judge_of(client: Judgestack, name_or_id: str) -> JudgeView:
     found = client.judges.get(judge_id(client, name_or_id))
     return named("judge", name_or_id, [found] if found else [])
 
@@ -75,7 +75,7 @@ def moment(written: str | None) -> str | None:
         return written
 
 
-def confirm_cost(estimate: "CostEstimate", *, yes: bool) -> None:
+def confirm_cost(estimate: CostEstimate, *, yes: bool) -> None:
     from judgestack.cli.output import money, warn
 
     warn(f"About {estimate.calls:,} calls to {estimate.model}, costing {money(estimate.cost_usd)}.")
@@ -83,7 +83,7 @@ def confirm_cost(estimate: "CostEstimate", *, yes: bool) -> None:
         typer.confirm("Go ahead?", abort=True, err=True)
 
 
-def follow(client: "Judgestack", job: "JobView") -> "JobView":
+def follow(client: Judgestack, job: JobView) -> JobView:
     """Ctrl-C leaves the job running."""
     from judgestack.cli.output import progress, warn
 

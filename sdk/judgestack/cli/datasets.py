@@ -41,7 +41,7 @@ def add_records(dataset: Name, file: ExistingFile, column_map: Map = None, as_js
     client = connect()
     dataset_id = named("dataset", dataset, client.datasets.list()).id
 
-    def send(rows: "list[Row]", report: "Report") -> None:
+    def send(rows: list[Row], report: Report) -> None:
         report.imported += client.datasets.add_records(dataset_id, (each.fields for each in rows)).added
 
     import_file(file, "records", partial(records.read_records, column_map=columns), send, RECORDS_PER_REQUEST, as_json)

@@ -66,7 +66,7 @@ def _fields(**options: Any) -> dict[str, Any]:
     return fields | given(evaluation_settings=settings or None)
 
 
-def show_judge(judge: "JudgeView", as_json: bool) -> None:
+def show_judge(judge: JudgeView, as_json: bool) -> None:
     output.record(judge, as_json, leave_out=_REPEATED)
     for alert in judge.turned_alerts:
         output.warn(f"Note: {alert.notice}.")

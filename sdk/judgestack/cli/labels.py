@@ -50,7 +50,7 @@ def import_labels(
     found = judge_of(client, judge)
     verdict_type = found.as_spec().verdict_type
 
-    def send(rows: "list[Row]", report: "Report") -> None:
+    def send(rows: list[Row], report: Report) -> None:
         saved = client.labels.add(found.id, (given(labelled_by=by) | each.fields for each in rows))
         report.note_taken(rows, saved.rejected)
 

@@ -52,7 +52,7 @@ def warn(text: str) -> None:
     print(text_of(text), file=sys.stderr, flush=True)
 
 
-def note_recount(recount: "Recount | None") -> None:
+def note_recount(recount: Recount | None) -> None:
     if recount:
         warn(f"The recount {recount.job_id} is {recount.status}. What it has not reached counts as having no value.")
 
@@ -106,7 +106,7 @@ def _print(headers: Sequence[str] | None, rows: list[list[Any]]) -> None:
     print("\n".join(line.rstrip() for line in captured.get().splitlines()), flush=True)
 
 
-def progress() -> "Progress":
+def progress() -> Progress:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 

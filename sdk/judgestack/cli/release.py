@@ -83,7 +83,7 @@ def gate(
     raise typer.Exit(0 if all(each.passed for each in found) else 1)
 
 
-def _show_comparison(result: "CheckResult") -> None:
+def _show_comparison(result: CheckResult) -> None:
     from judgestack.gate.baseline import summary
 
     if found := result.baseline:

@@ -48,7 +48,7 @@ def remove(keys: Keys) -> None:
     _declare(client, [key for key in declared if key not in keys])
 
 
-def _declare(client: "Judgestack", keys: list[str]) -> None:
+def _declare(client: Judgestack, keys: list[str]) -> None:
     found = client.dimensions.set(keys)
     if found.recounting and (job := client.jobs.get(found.recounting.job_id)):
         follow(client, job)

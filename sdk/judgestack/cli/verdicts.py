@@ -168,7 +168,7 @@ def import_verdicts(judge: JudgeName, file: ExistingFile, column_map: Map = None
     client = connect()
     chosen = judge_id(client, judge)
 
-    def send(rows: "list[Row]", report: "Report") -> None:
+    def send(rows: list[Row], report: Report) -> None:
         report.note_taken(rows, client.verdicts.add(chosen, (each.fields for each in rows)).rejected)
 
     read = partial(scores.read_verdicts, column_map=row.read_column_map(column_map or (), scores.FIELDS, {}))

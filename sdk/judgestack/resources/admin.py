@@ -3,14 +3,14 @@
 import builtins
 from collections.abc import Sequence
 
-from judgestack.calls import Call, Mode, Resource, Steps, Timeout, fetch, operation, path, send
+from judgestack.calls import Awaiting, Blocking, Call, Resource, Steps, Timeout, fetch, operation, path, send
 from judgestack_core.api.access import KeyView, WorkspaceView
 from judgestack_core.api.models import ModelCheck, ModelList, ModelView
 from judgestack_core.api.moving import ExportEnding, ExportHeader, ExportPart, ImportProgress, NewImport
 from judgestack_core.api.stats import Spend
 
 
-class Models(Resource[Mode]):
+class Models[Mode: (Blocking, Awaiting)](Resource[Mode]):
     @operation
     def get(
         self, *, type: str | None = None, name: str | None = None, timeout: Timeout = None
@@ -24,7 +24,7 @@ class Models(Resource[Mode]):
         return fetch(list[ModelCheck], Call("POST", "/v1/models/check", {"model": model}))
 
 
-class Keys(Resource[Mode]):
+class Keys[Mode: (Blocking, Awaiting)](Resource[Mode]):
     @operation
     def create(self, name: str, scopes: Sequence[str] = ("read",), *, workspace: str | None = None) -> Steps[KeyView]:
         """The result has `key`, which is not shown again."""
@@ -42,7 +42,7 @@ class Keys(Resource[Mode]):
         return send(Call("DELETE", path("/v1/keys/{}", id)))
 
 
-class Workspaces(Resource[Mode]):
+class Workspaces[Mode: (Blocking, Awaiting)](Resource[Mode]):
     @operation
     def create(self, name: str, description: str = "") -> Steps[WorkspaceView]:
         return fetch(

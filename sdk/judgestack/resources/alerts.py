@@ -4,7 +4,7 @@ import builtins
 from collections.abc import Sequence
 from typing import TypedDict, Unpack
 
-from judgestack.calls import Call, Mode, Resource, Steps, fetch, find, operation, path, send
+from judgestack.calls import Awaiting, Blocking, Call, Resource, Steps, fetch, find, operation, path, send
 from judgestack.resources.judges import Where
 from judgestack_core.api.alerts import AlertView, DeliveryView, HealthReport
 from judgestack_core.api.common import Paged
@@ -28,7 +28,7 @@ class AlertFields(TypedDict, total=False):
     paused: bool
 
 
-class Alerts(Resource[Mode]):
+class Alerts[Mode: (Blocking, Awaiting)](Resource[Mode]):
     @operation
     def create(self, **fields: Unpack[AlertFields]) -> Steps[AlertView]:
         """The result has `webhook_secret`, which is not shown again."""

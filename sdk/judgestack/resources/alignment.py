@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from judgestack.calls import Call, Mode, Resource, Steps, fetch, find, operation, path, send
+from judgestack.calls import Awaiting, Blocking, Call, Resource, Steps, fetch, find, operation, path, send
 from judgestack.errors import JobFailedError
 from judgestack_core.api.common import JobView, Paged, id_in_url
 from judgestack_core.api.judges import JudgeView
@@ -13,7 +13,7 @@ from judgestack_core.api.labels import LabelsSaved, LabelView, ReviewItem, Revie
 from judgestack_core.domain.traces.trace import span_subject
 
 
-class Labels(Resource[Mode]):
+class Labels[Mode: (Blocking, Awaiting)](Resource[Mode]):
     @operation
     def add(self, judge_id: str, labels: Iterable[Mapping[str, Any]]) -> Steps[LabelsSaved]:
         """Each label has `trace_id` and `value`, and may have `span_id`, `labelled_by` and `note`."""
@@ -49,7 +49,7 @@ class Labels(Resource[Mode]):
         ).items
 
 
-class Jobs(Resource[Mode]):
+class Jobs[Mode: (Blocking, Awaiting)](Resource[Mode]):
     @operation
     def list(self, *, judge_id: str | None = None, kind: str | None = None) -> Steps[builtins.list[JobView]]:
         return fetch(list[JobView], Call("GET", "/v1/jobs", query={"judge_id": judge_id, "kind": kind}))

@@ -4,7 +4,7 @@ import builtins
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypedDict, Unpack
 
-from judgestack.calls import Call, Mode, Resource, Steps, fetch, find, operation, path, send
+from judgestack.calls import Awaiting, Blocking, Call, Resource, Steps, fetch, find, operation, path, send
 from judgestack.resources.judges import Where
 from judgestack_core.api.behaviors import BehaviorStats, BehaviorView
 
@@ -20,7 +20,7 @@ class BehaviorFields(TypedDict, total=False):
     session_scoring: Literal["enabled", "disabled"]
 
 
-class Behaviors(Resource[Mode]):
+class Behaviors[Mode: (Blocking, Awaiting)](Resource[Mode]):
     @operation
     def create(self, **fields: Unpack[BehaviorFields]) -> Steps[BehaviorView]:
         return fetch(BehaviorView, Call("POST", "/v1/behaviors", fields))

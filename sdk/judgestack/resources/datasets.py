@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 from urllib.parse import unquote
 
-from judgestack.calls import Call, Mode, Resource, Steps, fetch, find, operation, parse, path, send
+from judgestack.calls import Awaiting, Blocking, Call, Resource, Steps, fetch, find, operation, parse, path, send
 from judgestack_core.api.common import Paged, id_in_url
 from judgestack_core.api.datasets import Dataset, DatasetRecord, RecordsAdded
 
 
-class Datasets(Resource[Mode]):
+class Datasets[Mode: (Blocking, Awaiting)](Resource[Mode]):
     @operation
     def create(self, name: str, description: str = "") -> Steps[Dataset]:
         return fetch(Dataset, Call("POST", "/v1/datasets", {"name": name, "description": description}))

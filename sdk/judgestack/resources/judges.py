@@ -6,7 +6,20 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal, TypedDict, Unpack
 
-from judgestack.calls import Call, Mode, Resource, Steps, Timeout, fetch, find, operation, parse, path, send
+from judgestack.calls import (
+    Awaiting,
+    Blocking,
+    Call,
+    Resource,
+    Steps,
+    Timeout,
+    fetch,
+    find,
+    operation,
+    parse,
+    path,
+    send,
+)
 from judgestack_core.api import slices
 from judgestack_core.api.common import CostEstimate, JobView, Paged
 from judgestack_core.api.gallery import GalleryEntry
@@ -95,7 +108,7 @@ def _given(**fields: Any) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-class Judges(Resource[Mode]):
+class Judges[Mode: (Blocking, Awaiting)](Resource[Mode]):
     @operation
     def create(
         self,
@@ -297,7 +310,7 @@ class Judges(Resource[Mode]):
         )
 
 
-class Verdicts(Resource[Mode]):
+class Verdicts[Mode: (Blocking, Awaiting)](Resource[Mode]):
     @operation
     def list(self, judge_id: str, **filters: Unpack[VerdictFilters]) -> Steps[Paged[Verdict]]:
         return fetch(Paged[Verdict], Call("GET", path("/v1/judges/{}/verdicts", judge_id), query=filters))
@@ -335,7 +348,7 @@ class Verdicts(Resource[Mode]):
         return Paged(items=[response.text], next_cursor=response.headers.get("x-next-cursor"))
 
 
-class Dimensions(Resource[Mode]):
+class Dimensions[Mode: (Blocking, Awaiting)](Resource[Mode]):
     @operation
     def get(self) -> Steps[slices.Dimensions]:
         return fetch(slices.Dimensions, Call("GET", "/v1/dimensions"))
@@ -346,7 +359,7 @@ class Dimensions(Resource[Mode]):
         return fetch(slices.Dimensions, Call("PUT", "/v1/dimensions", {"keys": keys}))
 
 
-class Gallery(Resource[Mode]):
+class Gallery[Mode: (Blocking, Awaiting)](Resource[Mode]):
     @operation
     def list(self) -> Steps[builtins.list[GalleryEntry]]:
         return fetch(list[GalleryEntry], Call("GET", "/v1/gallery"))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, TypedDict, Unpack
 
-from judgestack.calls import Call, Mode, Resource, Steps, fetch, find, operation, send
+from judgestack.calls import Awaiting, Blocking, Call, Resource, Steps, fetch, find, operation, send
 from judgestack.resources.judges import When, Where
 from judgestack_core.api.common import Paged, id_in_url
 from judgestack_core.api.traces import Erased, Ingested, Refused, Replayed, TraceSummary, TraceView
@@ -23,7 +23,7 @@ class TraceFilters(TypedDict, total=False):
     where: Where
 
 
-class Traces(Resource[Mode]):
+class Traces[Mode: (Blocking, Awaiting)](Resource[Mode]):
     @operation
     def send(self, traces: Iterable[Mapping[str, Any]]) -> Steps[Ingested]:
         """One request: up to 5,000 traces and 4 MB. Look at `rejected`, since one bad trace does not raise."""

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any
 from urllib.parse import urlencode
 
 from pydantic import BeforeValidator, Field
@@ -12,8 +12,6 @@ from judgestack_core.domain.base import Input, Record
 from judgestack_core.domain.job import JobKind, JobStatus
 from judgestack_core.domain.times import Moment
 from judgestack_core.domain.traces.dimensions import NONE_NAME, as_value
-
-T = TypeVar("T")
 
 TraceId = Annotated[
     str,
@@ -50,7 +48,7 @@ class OtlpStatus(Record):
     message: str
 
 
-class Paged(Record, Generic[T]):
+class Paged[T](Record):
     """With a filter, a page may be short or empty and still have a cursor."""
 
     items: list[T]

@@ -66,7 +66,7 @@ def _read_condition(written: Any) -> Any:
 def _read_value(written: str) -> Any:
     try:
         value = json.loads(written)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         if len(written) > 1 and written[0] == written[-1] == "'":
             return written[1:-1]
         if written[0] in "\"'[":

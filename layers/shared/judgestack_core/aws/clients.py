@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from threading import Lock
-from typing import Any, TypeVar
+from typing import Any
 
 import boto3
 from botocore.config import Config
@@ -13,9 +13,6 @@ from botocore.exceptions import BotoCoreError, ClientError
 from judgestack_core.errors import Unavailable
 
 PARALLEL_CALLS = 32
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 class Clients:
@@ -46,7 +43,7 @@ class Clients:
                 self._made[service] = self._session.client(service, endpoint_url=self._stand_in, config=config)  # type: ignore[call-overload]
             return self._made[service]
 
-    def in_parallel(self, call: Callable[[T], R], arguments: Iterable[T]) -> list[R]:
+    def in_parallel[T, R](self, call: Callable[[T], R], arguments: Iterable[T]) -> list[R]:
         listed = list(arguments)
         return list(self._pool.map(call, listed) if len(listed) > 1 else map(call, listed))
 

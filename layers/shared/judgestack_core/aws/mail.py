@@ -17,7 +17,7 @@ class SesMailer:
     def __init__(self, clients: Clients) -> None:
         self._clients = clients
 
-    def send(self, message: "EmailMessage") -> None:
+    def send(self, message: EmailMessage) -> None:
         with translated("SES"):
             try:
                 self._clients["sesv2"].send_email(

@@ -3,13 +3,13 @@
 import random
 import time
 from collections.abc import Iterable, Sequence
+from itertools import batched
 from typing import Any
 
 from botocore.exceptions import ClientError
 
 from judgestack_core import FORMAT
 from judgestack_core.aws.clients import PARALLEL_CALLS, Clients, error_code, translated
-from judgestack_core.domain.paging import chunks
 from judgestack_core.errors import Unavailable
 from judgestack_core.ports.table import (
     ABSENT,
@@ -114,7 +114,7 @@ class DynamoTable:
         if len(writes) <= PARALLEL_CALLS or any(write.expect is not None for write in writes):
             return self._clients.in_parallel(self._write_one, writes)
         with translated("DynamoDB"):
-            self._clients.in_parallel(self._write_batch, chunks(writes, MAX_WRITES_PER_BATCH))
+            self._clients.in_parallel(self._write_batch, batched(writes, MAX_WRITES_PER_BATCH))
         return [True] * len(writes)
 
     def _write_batch(self, writes: Sequence[Put | Delete]) -> None:

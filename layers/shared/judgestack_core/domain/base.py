@@ -2,7 +2,7 @@
 
 import difflib
 from functools import cache
-from typing import Any, Literal, TypeVar, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
@@ -51,10 +51,7 @@ def _keyword_fields(model: type[Input]) -> list[str]:
     ]
 
 
-M = TypeVar("M", bound=BaseModel)
-
-
-def validate(model: type[M], data: object) -> M:
+def validate[M: BaseModel](model: type[M], data: object) -> M:
     """Builds a model, or raises an error that names each bad field and its cause."""
     try:
         return model.model_validate(data)

@@ -52,7 +52,7 @@ class Job(Record):
     def is_over(self) -> bool:
         return self.status not in ("pending", "running")
 
-    def with_progress_of(self, running: "Job") -> "Job | None":
+    def with_progress_of(self, running: Job) -> Job | None:
         """This stored job with what a step of it has done and spent since. None if that changes nothing."""
         progress: dict[str, Any] = {"done": running.done, "cost_usd": running.cost_usd}
         if self.kind == "backfill":  # Its result is counts, where that of other kinds is no use until it is whole.

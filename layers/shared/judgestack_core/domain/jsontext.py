@@ -21,7 +21,7 @@ def load(data: bytes | str) -> Any:
         _check_count(data.encode(errors="replace") if isinstance(data, str) else data)
     try:
         value = pydantic_core.from_json(data, allow_inf_nan=False)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         value = _load_loosely(data)
     _check_depth(value)
     return value
@@ -92,7 +92,7 @@ def unwrap(value: Any) -> Any:
     while isinstance(value, str) and value.lstrip().startswith(("{", "[", '"{', '"[')):
         try:
             value = load(value)
-        except (Malformed, TooLarge):
+        except Malformed, TooLarge:
             break
     return value
 

@@ -1,13 +1,10 @@
 """Taking a long list a part at a time."""
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
-from typing import Generic, NamedTuple, TypeVar
+from collections.abc import Iterable
+from typing import NamedTuple
 
 GATHERING_SECONDS = 10
-
-T = TypeVar("T")
 
 
 class Window(NamedTuple):
@@ -19,21 +16,17 @@ class Window(NamedTuple):
     until: float | None = None
 
 
-class Page(NamedTuple, Generic[T]):
+class Page[T](NamedTuple):
     items: list[T]
     next_cursor: str | None
 
 
-def chunks(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
-    return (items[start : start + size] for start in range(0, len(items), size))
-
-
-class Gathered(NamedTuple, Generic[T]):
+class Gathered[T](NamedTuple):
     items: list[T]
     is_whole: bool
 
 
-def gather(batches: Iterable[Iterable[T]]) -> Gathered[T]:
+def gather[T](batches: Iterable[Iterable[T]]) -> Gathered[T]:
     """Reads a list for its total, or as much of it as there is time for."""
     deadline, items = time.monotonic() + GATHERING_SECONDS, list[T]()
     for number, batch in enumerate(batches):
@@ -41,9 +34,3 @@ def gather(batches: Iterable[Iterable[T]]) -> Gathered[T]:
         if number and time.monotonic() > deadline:
             return Gathered(items, False)
     return Gathered(items, True)
-
-
-def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    left = iter(items)
-    while batch := list(islice(left, size)):
-        yield batch

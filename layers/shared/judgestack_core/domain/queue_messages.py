@@ -42,7 +42,7 @@ class Score(Work):
     """The memory that the prompts take."""
 
     @classmethod
-    def for_rows(cls, workspace_id: str, pending: Iterable[Evaluation]) -> list["Score"]:
+    def for_rows(cls, workspace_id: str, pending: Iterable[Evaluation]) -> list[Score]:
         """Other judges have messages of their own, since a quick one would wait in the queue with a slow one."""
         readers: dict[tuple[str, str], dict[str, int]] = defaultdict(dict)
         for row in pending:

@@ -88,7 +88,7 @@ def _recode_ids(document: dict[str, Any], levels: tuple[str, ...]) -> None:
                 continue
             try:
                 record[field] = base64.b64encode(bytes.fromhex(record.get(field) or "")).decode()
-            except (ValueError, TypeError):
+            except ValueError, TypeError:
                 record[field] = ""
 
 

@@ -36,7 +36,7 @@ class Row(NamedTuple):
     is_answered: bool = False
     """Whether it has been found to hold a question and an answer."""
 
-    def mapped(self, columns: ColumnMap) -> "Row":
+    def mapped(self, columns: ColumnMap) -> Row:
         """A column may be a path into JSON, such as `request.text`."""
         if not columns:
             return self

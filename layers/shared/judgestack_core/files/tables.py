@@ -38,7 +38,7 @@ def workbook_rows(file: IO[bytes], known_columns: Collection[str], required: Col
 
     try:
         sheets = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets
-    except (BadZipFile, KeyError, ValueError, OSError):
+    except BadZipFile, KeyError, ValueError, OSError:
         raise Malformed("the file is an archive, but not an .xlsx workbook", "malformed_workbook") from None
     readers = [([_as_text(value) for value in row] for row in sheet.iter_rows(values_only=True)) for sheet in sheets]
     tops = [list(islice(reader, HEADER_WITHIN_ROWS)) for reader in readers]

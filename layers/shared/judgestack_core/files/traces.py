@@ -132,7 +132,7 @@ def _spelt_otherwise(text: str) -> datetime:
             warnings.simplefilter("error")  # An unknown time zone is only a warning.
             defaults = (datetime(2000, 1, 1), datetime(2004, 3, 3))  # noqa: DTZ001
             readings = {parser.parse(text, default=default, dayfirst=order) for order in orders for default in defaults}
-    except (ValueError, OverflowError, Warning):
+    except ValueError, OverflowError, Warning:
         readings = set()
     if len(readings) != 1 or not re.search(r"\d{4}", text):
         cause = "could be more than one date" if readings else "is not a date"

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from judgestack_core import telemetry, wiring
 from judgestack_core.domain import jsontext, limits
@@ -21,7 +21,6 @@ from judgestack_core.services.accounts import keys
 from judgestack_core.services.context import Context
 
 Access = Scope | Literal["any", "public"]
-F = TypeVar("F", bound=Callable[..., Any])
 _PARAMETER = re.compile(r"\{(\w+)(\+?)\}")
 _LAMBDA_REPLY_BYTES = 6_000_000
 
@@ -52,7 +51,9 @@ class Routes:
         self.prefix = prefix
         self.listed: list[Route] = []
 
-    def add(self, methods: str, path: str, access: Access, status: int = 200) -> Callable[[F], F]:
+    def add[F: Callable[..., Any]](
+        self, methods: str, path: str, access: Access, status: int = 200
+    ) -> Callable[[F], F]:
         def register(endpoint: F) -> F:
             self.listed += [Route(method, self.prefix + path, access, endpoint, status) for method in methods.split()]
             return endpoint

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any
 from urllib.parse import quote
 
 from judgestack_core import errors
@@ -35,11 +35,9 @@ _STATUSES_BY_CODE = {
     "provider_timeout": 504,
 }
 
-T = TypeVar("T")
-
 
 @dataclass
-class Reply(Generic[T]):
+class Reply[T]:
     """What a route returns when it needs more than a JSON body."""
 
     body: T

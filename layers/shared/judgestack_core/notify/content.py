@@ -123,7 +123,7 @@ class Content(NamedTuple):
         blocks = [*map(section, [self.title, *self.paragraphs]), {"type": "context", "elements": [link]}]
         return {"text": _for_slack(self.title), "mrkdwn": False, "unfurl_links": False, "blocks": blocks}
 
-    def email(self, sender: str, recipients: Sequence[str], delivery_id: str) -> "EmailMessage":
+    def email(self, sender: str, recipients: Sequence[str], delivery_id: str) -> EmailMessage:
         from email.message import EmailMessage
         from email.policy import SMTP
         from email.utils import formatdate

@@ -66,7 +66,7 @@ def post(url: str, body: bytes, headers: dict[str, str], *, allow_private: bool)
         addresses = list(
             dict.fromkeys(str(found[4][0]) for found in socket.getaddrinfo(host, None, type=socket.SOCK_STREAM))
         )
-    except (httpx.InvalidURL, UnicodeError):
+    except httpx.InvalidURL, UnicodeError:
         raise Invalid("the URL cannot be used") from None
     except OSError:
         raise Unavailable("the host's name could not be resolved") from None
@@ -81,7 +81,7 @@ def post(url: str, body: bytes, headers: dict[str, str], *, allow_private: bool)
     _check_status(asyncio.run(_status_from(target, addresses[:2], body, headers)))
 
 
-async def _status_from(target: "httpx.URL", addresses: list[str], body: bytes, headers: dict[str, str]) -> int:
+async def _status_from(target: httpx.URL, addresses: list[str], body: bytes, headers: dict[str, str]) -> int:
     """Asynchronous for the sake of one deadline on it all. httpx's own timeouts start again with every byte."""
     import httpx
 
@@ -114,7 +114,7 @@ def _check_status(status: int) -> None:
 
 
 @cache
-def _tls() -> "ssl.SSLContext":
+def _tls() -> ssl.SSLContext:
     import httpx
 
     return httpx.create_ssl_context()

@@ -7,5 +7,5 @@ if TYPE_CHECKING:
 
 
 class Mailer(Protocol):
-    def send(self, message: "EmailMessage") -> None:
+    def send(self, message: EmailMessage) -> None:
         """Raises `Unavailable` if another try may work, and `Invalid` if it cannot."""

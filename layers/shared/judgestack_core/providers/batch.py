@@ -4,7 +4,7 @@ import asyncio
 import threading
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from judgestack_core import telemetry
 from judgestack_core.domain.evaluation.verdict import Failure
@@ -17,19 +17,17 @@ if TYPE_CHECKING:
 COLLECT_SECONDS = 0.5
 _CRASHED = Failure(code="evaluation_failed", message="Judgestack hit an internal error; its log says where")
 
-K = TypeVar("K", bound=Hashable)
-T = TypeVar("T")
 Twins = dict[str, list[Callable[[Outcome[Any]], None]]]
 """For the identity of each request in flight in any batch, who else waits for its outcome."""
 
 
-class Batch(Generic[K, T]):
+class Batch[K: Hashable, T]:
     """Each request has a key of the caller's choosing, under which its outcome is collected."""
 
     def __init__(
         self,
         loop: asyncio.AbstractEventLoop,
-        call_for: "Callable[[ModelRequest[T]], ModelCall[T] | None]",
+        call_for: Callable[[ModelRequest[T]], ModelCall[T] | None],
         twins: Twins,
     ) -> None:
         """`call_for` runs on the loop, and gives None once no more calls are to be made."""
@@ -89,7 +87,7 @@ class Batch(Generic[K, T]):
                 if abandon or not call.in_flight:
                     task.cancel()
 
-    def _end_task(self, group: dict[K, ModelRequest[T]], call: "ModelCall[T]", task: asyncio.Task[Outcome[T]]) -> None:
+    def _end_task(self, group: dict[K, ModelRequest[T]], call: ModelCall[T], task: asyncio.Task[Outcome[T]]) -> None:
         for key in group:
             del self._tasks[key]
         if task.cancelled():

@@ -5,7 +5,7 @@ import json
 import random
 import time
 from collections.abc import Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from judgestack_core.domain.evaluation.verdict import Failure, Receipt, Usage
 from judgestack_core.domain.judges.verdict_types import BadAnswer
@@ -48,10 +48,8 @@ NO_SECOND_CALL = Failure(
     code="over_budget", message="the reply could not be used, and the budget left no room to ask again", remedy="retry"
 )
 
-T = TypeVar("T")
 
-
-class ModelCall(Generic[T]):
+class ModelCall[T]:
     def __init__(
         self,
         request: ModelRequest[T],

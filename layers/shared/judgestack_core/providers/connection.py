@@ -98,7 +98,7 @@ class Connections:
         except ErrorInReply as broken:
             failure = failure_in(jsontext.as_text(broken.error)[:MAX_ERROR_BYTES])
             return Breakdown(failure, broken.usage) if broken.usage and broken.usage.output_tokens else failure
-        except (JudgestackError, LookupError, TypeError, AttributeError):
+        except JudgestackError, LookupError, TypeError, AttributeError:
             # Gateways put an upstream error in a 200, and proxies answer with a page of their own.
             failure = failure_in(data[:MAX_ERROR_BYTES].decode(errors="replace"))
             if b'"error"' in data:

@@ -4,21 +4,18 @@ import json
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any, TypeVar
+from itertools import batched
+from typing import Any
 
 from judgestack_core.domain.evaluation.verdict import Failure, Usage
 from judgestack_core.domain.judges.verdict_types import BadAnswer
-from judgestack_core.domain.paging import chunks
 from judgestack_core.providers.decisions import name_of, probabilities
 from judgestack_core.providers.request import ModelRequest, Outcome
 
 MAX_QUESTIONS = 50
 
-K = TypeVar("K", bound=Hashable)
-T = TypeVar("T")
 
-
-def groups_of(requests: Mapping[K, ModelRequest[T]]) -> Iterator[dict[K, ModelRequest[T]]]:
+def groups_of[K: Hashable, T](requests: Mapping[K, ModelRequest[T]]) -> Iterator[dict[K, ModelRequest[T]]]:
     """Each group takes one call."""
     about: dict[object, list[K]] = defaultdict(list)
     for key, request in requests.items():
@@ -26,10 +23,12 @@ def groups_of(requests: Mapping[K, ModelRequest[T]]) -> Iterator[dict[K, ModelRe
             about[request.model.reference, request.text, request.is_optional].append(key)
         else:
             yield {key: request}
-    yield from ({key: requests[key] for key in part} for keys in about.values() for part in chunks(keys, MAX_QUESTIONS))
+    yield from (
+        {key: requests[key] for key in part} for keys in about.values() for part in batched(keys, MAX_QUESTIONS)
+    )
 
 
-def merged(group: Mapping[K, ModelRequest[Any]]) -> ModelRequest[Any]:
+def merged[K: Hashable](group: Mapping[K, ModelRequest[Any]]) -> ModelRequest[Any]:
     first = next(iter(group.values()))
     if not first.questions:
         return first
@@ -39,7 +38,9 @@ def merged(group: Mapping[K, ModelRequest[Any]]) -> ModelRequest[Any]:
     )
 
 
-def shared_out(group: Mapping[K, ModelRequest[T]], outcome: Outcome[Any]) -> Iterator[tuple[K, Outcome[T]]]:
+def shared_out[K: Hashable, T](
+    group: Mapping[K, ModelRequest[T]], outcome: Outcome[Any]
+) -> Iterator[tuple[K, Outcome[T]]]:
     """Each question bears an equal part of the cost."""
     count, whole = len(group), outcome.receipt
     for number, (key, request) in enumerate(group.items()):

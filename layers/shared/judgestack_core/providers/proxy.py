@@ -6,7 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from judgestack_core.providers.batch import Batch, Twins
 from judgestack_core.providers.breaker import Breaker
@@ -15,8 +15,6 @@ from judgestack_core.providers.connection import Connections
 from judgestack_core.providers.limiter import ConcurrencyLimiter
 from judgestack_core.providers.prompt_cache import PromptCache
 from judgestack_core.providers.request import ModelRequest, Outcome
-
-T = TypeVar("T")
 
 
 class Proxy:
@@ -40,7 +38,7 @@ class Proxy:
     def batch(self, deadline: float, mark: str) -> Batch[Any, Any]:
         """An empty batch. Each request started in it has an outcome by `deadline`, which is monotonic."""
 
-        def call_for(request: ModelRequest[T]) -> ModelCall[T] | None:
+        def call_for[T](request: ModelRequest[T]) -> ModelCall[T] | None:
             if self._is_closed:
                 return None
             limiters, breaker = self._limiters_for(request), self.breaker(request.model.reference)
@@ -48,7 +46,7 @@ class Proxy:
 
         return Batch(self._loop, call_for, self._twins)
 
-    def ask(self, request: ModelRequest[T], deadline: float, mark: str) -> Outcome[T]:
+    def ask[T](self, request: ModelRequest[T], deadline: float, mark: str) -> Outcome[T]:
         batch: Batch[None, T] = self.batch(deadline, mark)
         batch.start({None: request})
         while not (outcomes := batch.collect()):

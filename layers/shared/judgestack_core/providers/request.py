@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from judgestack_core.domain.evaluation.decisions import Question
 from judgestack_core.domain.evaluation.prompts import ResponseFormat
@@ -22,8 +22,6 @@ FRAMING_TOKENS, TOOL_FRAMING_TOKENS = 400, 1_000
 """More than any provider adds for roles and the schema's own instructions, without a tool and with one."""
 CANCELLED = Failure(code="cancelled", message="the call was stopped", remedy="retry", retry_after=0)
 
-T = TypeVar("T")
-
 
 class Prefix(NamedTuple):
     """A start of a request that is long enough to be cached."""
@@ -35,7 +33,7 @@ class Prefix(NamedTuple):
 
 
 @dataclass
-class ModelRequest(Generic[T]):
+class ModelRequest[T]:
     model: Model
     response_format: ResponseFormat
     text: str
@@ -120,7 +118,7 @@ class ModelRequest(Generic[T]):
     def likely_cost(self) -> float:
         return self._cost(self.likely_usage)
 
-    def within(self, usd: float) -> "ModelRequest[T] | None":
+    def within(self, usd: float) -> ModelRequest[T] | None:
         """This request, or failing that a single call with less room to reply, if it cannot cost more than `usd`."""
         request = self
         while request.worst_cost > usd:
@@ -141,7 +139,7 @@ def _bytes_in(text: str) -> int:
 
 
 @dataclass(slots=True)
-class Outcome(Generic[T]):
+class Outcome[T]:
     result: T | None
     failure: Failure | None
     receipt: Receipt
@@ -154,10 +152,10 @@ class Outcome(Generic[T]):
     was_merged: bool = False
     """Whether the call had others' questions too, which may be to blame for a failure."""
 
-    def for_twin(self) -> "Outcome[T]":
+    def for_twin(self) -> Outcome[T]:
         """For an identical request, which made no call of its own."""
         return Outcome(self.result, self.failure, self.receipt.for_reuse(), was_merged=self.was_merged)
 
     @classmethod
-    def without_a_call(cls, failure: Failure) -> "Outcome[T]":
+    def without_a_call(cls, failure: Failure) -> Outcome[T]:
         return cls(None, failure, Receipt(model="", usage=Usage(), calls=0, latency_ms=0, cost_usd=0))

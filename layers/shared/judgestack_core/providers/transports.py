@@ -43,7 +43,7 @@ class FewCalls:
                 await response.aclose()
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
             return _unreachable(error)
-        except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError):
+        except httpx.HTTPError, httpx.InvalidURL, OSError, ValueError:
             return _HUNG_UP
 
     async def close(self) -> None:
@@ -77,7 +77,7 @@ class ManyCalls:
                 return Answered(response.status, dict(response.headers.items()), await _read(response.content))
         except ConnectionError as error:
             return _unreachable(error)
-        except (pyqwest.ReadError, pyqwest.WriteError, pyqwest.RemoteProtocolError, OSError, ValueError):
+        except pyqwest.ReadError, pyqwest.WriteError, pyqwest.RemoteProtocolError, OSError, ValueError:
             return _HUNG_UP
 
     async def close(self) -> None:

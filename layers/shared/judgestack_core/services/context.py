@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from judgestack_core.domain import limits
 from judgestack_core.domain.access import Organization
@@ -29,8 +29,6 @@ BATCH_SECONDS = 130
 """The score function may run for 150 s."""
 LEASE_SECONDS = 160
 
-T = TypeVar("T")
-
 
 @dataclass
 class Stack:
@@ -43,16 +41,16 @@ class Stack:
     intake: limits.Intake = limits.ON_AWS
     sole_process_since: float = 0
     """Where only one process can run, a lease from before it started has no holder."""
-    start_embedded: "Callable[[str], Future[Address]] | None" = None
+    start_embedded: Callable[[str], Future[Address]] | None = None
     new_loop: Callable[[], asyncio.AbstractEventLoop] = asyncio.new_event_loop
     stopping: threading.Event = field(default_factory=threading.Event)
     checked_catalog: Catalog | None = None
     """The models that this process has had judges' alignment checked against."""
-    _proxy: "Proxy | None" = field(default=None, init=False)
+    _proxy: Proxy | None = field(default=None, init=False)
     _lock: threading.Lock = field(default_factory=threading.Lock, init=False)
 
     @property
-    def proxy(self) -> "Proxy":
+    def proxy(self) -> Proxy:
         with self._lock:
             if self._proxy is None:
                 from judgestack_core.providers.connection import Connections
@@ -103,7 +101,7 @@ class Context:
         """The share of the model that a judge or a job has, inside its workspace's."""
         return f"{self.workspace_id}/{owner_id}"
 
-    def until_stored(self, write: Callable[[], T], deadline: float) -> T:
+    def until_stored[T](self, write: Callable[[], T], deadline: float) -> T:
         """Waits for a store that is throttled or full while there is time. For answers that have been paid for."""
         pause = 0.02
         while True:

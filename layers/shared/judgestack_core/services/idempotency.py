@@ -2,15 +2,13 @@
 
 import time
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from judgestack_core.errors import Conflict, JudgestackError, Unavailable
 from judgestack_core.services.context import REQUEST_SECONDS, Context
 from judgestack_core.store.retries import Claim
 
 POLL_SECONDS = 0.05
-
-T = TypeVar("T")
 
 
 class Retry(NamedTuple):
@@ -20,7 +18,7 @@ class Retry(NamedTuple):
     request_digest: str
 
 
-def once(
+def once[T](
     context: Context, retry: Retry | None, result_id: str, find: Callable[[str], T | None], make: Callable[[str], T]
 ) -> T:
     if retry is None:

@@ -1,7 +1,7 @@
 """Starting, finding and cancelling jobs. `job_runner` advances them."""
 
 from collections.abc import Callable
-from itertools import islice, takewhile
+from itertools import batched, islice, takewhile
 from typing import NamedTuple, get_args
 
 from pydantic import BaseModel
@@ -11,7 +11,7 @@ from judgestack_core.domain.base import Record
 from judgestack_core.domain.evaluation.verdict import Failure
 from judgestack_core.domain.identifiers import new_id
 from judgestack_core.domain.job import Job, JobKind
-from judgestack_core.domain.paging import Gathered, batched, gather
+from judgestack_core.domain.paging import Gathered, gather
 from judgestack_core.domain.queue_messages import RunJob
 from judgestack_core.errors import NotFound
 from judgestack_core.services import idempotency

@@ -6,13 +6,15 @@ traces' ids, so the first ones are a random sample.
 
 from collections.abc import Callable, Iterable
 
+from pydantic import BaseModel
+
 from judgestack_core.domain.alignment.labels import Case, Frame, Frames
 from judgestack_core.domain.alignment.report import AlignmentReport
 from judgestack_core.domain.alignment.review_queue import QueueState
 from judgestack_core.domain.alignment.summary import AlignmentSummary
 from judgestack_core.domain.traces.trace import span_in
 from judgestack_core.ports.table import ABSENT, Table
-from judgestack_core.store.documents import Collection, M, decode_each, until_written
+from judgestack_core.store.documents import Collection, decode_each, until_written
 from judgestack_core.store.judges import Judges
 from judgestack_core.store.traces.repository import trace_key
 from judgestack_core.store.traces.uses import TraceUses, Use
@@ -129,5 +131,5 @@ class Alignments:
     def _cases(self, judge_id: str) -> Collection[Case]:
         return Collection(self._table, Case, f"{self._workspace_id}#cases#{judge_id[:200]}")
 
-    def _beside_judge(self, model: type[M], judge_id: str) -> Collection[M]:
+    def _beside_judge[M: BaseModel](self, model: type[M], judge_id: str) -> Collection[M]:
         return Collection(self._table, model, self._judges.partition(judge_id))

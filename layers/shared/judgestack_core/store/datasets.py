@@ -1,9 +1,9 @@
 """Datasets, and their records in the order of their ids."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import batched
 
 from judgestack_core.domain.monitoring.dataset import Dataset, DatasetRecord
-from judgestack_core.domain.paging import chunks
 from judgestack_core.domain.traces.trace import trace_in
 from judgestack_core.ports.table import MAX_TRANSACTION_BYTES, MAX_TRANSACTION_WRITES, Delete, Table, Write
 from judgestack_core.store.documents import Collection, to_json, until_written
@@ -40,7 +40,7 @@ class Datasets:
         self._note_uses(dataset_id, ((record.trace_id, record.id) for record in records if record.trace_id))
         largest = max((len(to_json(record)) for record in records), default=0)
         at_once = min(MAX_TRANSACTION_WRITES, MAX_TRANSACTION_BYTES // (largest + 2048)) - 1
-        return all(self._write(dataset_id, {each.id: each for each in part}) for part in chunks(records, at_once))
+        return all(self._write(dataset_id, {each.id: each for each in part}) for part in batched(records, at_once))
 
     def remove_record(self, dataset_id: str, record_id: str) -> None:
         self._write(dataset_id, {record_id: None})

@@ -5,7 +5,6 @@ import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
 from pydantic import BaseModel
 
@@ -30,9 +29,6 @@ COMPRESS_ABOVE = 720
 """DynamoDB charges by the kilobyte written, keys included."""
 MAX_CONFLICTS = 40
 
-M = TypeVar("M", bound=BaseModel)
-T = TypeVar("T")
-
 
 def pack(data: bytes) -> bytes:
     return zlib.compress(data) if len(data) > COMPRESS_ABOVE else data
@@ -54,26 +50,26 @@ def to_json(document: BaseModel) -> bytes:
 
 
 @dataclass(slots=True)
-class Stored(Generic[M]):
+class Stored[M: BaseModel]:
     value: M
     revision: int
 
 
-def decode(model: type[M], item: Item) -> Stored[M]:
+def decode[M: BaseModel](model: type[M], item: Item) -> Stored[M]:
     return parse(item, lambda data: Stored(model.model_validate_json(data), item.revision))
 
 
-def parse(item: Item, read: Callable[[bytes], T]) -> T:
+def parse[T](item: Item, read: Callable[[bytes], T]) -> T:
     try:
         return read(unpack(item))
-    except (ValueError, zlib.error):
+    except ValueError, zlib.error:
         # Pydantic's own message would quote the item. Keys hold only ids and digests.
         telemetry.logger().error("unreadable item", extra={"key": item.key})
         telemetry.emit_counts({"UnreadableItems": 1})
         raise Unreadable(f"the stored item {' '.join(item.key)} is damaged, and cannot be read") from None
 
 
-def readable(items: Iterable[Item], read: Callable[[Item], T]) -> Iterator[T]:
+def readable[T](items: Iterable[Item], read: Callable[[Item], T]) -> Iterator[T]:
     """Leaves out what is damaged, so that one item does not stop its neighbours."""
     for item in items:
         try:
@@ -83,11 +79,11 @@ def readable(items: Iterable[Item], read: Callable[[Item], T]) -> Iterator[T]:
         yield value
 
 
-def decode_each(model: type[M], items: Iterable[Item]) -> dict[Key, Stored[M]]:
+def decode_each[M: BaseModel](model: type[M], items: Iterable[Item]) -> dict[Key, Stored[M]]:
     return dict(readable(items, lambda item: (item.key, decode(model, item))))
 
 
-def until_written(attempt: Callable[[], T]) -> T:
+def until_written[T](attempt: Callable[[], T]) -> T:
     """Repeats a read-then-write until no other writer gets in between."""
     for conflicts in range(MAX_CONFLICTS):
         try:
@@ -112,7 +108,7 @@ def transact_groups(table: Table, groups: Iterable[Sequence[Write]]) -> None:
         table.transact(writes)
 
 
-class Collection(Generic[M]):
+class Collection[M: BaseModel]:
     """The documents of one kind in one partition, in the order of their names."""
 
     def __init__(self, table: Table, model: type[M], partition: str, prefix: str = "") -> None:

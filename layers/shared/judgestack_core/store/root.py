@@ -41,7 +41,7 @@ class Store:
         self.refusals = Refusals(table, "stack")
         """Those whose key named no workspace."""
 
-    def workspace(self, workspace_id: str) -> "WorkspaceStore":
+    def workspace(self, workspace_id: str) -> WorkspaceStore:
         return WorkspaceStore(self._table, self._blobs, self.outbox, self._recent, workspace_id)
 
 

@@ -6,7 +6,6 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from itertools import islice
-from typing import TypeVar
 
 from judgestack_core.domain.paging import Page, Window
 from judgestack_core.domain.times import sortable
@@ -20,8 +19,6 @@ MAX_EXAMINED = 1_000
 MAX_COUNTED = 20_000
 PACE_SAMPLE = 500
 WALKED_AT_ONCE = 4_000
-
-T = TypeVar("T")
 
 
 class Timeline:
@@ -68,7 +65,7 @@ class Timeline:
                 return
             after = found[-1].position
 
-    def page_among(self, items: Iterable[Item], window: Window, read: Callable[[Item], T | None]) -> Page[T]:
+    def page_among[T](self, items: Iterable[Item], window: Window, read: Callable[[Item], T | None]) -> Page[T]:
         """Like `page`, if the list held only these items. The cursors of the two are the same."""
         first, after = _bounds(window)
         listed = {item.index[1]: item for item in items if item.index and item.index[0] in self._shards}
@@ -80,7 +77,7 @@ class Timeline:
                 return Page(found, _encode(position))
         return Page(found, None)
 
-    def page(self, window: Window, read: Callable[[Item], T | None], shard: int | None = None) -> Page[T]:
+    def page[T](self, window: Window, read: Callable[[Item], T | None], shard: int | None = None) -> Page[T]:
         """`read` gives None for an item that a filter leaves out, so a page may be short and still have a cursor.
 
         Entries fall among the shards by chance, so one `shard` is a random sample.

@@ -54,7 +54,7 @@ class Case(Record):
     def is_reviewed(self) -> bool:
         return any(label.drawn for label in self.labels.values())
 
-    def with_result(self, basis: str, result: Evaluation | str) -> "Case":
+    def with_result(self, basis: str, result: Evaluation | str) -> Case:
         """`result` is the judge's evaluation of the trace, or why there is none."""
         case = Case(trace_id=self.trace_id, labels=self.labels, draw=self.draw, basis=basis)
         if isinstance(result, str):
@@ -65,7 +65,7 @@ class Case(Record):
             case.problem = f"failed:{result.failure.code}" if result.state == "failed" and result.failure else AWAITING
         return case
 
-    def without_notes(self) -> "Case":
+    def without_notes(self) -> Case:
         return self.model_copy(
             update={"labels": {name: label.model_copy(update={"note": None}) for name, label in self.labels.items()}}
         )

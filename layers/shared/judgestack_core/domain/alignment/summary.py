@@ -23,7 +23,7 @@ class Correction(Record):
     since: float
     until: float
 
-    def for_judge(self, spec: JudgeSpec) -> "Correction | None":
+    def for_judge(self, spec: JudgeSpec) -> Correction | None:
         renamed = self.model_copy()
         renamed.estimates = {str(spec.verdict_type.current(name)): each for name, each in self.estimates.items()}
         return renamed if self.scale == spec.scale else None
@@ -52,7 +52,7 @@ class AlignmentSummary(Record):
     def basis_for(self, spec_basis: str, asker: str | None) -> str:
         return digest(spec_basis, asker or "", repr(float(self.stale_before)), length=12)
 
-    def for_judge(self, spec: JudgeSpec, basis: str) -> "AlignmentSummary":
+    def for_judge(self, spec: JudgeSpec, basis: str) -> AlignmentSummary:
         """A change voids the figures until the labelled traces are judged again, but a noisy judge stays noisy."""
         is_current = self.basis == basis
         summary = self.model_copy() if is_current else AlignmentSummary()

@@ -105,15 +105,15 @@ class Evaluation(Record):
     def may_succeed_later(self) -> bool:
         return self.failure is not None and self.failure.remedy != "fail"
 
-    def shows_the_same(self, other: "Evaluation") -> bool:
+    def shows_the_same(self, other: Evaluation) -> bool:
         """The one test of whether a verdict is current: the same basis, and the same text before the model."""
         return self.content == other.content
 
-    def covers(self, other: "Evaluation") -> bool:
+    def covers(self, other: Evaluation) -> bool:
         """Whether this is a verdict, or will be one, on just what `other` would show the model."""
         return self.state in ("scored", "pending") and self.shows_the_same(other)
 
-    def settles(self, other: "Evaluation") -> bool:
+    def settles(self, other: Evaluation) -> bool:
         """Whether this is a verdict or a failure on that, so that asking again would add nothing."""
         return self.id is not None and self.shows_the_same(other)
 
@@ -121,23 +121,23 @@ class Evaluation(Record):
         """Whether it was decided on this revision of its trace, or on a later one."""
         return (self.trace_revision or 0) >= revision
 
-    def awaits(self, claimed: "Evaluation", finished: "Evaluation") -> bool:
+    def awaits(self, claimed: Evaluation, finished: Evaluation) -> bool:
         """Whether this row still wants the result of work on it. A late piece may have asked for another since."""
         is_same_work = self.judge_version == claimed.judge_version and self.state == "pending"
         return is_same_work and (self.shows_the_same(claimed) or self.shows_the_same(finished))
 
-    def as_skipped(self, skip: Skip, now: float) -> "Evaluation":
+    def as_skipped(self, skip: Skip, now: float) -> Evaluation:
         changes = {"state": "skipped", "skip": skip, "changed_at": now, "leased_at": None, "failure": None}
         return self.model_copy(update=changes)
 
-    def without_trace(self) -> "Evaluation":
+    def without_trace(self) -> Evaluation:
         return self.model_copy(
             update=dict.fromkeys(
                 ("trace_id", "trace_time", "trace_revision", "incomplete", "dimensions", "root_span_id")
             )
         )
 
-    def without_words(self, note: str) -> "Evaluation":
+    def without_words(self, note: str) -> Evaluation:
         """With `note` in place of anything that the model said."""
         answer = self.answer and Answer(value=self.answer.value, reason=note)
         failure = self.failure and Failure(code=self.failure.code, message=note, remedy=self.failure.remedy)

@@ -137,7 +137,7 @@ def _decode(reply: str, start: int) -> tuple[str, _Members, int] | None:
     source = _STRING_OR_TRAILING_COMMA.sub(lambda match: match[1] or "", reply[start:end])
     try:
         return source, _DECODER.decode(source), end
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
 
 

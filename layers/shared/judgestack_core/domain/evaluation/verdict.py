@@ -39,10 +39,10 @@ class Usage(Record):
     cache_write_tokens: int = 0
     reasoning_tokens: int = 0
 
-    def uncached(self) -> "Usage":
+    def uncached(self) -> Usage:
         return Usage(input_tokens=self.input_tokens, output_tokens=self.output_tokens)
 
-    def __add__(self, other: "Usage") -> "Usage":
+    def __add__(self, other: Usage) -> Usage:
         return Usage(
             input_tokens=self.input_tokens + other.input_tokens,
             output_tokens=self.output_tokens + other.output_tokens,
@@ -69,7 +69,7 @@ class Receipt(Record):
     screen_saved_usd: float | None = None
     """Likewise for a screen, which is negative where the judge's own model was asked too."""
 
-    def after(self, earlier: "Receipt | None") -> "Receipt":
+    def after(self, earlier: Receipt | None) -> Receipt:
         """This receipt, with what an earlier request for the same verdict took."""
         if earlier is None:
             return self
@@ -82,7 +82,7 @@ class Receipt(Record):
             setattr(total, saving, (getattr(self, saving) or 0) + (getattr(earlier, saving) or 0) or None)
         return total
 
-    def for_reuse(self) -> "Receipt":
+    def for_reuse(self) -> Receipt:
         """The receipt of a verdict that is copied from this one's."""
         free = {"usage": Usage(), "calls": 0, "latency_ms": 0, "cost_usd": 0, "screen_saved_usd": None}
         return self.model_copy(update=free | {"cache_saved_usd": self.cost_usd or None})

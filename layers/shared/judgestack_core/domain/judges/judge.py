@@ -128,7 +128,7 @@ class JudgeSpec(Record):
     def _outcome_names(self) -> tuple[str, str] | None:
         return (self.outcomes.yes, self.outcomes.no) if self.outcomes else None
 
-    def verdict_type_under(self, latest: "JudgeSpec") -> VerdictType:
+    def verdict_type_under(self, latest: JudgeSpec) -> VerdictType:
         """How this version's verdicts read today: the latest says which answer passes, and what each is called."""
         if self.type == latest.type == "binary":
             return Binary(latest.pass_on, self._outcome_names)
@@ -137,12 +137,12 @@ class JudgeSpec(Record):
             return Classification(descriptions, latest.former_names)
         return self.verdict_type
 
-    def asks_the_same_as(self, older: "JudgeSpec") -> bool:
+    def asks_the_same_as(self, older: JudgeSpec) -> bool:
         """Whether their verdicts may be added up: they differ in nothing that decides one, but for answers' names."""
         is_turned = self._outcome_names and older._outcome_names == self._outcome_names[::-1]
         return not is_turned and self._without_names(self) == self._without_names(older)
 
-    def _without_names(self, spec: "JudgeSpec") -> list[object]:
+    def _without_names(self, spec: JudgeSpec) -> list[object]:
         categories = {self.verdict_type.current(each.name): each.description for each in spec.categories}
         deciding = [spec.scale, spec.prompt, canonical_model(spec.model), spec.temperature, categories]
         if spec.source == "external":
@@ -166,7 +166,7 @@ class Judge(Record):
     continuous_since: float | None = None
 
     @classmethod
-    def unsaved(cls, spec: JudgeSpec) -> "Judge":
+    def unsaved(cls, spec: JudgeSpec) -> Judge:
         """A judge to try out, which has no id of its own."""
         return cls(id=UNSAVED, version=0, spec=spec, created_at=0, updated_at=0, updated_by="")
 

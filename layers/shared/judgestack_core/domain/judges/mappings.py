@@ -35,7 +35,7 @@ def check(path: str) -> None:
 
 
 @lru_cache(maxsize=1024)
-def compiled(path: str) -> "JSONPath | CompoundJSONPath":
+def compiled(path: str) -> JSONPath | CompoundJSONPath:
     from jsonpath import JSONPathError
 
     try:
@@ -46,7 +46,7 @@ def compiled(path: str) -> "JSONPath | CompoundJSONPath":
 
 
 @cache
-def _environment() -> "JSONPathEnvironment":
+def _environment() -> JSONPathEnvironment:
     """With `match` and `search` on RE2, whose time is linear in the text whatever a user's pattern is."""
     from jsonpath import JSONPathEnvironment
     from jsonpath.function_extensions import ExpressionType, FilterFunction

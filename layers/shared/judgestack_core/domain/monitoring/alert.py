@@ -35,7 +35,7 @@ class Alert(Record):
     created_at: float
 
     @classmethod
-    def health_watch(cls, judge: Judge) -> "Alert":
+    def health_watch(cls, judge: Judge) -> Alert:
         """The alert that every continuous judge has without anyone adding it."""
         return cls(
             id=f"health:{judge.id}",
@@ -48,7 +48,7 @@ class Alert(Record):
             created_at=0,
         )
 
-    def without_secrets(self) -> "Alert":
+    def without_secrets(self) -> Alert:
         """For an export. It is paused, so that a copy of a workspace tells nobody anything."""
         is_quiet = self.paused or self.channels != ["dataset"]
         return self.model_copy(

@@ -42,11 +42,11 @@ class Shift(NamedTuple):
     def z(self) -> float:
         return self.excess / math.sqrt(self.variance) if self.variance > 1e-12 else 0
 
-    def without(self, part: "Shift") -> "Shift":
+    def without(self, part: Shift) -> Shift:
         left = (max(whole - taken, 0) for whole, taken in zip(self[1:], part[1:], strict=True))
         return Shift(self.excess - part.excess, *left)
 
-    def z_beyond(self, rest: "Shift") -> float:
+    def z_beyond(self, rest: Shift) -> float:
         """By how many standard errors this went further than the rest did, in its own direction."""
         if min(self.weight, rest.weight) < 1e-6 or not self.z:
             return 0

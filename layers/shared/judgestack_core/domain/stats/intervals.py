@@ -16,10 +16,10 @@ class Estimate(NamedTuple):
     low: float
     high: float
 
-    def scaled(self, low: float, high: float) -> "Estimate":
+    def scaled(self, low: float, high: float) -> Estimate:
         return Estimate(*(low + share * (high - low) for share in self))
 
-    def rounded(self) -> "Estimate":
+    def rounded(self) -> Estimate:
         """For a mean score. Scores are counted in billionths, so further digits would be noise."""
         return self._replace(value=round(self.value, 7))
 

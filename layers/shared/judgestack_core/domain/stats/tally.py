@@ -99,7 +99,7 @@ class Totals:
     counters: Counter[str] = field(default_factory=Counter)
 
     @classmethod
-    def of_all(cls, scale: Scale, parts: Iterable["Totals"]) -> "Totals":
+    def of_all(cls, scale: Scale, parts: Iterable[Totals]) -> Totals:
         whole = cls(scale)
         for part in parts:
             whole.counters.update(part.counters)

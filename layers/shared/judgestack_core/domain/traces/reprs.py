@@ -47,7 +47,7 @@ def from_literal(text: str) -> Any:
         source = _TOKEN.sub(_as_python, text.replace("}\n {", "}, {"))  # NumPy leaves out the commas.
         is_bare = re.match(r"\w+=", source)  # What `str` makes of a pydantic model: its fields, with no class.
         return storable(_value(ast.parse(f"Fields({source})" if is_bare else source, mode="eval").body))
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+    except SyntaxError, ValueError, RecursionError, MemoryError:
         return None
 
 

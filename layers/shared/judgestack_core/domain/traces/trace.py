@@ -117,7 +117,7 @@ class Head(Record):
     """Whose it is, where `user_id` does not say: on a tombstone, or on a turn whose named neighbour has gone."""
 
     @classmethod
-    def blank(cls, trace_id: str) -> "Head":
+    def blank(cls, trace_id: str) -> Head:
         """For a trace of which only the id is known."""
         return cls(id=trace_id, source="json", timestamp=0, received_at=0, updated_at=0)
 
@@ -138,7 +138,7 @@ class Trace:
     head: Head
     fields: dict[str, Any]
     spans: list[Span] = field(default_factory=list)
-    members: list["Trace"] = field(default_factory=list)
+    members: list[Trace] = field(default_factory=list)
     is_partial: bool = False
     """Some of it was too large to keep."""
 

@@ -1,5 +1,7 @@
 """Keeps a judge's alignment up to date with its labels and its edits."""
 
+from itertools import batched
+
 from judgestack_core.api.labels import Alignment
 from judgestack_core.domain.alignment import labels, status
 from judgestack_core.domain.alignment.report import AlignmentReport, measure
@@ -7,7 +9,6 @@ from judgestack_core.domain.alignment.summary import AlignmentSummary
 from judgestack_core.domain.base import Record
 from judgestack_core.domain.evaluation.evaluation import Evaluation
 from judgestack_core.domain.job import Job
-from judgestack_core.domain.paging import chunks
 from judgestack_core.domain.queue_messages import CheckAlignment
 from judgestack_core.domain.times import DAY
 from judgestack_core.services import jobs
@@ -68,7 +69,7 @@ def refresh_soon(context: Context, judge_id: str) -> None:
 
 def check_all(context: Context, _: CheckAlignment) -> None:
     """Measures again each judge whose model or frame has changed, which happens with no edit to the judge."""
-    for ids in chunks(context.store.judges.ids(), JUDGES_AT_A_TIME):
+    for ids in batched(context.store.judges.ids(), JUDGES_AT_A_TIME):
         summaries = context.store.alignments.summaries(ids)
         for judge in context.store.judges.get_many(summaries):
             summary = summaries[judge.id]

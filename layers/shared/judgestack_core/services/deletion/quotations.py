@@ -3,12 +3,12 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import batched
 from typing import NamedTuple
 
 from judgestack_core.api.traces import Quotation
 from judgestack_core.domain.jsontext import as_text
 from judgestack_core.domain.judges.judge import Judge, JudgeSpec
-from judgestack_core.domain.paging import chunks
 from judgestack_core.services.context import Context
 
 MIN_CHARACTERS, MAX_CHARACTERS = 20, 60
@@ -62,7 +62,7 @@ def _holds_any(text: str, quotes: dict[str, set[str]]) -> bool:
 def _versions(context: Context, after: Place | None) -> Iterator[Judge]:
     """Judges in the order of their ids, and each one's versions from the newest down."""
     judges = context.store.judges
-    for ids in chunks([each for each in judges.ids() if after is None or each >= after[0]], READ_AT_ONCE):
+    for ids in batched([each for each in judges.ids() if after is None or each >= after[0]], READ_AT_ONCE):
         for latest in judges.get_many(ids):
             if after and latest.id == after[0]:
                 before = after[1]

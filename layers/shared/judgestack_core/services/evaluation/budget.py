@@ -4,7 +4,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from judgestack_core.domain.evaluation.evaluation import Skip
 from judgestack_core.domain.evaluation.verdict import Answer, Failure
@@ -26,8 +26,6 @@ PATIENCE_SECONDS = 1
 """How long a run that has no call of its own in flight waits for others to free some room."""
 NANOS = 1_000_000_000
 
-K = TypeVar("K", bound=Hashable)
-
 
 class _Hold(NamedTuple):
     """One call's part of a reservation."""
@@ -38,7 +36,7 @@ class _Hold(NamedTuple):
     likely: int
 
 
-class Budget(Generic[K]):
+class Budget[K: Hashable]:
     """One judge's budget, as one run draws on it.
 
     The worst case is far above the usual cost, so each call that ends frees room for several more.

@@ -1,10 +1,10 @@
 """Tells alerts, following judges and alignment of settled evaluations. Being told twice does no harm."""
 
 from collections.abc import Iterable, Sequence
+from itertools import batched
 
 from judgestack_core.domain.alignment.summary import AlignmentSummary
 from judgestack_core.domain.evaluation.evaluation import Evaluation
-from judgestack_core.domain.paging import chunks
 from judgestack_core.domain.queue_messages import Follow, Judged
 from judgestack_core.domain.times import DAY
 from judgestack_core.services import jobs
@@ -28,7 +28,7 @@ def tell_followers(context: Context, judge_id: str, rows: Iterable[Evaluation]) 
     trace_ids = [row.trace_id or "" for row in rows if row.state != "pending"]
     works = (
         Follow(workspace_id=context.workspace_id, judge_id=judge_id, trace_ids=list(part))
-        for part in chunks(trace_ids, IDS_PER_MESSAGE)
+        for part in batched(trace_ids, IDS_PER_MESSAGE)
     )
     context.outbox.send(list(works))
 

@@ -1,7 +1,6 @@
 """Asks a model to write, rather than to judge."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 from judgestack_core.domain.evaluation.prompts import ResponseFormat
 from judgestack_core.domain.evaluation.verdict import Failure
@@ -14,10 +13,8 @@ from judgestack_core.services.judges.lookup import require_chat_model
 OUTPUT_TOKENS = 1_500
 _WRITING = "writing"
 
-T = TypeVar("T")
 
-
-def write(
+def write[T](
     context: Context,
     job: Job,
     model: str,

@@ -1,6 +1,7 @@
 """Decides when alerts fire. A change of state and the messages that it causes commit together."""
 
 from collections.abc import Callable, Sequence
+from itertools import batched
 
 from judgestack_core.domain.evaluation.evaluation import Evaluation
 from judgestack_core.domain.judges.judge import Judge
@@ -15,7 +16,6 @@ from judgestack_core.domain.monitoring.conditions import (
     fitting_condition,
     why_unfit,
 )
-from judgestack_core.domain.paging import chunks
 from judgestack_core.domain.times import parse_duration
 from judgestack_core.domain.traces.dimensions import Where
 from judgestack_core.services.alignment import report
@@ -131,7 +131,7 @@ class Watch:
             return
         if self._alert.dataset_id:
             datasets.add_traces(self._context, self._alert.dataset_id, [row.trace_id or "" for row in matching])
-        for part in chunks(matching, MAX_MATCHES):
+        for part in batched(matching, MAX_MATCHES):
             self._commit(self._count, part)
 
     def _count(self, state: AlertState, trace_ids: list[str]) -> Notice | None:

@@ -47,7 +47,7 @@ class Selection(Record):
     half_price: bool = False
 
     @classmethod
-    def of(cls, request: BackfillRequest) -> "Selection":
+    def of(cls, request: BackfillRequest) -> Selection:
         selection = cls.model_validate(request.model_dump())
         selection.trace_ids = request.trace_ids and list(dict.fromkeys(map(trace_in, request.trace_ids)))
         return selection

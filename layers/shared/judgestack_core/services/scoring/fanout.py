@@ -1,12 +1,12 @@
 """From traces that have arrived to work for each continuous judge."""
 
 from collections.abc import Container, Mapping, Sequence
+from itertools import batched
 
 from judgestack_core.domain.evaluation import matching
 from judgestack_core.domain.evaluation.evaluation import Evaluation
 from judgestack_core.domain.job import ErasurePlan
 from judgestack_core.domain.judges.judge import Judge
-from judgestack_core.domain.paging import chunks
 from judgestack_core.domain.queue_messages import Arrived, Follow, Score
 from judgestack_core.domain.traces.dimensions import values_of
 from judgestack_core.domain.traces.trace import SESSION_PREFIX, Arrival, Head, Piece, Trace, session_key, trace_in
@@ -138,7 +138,7 @@ def _look_again(context: Context, due: Mapping[str, float]) -> None:
         groups.setdefault(int(moment // 5), []).append(trace_id)
     for ids in groups.values():
         works = [
-            Arrived(workspace_id=context.workspace_id, trace_ids=list(part)) for part in chunks(ids, IDS_PER_MESSAGE)
+            Arrived(workspace_id=context.workspace_id, trace_ids=list(part)) for part in batched(ids, IDS_PER_MESSAGE)
         ]
         moment = max(due[trace_id] for trace_id in ids)
         # On AWS the tick comes only once a minute, so a short wait is spent on the queue.
@@ -151,7 +151,7 @@ def _look_again(context: Context, due: Mapping[str, float]) -> None:
 def _without_erased(context: Context, heads: Sequence[Head]) -> list[Head]:
     """Hands the erased over for deletion."""
     erased = _erased_among(context, heads)
-    for part in chunks(list(erased), IDS_PER_MESSAGE):
+    for part in batched(list(erased), IDS_PER_MESSAGE):
         jobs.start(context, "erasure", ErasurePlan(chosen_ids=list(part)))
     return [head for head in heads if head.id not in erased]
 

@@ -47,7 +47,7 @@ def score(context: Context, trace_ids_by_judge: Mapping[str, Sequence[str]]) -> 
     return counts
 
 
-def _assign(context: Context, claims: Collection["_Claim"]) -> list[Assignment]:
+def _assign(context: Context, claims: Collection[_Claim]) -> list[Assignment]:
     """Reads the traces a part at a time, since their prompts are all that is needed afterwards."""
     missing = {trace_id for claim in claims for trace_id in claim.rows}
     assignments: list[Assignment] = []

@@ -1,13 +1,13 @@
 """Taking traces in. Each is stored and its id queued before the sender hears that it was taken."""
 
 from collections.abc import Mapping, Sequence
+from itertools import batched
 from typing import Any
 
 from judgestack_core.api.common import Rejection
 from judgestack_core.api.traces import Ingested
 from judgestack_core.domain import limits
 from judgestack_core.domain.job import ErasurePlan
-from judgestack_core.domain.paging import chunks
 from judgestack_core.domain.queue_messages import Arrived
 from judgestack_core.domain.traces.json_format import read_trace
 from judgestack_core.domain.traces.trace import SESSION_PREFIX, Arrival, Head, Piece, Source, session_key, user_key
@@ -115,7 +115,7 @@ def take(context: Context, arrivals: Sequence[Arrival], sent_at: float | None = 
     taken = (arrival.trace_id for position, arrival in enumerate(arrivals) if position not in refused)
     ids = list(dict.fromkeys([*taken, *partial]))
     delay = context.stack.settings.settle_seconds if arrivals and arrivals[0].source in STREAMED else 0
-    works = [Arrived(workspace_id=context.workspace_id, trace_ids=list(part)) for part in chunks(ids, IDS_PER_MESSAGE)]
+    works = [Arrived(workspace_id=context.workspace_id, trace_ids=list(part)) for part in batched(ids, IDS_PER_MESSAGE)]
     context.outbox.send(works, delay)
     return refused
 
@@ -168,7 +168,7 @@ def _erase_other_pieces(context: Context, refused: Sequence[Arrival]) -> None:
     for trace_id in {arrival.trace_id for arrival in refused} - heads.keys() - set(trace_ids):
         context.store.evaluations.redact(trace_id, "(removed, because its user was erased)")  # Feedback may have come.
         context.store.scrub()
-    for part in chunks(trace_ids, IDS_PER_MESSAGE):
+    for part in batched(trace_ids, IDS_PER_MESSAGE):
         jobs.start(context, "erasure", ErasurePlan(trace_ids=list(part)))
 
 

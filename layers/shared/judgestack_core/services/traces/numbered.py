@@ -1,10 +1,11 @@
 """Traces for a client that pages by number and wants a total, which takes a pass over all of them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import batched
 from typing import get_args
 
 from judgestack_core.api.traces import TraceQuery
-from judgestack_core.domain.paging import Gathered, Window, batched, gather
+from judgestack_core.domain.paging import Gathered, Window, gather
 from judgestack_core.domain.traces.trace import Source, Trace
 from judgestack_core.services.context import Context
 from judgestack_core.services.traces.lookup import summaries
@@ -25,7 +26,7 @@ def matching(
     judged = gather(batched(store.evaluations.partitions(judge_id[:200]) if judge_id else (), READ_AT_ONCE))
     wanted = set(judged.items)
 
-    def narrow(places: list[str]) -> list[str]:
+    def narrow(places: Sequence[str]) -> list[str]:
         place_of = {
             head.id: place
             for place, head in store.traces.heads_in(places).items()
@@ -35,7 +36,7 @@ def matching(
             return list(place_of.values())
         return [place_of[each.id] for each in summaries(context, list(place_of), TraceQuery(search=search))]
 
-    batches = batched(store.traces.partitions(), READ_AT_ONCE)
+    batches: Iterable[Sequence[str]] = batched(store.traces.partitions(), READ_AT_ONCE)
     if judge_id:
         batches = ([place for place in batch if place in wanted] for batch in batches)
     found = gather(map(narrow, batches) if received_since or source or search else batches)

@@ -57,7 +57,7 @@ def finish(context: Context, filename: str) -> list[str]:
                 "different files were uploaded under this name at once; give each its own name", "upload_ambiguous"
             )
         ids = _ids_for(context, data)
-    except (Conflict, Invalid, TooLarge, Malformed):
+    except Conflict, Invalid, TooLarge, Malformed:
         _forget(context, filename, list(files), None)
         for each in files:
             uploads.delete_file(each)

@@ -1,6 +1,7 @@
 """Moves a workspace out and in whole. The client carries the parts, so no request holds more than one."""
 
 import time
+from itertools import batched
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -11,7 +12,6 @@ from judgestack_core.domain.archive import ArchiveRecord, ImportState, ItemRecor
 from judgestack_core.domain.evaluation import matching
 from judgestack_core.domain.identifiers import new_id
 from judgestack_core.domain.job import ErasurePlan
-from judgestack_core.domain.paging import chunks
 from judgestack_core.domain.queue_messages import Arrived, CheckAlignment, RunJob, Score, Work
 from judgestack_core.errors import Conflict, Invalid, Unavailable, Unreadable
 from judgestack_core.services import jobs
@@ -83,7 +83,7 @@ def import_part(context: Context, part: ImportPart) -> ImportProgress:
     if part.number == state.next_part and not state.is_done:
         try:
             restore.write(state, TypeAdapter(list[ArchiveRecord]).validate_json(jsontext.dump(part.records)))
-        except (ValidationError, Unreadable):
+        except ValidationError, Unreadable:
             raise Invalid("records: these records did not come from an export", "invalid_export") from None
         state.next_part += 1
         if state.is_done:
@@ -110,7 +110,7 @@ def _work_for(context: Context, waiting: Waiting, state: ImportState) -> list[Wo
         offered = {head.id for head in heads if matching.is_offered(judge, head)}
         unseen |= offered - store.evaluations.read(judge.id, offered).keys()
     return [
-        *(Arrived(workspace_id=workspace_id, trace_ids=list(ids)) for ids in chunks(sorted(unseen), IDS_PER_MESSAGE)),
+        *(Arrived(workspace_id=workspace_id, trace_ids=list(ids)) for ids in batched(sorted(unseen), IDS_PER_MESSAGE)),
         *Score.for_rows(workspace_id, waiting.pending),
         *(RunJob(workspace_id=workspace_id, job_id=job_id) for job_id in waiting.job_ids),
     ]

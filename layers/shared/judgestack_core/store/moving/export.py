@@ -58,7 +58,7 @@ class Place(NamedTuple):
     record: int = 0
 
     @classmethod
-    def of_cursor(cls, cursor: str | None) -> "Place":
+    def of_cursor(cls, cursor: str | None) -> Place:
         try:
             return TypeAdapter(cls).validate_json(base64.urlsafe_b64decode(cursor)) if cursor else cls()
         except ValueError:

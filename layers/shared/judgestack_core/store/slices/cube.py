@@ -54,7 +54,7 @@ class Extent(NamedTuple):
 
 
 @cache
-def _database() -> "DuckDBPyConnection":
+def _database() -> DuckDBPyConnection:
     import duckdb  # Slow to import, and most requests never need it.
 
     settings: dict[str, Any] = {"threads": 2, "memory_limit": "400MB", "preserve_insertion_order": False}

@@ -1,11 +1,11 @@
 """A workspace's dimensions, and the names of their values. Nothing else in the statistics holds a value's text."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import batched
 
 from judgestack_core.domain import limits
 from judgestack_core.domain.base import Record
 from judgestack_core.domain.identifiers import new_id
-from judgestack_core.domain.paging import chunks
 from judgestack_core.domain.traces.dimensions import BUILT_IN, OTHER, code_of
 from judgestack_core.ports.table import ABSENT, Add, Delete, Key, Put, Table, starting_with
 from judgestack_core.store.documents import Collection, until_written
@@ -66,7 +66,7 @@ class Dimensions:
     def _add(self, key: str, values: Sequence[str]) -> None:
         counter = self._table.get_many([self._count(key)]).get(self._count(key))
         room = limits.DIMENSION_VALUES - (counter.counters["values"] if counter else 0)
-        for part in chunks(values[: max(room, 0)], NAMES_AT_ONCE):
+        for part in batched(values[: max(room, 0)], NAMES_AT_ONCE):
             count = Add(self._count(key), {"values": len(part)}, at_most=("values", limits.DIMENSION_VALUES))
             puts = (Put(self._key(key, code_of(key, value)), value.encode(), ABSENT) for value in part)
             self._table.transact([count, *puts])
@@ -75,7 +75,7 @@ class Dimensions:
         places = [self._key(key, code) for code in codes]
 
         def attempt() -> None:
-            for part in chunks(list(self._table.get_many(places).values()), NAMES_AT_ONCE):
+            for part in batched(list(self._table.get_many(places).values()), NAMES_AT_ONCE):
                 deletes = (Delete(item.key, item.revision) for item in part)
                 self._table.transact([Add(self._count(key), {"values": -len(part)}), *deletes])
 

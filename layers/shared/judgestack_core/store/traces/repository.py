@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import Literal, TypeVar
+from typing import Literal
 
 from judgestack_core.domain import limits
 from judgestack_core.domain.identifiers import digest
@@ -32,8 +32,6 @@ PACK_ALL_ABOVE = 1_000_000
 NEVER_PACK_BELOW = 4 * 1024
 PART_BYTES = 16_000_000
 PIECE_PREFIX = "piece#"
-
-T = TypeVar("T")
 
 
 @lru_cache(maxsize=16_384)
@@ -186,7 +184,7 @@ class Traces:
         if part:
             yield part
 
-    def page(
+    def page[T](
         self,
         window: Window,
         summarize: Callable[[Trace], T | None],
