@@ -3,7 +3,7 @@ BIN = .venv/bin
 UV = $(BIN)/uv
 PIN = $(UV) pip compile --quiet --universal --python-version 3.14 --upgrade --no-header --no-annotate
 
-.PHONY: install demo test system-test hosted-test lint bench replay openapi pins local-aws
+.PHONY: install demo test slow-test system-test hosted-test lint bench replay openapi pins local-aws
 
 install: .venv/.installed
 
@@ -24,6 +24,9 @@ demo: install
 
 test: .venv/.dev
 	$(BIN)/pytest --numprocesses 2 --dist worksteal --quiet
+
+slow-test: .venv/.dev
+	$(BIN)/pytest --numprocesses 2 --dist worksteal --quiet -m slow
 
 # SAM and ministack pin their own boto3, so each has an environment of its own.
 .tools/sam: | $(UV)

@@ -30,6 +30,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "visitor" in item.fixturenames:
+            item.add_marker("slow")
+
+
 def pytest_collection_finish():
     """The libraries that the tests import make so many objects that scanning them slows every test."""
     gc.freeze()

@@ -92,6 +92,7 @@ def test_exported_csv_cannot_run_a_formula(local, model):
     assert all(cell in text for cell in ('"\'=HYPERLINK(1)"', '"\'@SUM(1)"', '"-2.0"'))
 
 
+@pytest.mark.slow
 def test_schemathesis_finds_no_server_error_and_no_reply_off_its_schema(served, tmp_path):
     judge = served.client.gallery.install("refusal", continuous=True)
     served.client.traces.send([{"id": "t", "input": "q", "output": "a"}])
