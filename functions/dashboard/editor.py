@@ -41,10 +41,9 @@ _AS_JSON = ("variable_mapping", "constants")
 
 
 class _Versions(Input):
-    """The version that the form was filled from, and the latest that its user has been told of."""
+    """The version that the form was filled from."""
 
     opened: Version | None = None
-    seen: Version | None = None
 
 
 def _as_form(spec: JudgeSpec) -> dict[str, str]:
@@ -73,7 +72,7 @@ def _as_form(spec: JudgeSpec) -> dict[str, str]:
 
 
 def _opened(judge: Judge) -> dict[str, str]:
-    return _as_form(judge.spec) | {"judge_id": judge.id, "opened": str(judge.version), "seen": str(judge.version)}
+    return _as_form(judge.spec) | {"judge_id": judge.id, "opened": str(judge.version)}
 
 
 def _touched(before: Mapping[str, Any], after: Mapping[str, Any]) -> dict[str, Any]:
@@ -186,13 +185,15 @@ def save_judge(context: Context, request: Request) -> Reply[str]:
         versions = filled(_Versions, request.form)
         opened = require_judge(context, judge_id, versions.opened)
         changes = _touched(_from_form(_as_form(opened.spec)), changes)
-        manage.refuse_clash(context, judge_id, versions.seen or opened.version, changes)
+        manage.refuse_clash(context, judge_id, opened.version, changes)
         return after_revision(context, manage.update(context, judge_id, changes))
 
     def show_again(problem: JudgestackError) -> Reply[str]:
         form = dict(request.form)
-        if problem.code == "judge_changed":
-            form["seen"] = str(require_judge(context, form["judge_id"]).version)
+        if problem.code == "judge_changed":  # The form now shows their version, with what was typed on top.
+            opened = _as_form(require_judge(context, form["judge_id"], filled(_Versions, form).opened).spec)
+            typed = {name: form.get(name, "") for name, value in opened.items() if form.get(name, "") != value}
+            form |= _opened(require_judge(context, form["judge_id"])) | typed
         return _editor(context, request, form, problem)
 
     return attempt(save, show_again)

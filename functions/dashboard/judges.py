@@ -90,12 +90,14 @@ def list_judges(context: Context, request: Request) -> Reply[str]:
     written = request.query.get("page", "")
     number = max(int(written), 1) if written.isdecimal() and len(written) < 7 else 1
     listed, total = page_of_judges(context, number, JUDGES_PER_PAGE)
+    views = judge_views(context, listed)
     glances = {judge.id: stats.glance(context, judge) for judge in listed}
     rated = [judge for judge in listed if glances[judge.id].figure]
     rows = [
         {"judge": view, "glance": glances[judge.id], "health": health_of(context, judge)}
-        for judge, view in zip(listed, judge_views(context, listed), strict=True)
+        for judge, view in zip(listed, views, strict=True)
     ]
+    is_new = total == len(rows) and not any(each.run_count for each in views)
     has_more = number * JUDGES_PER_PAGE < total
     return page(
         context,
@@ -105,7 +107,8 @@ def list_judges(context: Context, request: Request) -> Reply[str]:
         firing=[each for each in alerts.listing(context) if each.status == "firing"],
         spend=spend.of_workspace(context, SpendQuery()),
         leads=zip(rated, overviews.leads(context, rated), strict=True),
-        has_traces=bool(rows) or has_traces(context),
+        is_new=is_new,
+        has_traces=is_new and has_traces(context),
         rows=rows,
         number=number,
         has_more=has_more,

@@ -4,6 +4,7 @@ from typing import NamedTuple
 from urllib.parse import urlencode
 
 from judgestack_core.api.labels import NewLabel, ReviewRequest
+from judgestack_core.domain.jsontext import as_text
 from judgestack_core.domain.judges.verdict_types import Binary, VerdictType, yes_or_no
 from judgestack_core.errors import JudgestackError
 from judgestack_core.http.api import Routes
@@ -67,6 +68,7 @@ def _page(context: Context, request: Request, judge_id: str, problem: Judgestack
         "label.html",
         problem,
         item=items[0] if items else None,
+        own=labels.own_label(context, judge, items[0].trace_id) if items else None,
         skipped=_skipped(request),
         choices=choices(judge.spec.verdict_type),
         report=report.for_judge(context, judge_id),
@@ -83,10 +85,12 @@ def next_trace(context: Context, request: Request, judge_id: str) -> Reply[str]:
 def save_label(context: Context, request: Request, judge_id: str) -> Reply[str]:
     def save() -> Reply[str]:
         label = filled(NewLabel, request.form, trace_id=request.form.get("trace_id"))
+        old = labels.own_label(context, require_judge(context, judge_id), label.subject_id)
+        label.note = label.note if "note" in request.form or not old else old.note
         labels.save(context, judge_id, [label])
-        return redirect(
-            f"/app/judges/{judge_id}/label?{urlencode({'last': label.subject_id, 'skipped': _skipped(request)})}"
-        )
+        query = {"last": label.subject_id, "skipped": _skipped(request)}
+        query |= {"was": as_text(old.value)} if old else {}
+        return redirect(f"/app/judges/{judge_id}/label?{urlencode(query)}")
 
     return attempt(save, lambda problem: _page(context, request, judge_id, problem))
 

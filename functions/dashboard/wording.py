@@ -16,14 +16,22 @@ _LABELS = {
     "pass_on": "Which answer is good",
     "pass force=true": "tick the box to delete them too",
 }
+_SENTENCES = {
+    r"outcomes\.(yes|no): Field required": "Name both answers, or neither",
+    r"(emails\.\d+): String should match pattern '\S*'": r"\1: this is not an email address",
+    r"\.op: Input should be": ": the word after the subject must be",
+    r"^notify: give .*": "Give the alert a webhook, a Slack webhook, an email address or a dataset",
+}
 _KNOWN = re.compile(rf"(?<![\w'{{])({'|'.join(_LABELS)})\b")
 _PLACE = re.compile(r"(^|; )([a-z_]+(?:\.\w+)*): ")
-_PATTERN = re.compile(r"String should match pattern '[^']*'")
+_PATTERN = re.compile(r"String should match pattern '\S*'")
 
 
 def for_people(message: str) -> str:
+    for written, plain in _SENTENCES.items():
+        message = re.sub(written, plain, message)
     named = _KNOWN.sub(lambda found: _LABELS[found[1]], _PLACE.sub(_field, message))
-    return _PATTERN.sub("this is empty, or has characters that are not allowed", named)
+    return _PATTERN.sub("this is empty, or is not written in the form that is needed", named)
 
 
 def _field(found: re.Match[str]) -> str:

@@ -14,6 +14,7 @@ from judgestack_local.stack import LocalStack
 TICK_SECONDS = 1
 TICKS_BETWEEN_IDLE_CHECKS = 15
 """With no new verdicts, only the passing of time can change an alert."""
+TICKS_BETWEEN_SCRUBS = 10
 TICKS_BETWEEN_SWEEPS = 600
 
 
@@ -57,6 +58,8 @@ class Pump:
             event = {"check_alerts": self._has_news.is_set() or ticks % TICKS_BETWEEN_IDLE_CHECKS == 0}
             self._has_news.clear()
             _logging_crashes(partial(functions.handler_of("tick"), event, None))
+            if ticks % TICKS_BETWEEN_SCRUBS == 0:
+                _logging_crashes(self._local.queues.scrub)
             if ticks % TICKS_BETWEEN_SWEEPS == 0:
                 _logging_crashes(self._local.table.drop_expired)
                 _logging_crashes(self._local.blobs.drop_abandoned_uploads)

@@ -144,5 +144,10 @@ class SqliteQueues:
             connection.executemany("INSERT OR REPLACE INTO messages VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
             connection.executemany("DELETE FROM messages WHERE id = ?", [(each,) for each in deleted])
 
+    def scrub(self) -> None:
+        """Acknowledged messages stay in the write-ahead log until it is emptied, and an id in one may be personal."""
+        with self._database.connection() as connection:
+            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
     def close(self) -> None:
         self._database.close()

@@ -152,3 +152,27 @@ def test_a_job_s_form_that_is_sent_twice_starts_one_job(service, browser):
     browser.post(path, data=form)
     browser.post(path, data=form)
     assert [each.kind for each in service.client.jobs.list(judge_id=judge.id)] == ["backfill"]
+
+
+def test_errors_are_in_the_form_s_words(local):
+    browser, judge = signed_in(local, ADMIN_KEY), local.judge()
+    alert = {"name": "A", "judge_id": judge.id, "condition": "passed == false"}
+    new = {"name": "J", "type": "binary", "prompt": "{{output}}?"}
+    for path, form, said in [
+        ("alerts", alert | {"emails": "x"}, "Emails, item 1: this is not an email address<"),
+        ("alerts", alert, "Give the alert a webhook"),
+        ("judges", new | {"outcome_yes": "refused"}, "Name both answers, or neither"),
+        ("judges", new | {"filter": "foo bar"}, "Filter, item 1: the word after the subject must be"),
+    ]:
+        assert said in browser.post(f"/app/{path}", data=form | {"csrf": browser.csrf}).text
+
+
+def test_the_first_steps_stay_until_a_verdict_and_an_alert_that_is_not_delivered_says_so(local, inbox):
+    browser, judge = signed_in(local, ADMIN_KEY), local.judge(continuous=True)
+    assert "3. Make it continuous" in browser.get("/app/judges").text
+    local.client.alerts.create(name="A", judge_id=judge.id, condition="passed == false", webhook_url=inbox.url)
+    inbox.statuses = [500] * 9
+    local.send(0, 1)
+    local.advance(1)
+    assert "3. Make it continuous" not in browser.get("/app/judges").text
+    assert re.findall(r'class="badge \w*">([^<]+)', browser.get("/app/alerts").text)[:2] == ["firing", "not delivered"]

@@ -36,9 +36,10 @@ def test_no_work_is_lost_or_doubled(page, served):
 
     page.get_by_role("link", name="Edit").click()
     page.get_by_label("Description").fill("Mine again")
-    client.judges.update(judge.id, description="Theirs")
+    client.judges.update(judge.id, description="Theirs", evaluation_settings={"mode": "continuous"})
     press(page, "Save judge")
     expect(page.get_by_role("alert")).to_contain_text("changed the description")
+    expect(page.get_by_label("Mode", exact=True)).to_have_value("continuous")
     press(page, "Save judge")
     assert client.judges.get(judge.id).description == "Mine again"
 
@@ -79,6 +80,13 @@ def test_a_trace_is_found_labelled_kept_exported_and_erased(page, served):
     page.get_by_role("link", name="Label it").click()
     with page.expect_navigation():
         page.locator("button[value='7']").click()
+    assert [each.value for each in client.labels.list(judge.id).items] == [7]
+    page.goto(f"/app/judges/{judge.id}/label?trace=old")
+    expect(page.get_by_text("You have said")).to_contain_text("7")
+    with page.expect_navigation():
+        page.locator("button[value='8']").click()
+    with page.expect_navigation():
+        page.get_by_role("button", name="Undo").click()
     assert [each.value for each in client.labels.list(judge.id).items] == [7]
 
     page.goto(f"/app/judges/{judge.id}/verdicts?last=24h")

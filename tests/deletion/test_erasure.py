@@ -308,3 +308,21 @@ def test_a_late_turn_of_an_erased_users_session_reaches_no_model(local, model):
     local.drain()
     assert model.calls == []
     assert not holds(local, SECRET)
+
+
+def test_users_whose_long_ids_start_alike_are_erased_apart(local):
+    ann, bob = ("y" * 256 + name for name in ("ann", "bob"))
+    local.send(1, prefix="a", user_id=ann)
+    local.send(1, prefix="b", user_id=bob)
+    assert local.client.traces.erase_user(ann).deleted == 1
+    assert [each.id for each in local.client.traces.list(user_id=bob).items] == ["b0"]
+
+
+def test_a_session_s_id_leaves_the_queue_s_files(local):
+    local.judge(continuous=True, settings={"scope": "session"})
+    local.send(1, user_id="ann", session_id="chat-of-ann")
+    local.advance(1000)
+    local.client.traces.erase_user("ann")
+    local.advance(1000)
+    local.local.queues.scrub()
+    assert not any(b"chat-of-ann" in path.read_bytes() for path in local.folder.glob("queues.db*"))

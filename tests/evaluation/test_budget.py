@@ -73,3 +73,11 @@ def test_a_round_of_timeouts_leaves_the_budget_to_later_calls(local, model):
     released.set()
     local.advance(120, steps=3)
     assert local.stats(judge).scored == 32
+
+
+def test_a_bad_reply_near_the_end_of_a_budget_is_a_failure_that_is_paid_for_once(local, model):
+    judge, model.script = budgeted(local, 0.001), lambda call: "hmm"
+    local.send(good=1)
+    local.advance(600, steps=6)
+    assert local.stats(judge).failures == {"unreadable_reply": 1}
+    assert len(model.calls) == 1

@@ -89,6 +89,8 @@ def test_a_chat_model_screens_by_its_log_probabilities(local, model):
     [
         ({"type": "score", "screen": SCREEN}, "binary or classification"),
         ({"screen": {"model": "fast"}}, "logprobs: true"),
+        ({"screen": SCREEN | {"max_missed": 0}}, "max_missed"),
+        ({"screen": SCREEN | {"max_disagreement": 1}}, "max_disagreement"),
         ({"model": SCREEN["model"], "screen": SCREEN}, "the judge's own model"),
     ],
 )
@@ -128,3 +130,52 @@ def test_the_screen_s_cost_is_in_the_statistics_when_the_budget_then_runs_out(lo
     stats = local.stats(judge)
     assert stats.skipped["over_budget"] > 0
     assert stats.cost_usd == pytest.approx(local.client.workspaces.spend().cost_usd, rel=1e-3)
+
+
+def send_mixed(local, prefix, batches, size):
+    """Every third trace fails."""
+    for batch in range(batches):
+        numbers = range(batch * size, (batch + 1) * size)
+        local.client.traces.send({"input": f"{prefix}{n}", "output": "fine" if n % 3 else "BAD"} for n in numbers)
+        local.drain()
+
+
+@pytest.mark.parametrize(("batches", "size"), [(2, 60), (30, 1)])
+def test_a_screen_does_not_raise_the_rate_while_the_judge_s_model_is_down(local, model, batches, size):
+    judge = certified(local)
+    model.script = lambda call: Refused(503)
+    send_mixed(local, "down", batches, size)
+    assert local.stats(judge).scored == 40
+    assert local.stats(judge).health.status == "failing"
+    assert "paused" in status(local, judge).detail
+    model.script = by_keyword
+    local.stack.proxy._breakers.clear()
+    local.advance(600, 4)
+    assert local.stats(judge).scored == 40 + batches * size
+    send_mixed(local, "up", 1, 30)
+    assert "decides about" in status(local, judge).detail
+
+
+def test_a_screen_does_not_raise_the_rate_when_the_budget_runs_out(local):
+    judge = certified(local)
+    local.client.judges.update(judge.id, evaluation_settings={"daily_budget_usd": 0.001})
+    send_mixed(local, "poor", 4, 90)
+    later = local.verdicts(judge)[:-40]
+    assert local.stats(judge).skipped["over_budget"] > 100
+    assert sum(each.passed for each in later) / len(later) == pytest.approx(2 / 3, abs=0.12)
+
+
+def test_the_same_text_gets_the_model_s_verdict_where_it_has_one(local, model):
+    judge, model.decide = certified(local), lambda *_: [0.9, 0.1]
+    local.client.traces.send({"id": f"same{n}", "input": "Hi", "output": "BAD"} for n in range(40))
+    local.drain()
+    assert {each.passed for each in local.verdicts(judge) if each.trace_id.startswith("same")} == {False}
+
+
+def test_a_screen_that_fails_says_so(local, model):
+    judge, decide, model.decide = certified(local), model.decide, lambda *_: Refused(401)
+    local.send(3)
+    assert "fail with provider_credentials" in status(local, judge).detail
+    model.decide = decide
+    local.send(3, prefix="again")
+    assert "decides about" in status(local, judge).detail

@@ -4,6 +4,7 @@ from functools import partial
 
 import pytest
 
+from judgestack_core.services import jobs
 from judgestack_core.services.evaluation import runner
 from judgestack_core.services.evaluation.runner import Subject
 from judgestack_core.store import timeline
@@ -150,3 +151,39 @@ def test_rows_that_format_1_left_queued_without_a_message_are_scored(local):
     store.evaluations.change(judge.id, traces, lambda trace_id, _: queued[trace_id].evaluation)
     local.finish(local.client.judges.backfill(judge.id))
     assert local.stats(judge).scored == 3
+
+
+class Killed(BaseException):
+    """Stands for the death of the process: nothing catches it."""
+
+
+def die_once_the_skips_are_saved(local, monkeypatch, model, before_dying):
+    local.send(3, metadata={"plan": "pro"})
+    local.send(7, prefix="other")
+    judge, check_in = local.judge(settings={"filter": "metadata.plan equals pro"}), jobs.check_in
+    model.script = lambda call: time.sleep(0.7) or by_keyword(call)
+    job = local.client.judges.backfill(judge.id)
+
+    def die(*arguments):
+        check_in(*arguments)
+        before_dying(job)
+        raise Killed
+
+    with monkeypatch.context() as patch, pytest.raises(Killed):  # noqa: PT012
+        patch.setattr(jobs, "check_in", die)
+        local.drain()
+    local.advance(400, steps=2)
+    return judge, local.client.jobs.get(job.id)
+
+
+def test_a_backfill_that_is_killed_counts_its_skips_once(local, monkeypatch, model):
+    _, job = die_once_the_skips_are_saved(local, monkeypatch, model, lambda _: None)
+    assert job.result == {"scored": 3, "failed": 0, "skipped": 7}
+
+
+def test_a_backfill_that_is_cancelled_and_then_killed_has_an_unknown_cost(local, monkeypatch, model):
+    judge, job = die_once_the_skips_are_saved(local, monkeypatch, model, lambda job: local.client.jobs.cancel(job.id))
+    assert job.status == "cancelled"
+    assert job.cost_usd is None
+    assert local.client.judges.get(judge.id).total_cost_usd is None
+    assert local.client.judges.stats(judge.id).cost_usd is None

@@ -267,3 +267,30 @@ def test_an_old_try_is_not_resumed_and_an_unpacked_file_is_read(local, small_pag
     copy = new_workspace(local)
     moving.import_workspace(copy, tmp_path / "unpacked")
     assert copy.judges.stats(judge.id).scored == 9
+
+
+def test_an_unfinished_import_lets_nothing_be_deleted_until_it_is_given_up(cli, local, small_pages, tmp_path):
+    judge = local.judge(continuous=True)
+    local.send(12, user_id="ann", timestamp=1_700_000_000)
+    moving.export_workspace(local.client, tmp_path / "out")
+    copy = new_workspace(local)
+
+    def break_off(*_):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        moving.import_workspace(copy, tmp_path / "out", break_off)
+    for act in (
+        lambda: copy.traces.erase_user("ann"),
+        lambda: copy.dimensions.set(["a"]),
+        copy.workspaces.start_export,
+    ):
+        with pytest.raises(ConflictError, match="has not finished"):
+            act()
+    local.advance(DAY + 60)
+    assert copy.traces.erase_user("ann").deleted > 0
+    with pytest.raises(ConflictError, match="new one"):
+        moving.import_workspace(copy, tmp_path / "out")
+    assert copy.judges.get(judge.id) is None
+    cli("workspaces import out --into again")
+    assert "nothing was changed" in cli("workspaces import out --into again")

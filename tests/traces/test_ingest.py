@@ -236,3 +236,16 @@ def test_one_user_s_traces_are_newest_first_across_pages(service, monkeypatch, m
     service.client.traces.send(traces)
     found = service.client.all_pages(service.client.traces.list, user_id="u0", limit=3)
     assert [each.id for each in found] == [f"t{n}" for n in range(12, -1, -2)]
+
+
+def test_search_looks_at_what_was_said_and_not_at_the_json_around_it(local):
+    call = {"id": "c", "function": {"name": "open_file", "arguments": {"path": 'C:\\a "b"'}}}
+    turns = [
+        {"role": "user", "content": 'open "Blue Plan" at D:\\docs'},
+        {"role": "assistant", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "c", "content": "Opened"},
+        *({"role": role, "content": "Fine"} for role in ("assistant", "user", "assistant")),
+    ]
+    local.client.traces.send([{"messages": turns}])
+    wanted = ['"Blue Plan"', "D:\\docs", 'C:\\a "b"', "open_file", "opened"]
+    assert [text for text in [*wanted, "assistant", "content"] if local.client.traces.list(search=text).items] == wanted

@@ -49,8 +49,11 @@ async function exportWorkspace() {
   await writer.close();
   const link = { download: "backup.jsonl.gz", href: URL.createObjectURL(await file) };
   Object.assign(document.createElement("a"), link).click();
-  const warning = " Traces were deleted meanwhile, and the file may still hold them. Export again to leave them out.";
-  return `Exported. Traces and sessions: ${traces.toLocaleString("en")}.${ending.has_deleted_text ? warning : ""}`;
+  return [
+    `Exported. Traces and sessions: ${traces.toLocaleString("en")}.`,
+    ending.has_deleted_text ? " Traces were deleted meanwhile, and the file may still hold them. Export again to leave them out." : "",
+    Object.keys(ending.recount).length ? " Verdicts were added or changed meanwhile, and the file may lack some of those." : "",
+  ];
 }
 
 async function* linesOf(file) {
@@ -93,6 +96,7 @@ async function importWorkspace() {
   report("Checking the file.", 0, 1);
   const checked = JSON.stringify(await check(file));
   let progress = JSON.parse(await call("POST", "import", { into: form.elements.into.value }, checked)), number = -1;
+  if (progress.next_part === progress.parts) return "This file was imported there before, so nothing was changed.";
   for await (const line of linesOf(file)) {
     if (number === progress.next_part && number < progress.parts) {
       const query = { workspace: progress.workspace_id, import_id: progress.id, number };

@@ -94,6 +94,11 @@ def export_workspace(
         done = moving.export_workspace(client, file, on_progress)
     if done.has_deleted_text:
         output.warn("Traces were deleted meanwhile, and the file may still hold them. Export again to leave them out.")
+    if done.recount:
+        output.warn(
+            "Verdicts were added or changed meanwhile, and the file may lack some of those. "
+            "For an exact copy, export again when the workspace is quiet."
+        )
     if as_json:
         output.print_json(done._asdict())
     else:
@@ -112,8 +117,13 @@ def import_workspace(
     checked, client = moving.check_export(file), connect()
     if into and not any(into.casefold() in (each.id, each.name.casefold()) for each in client.workspaces.list()):
         client.workspaces.create(into)
+    target = Judgestack(workspace=into)
+    if (begun := target.workspaces.start_import(checked)).next_part == begun.parts:
+        output.warn("This file was imported here before, so nothing was changed. To restore it, use a new workspace.")
+        if not as_json:
+            return
     with output.counting("importing") as on_progress:
-        done = moving.import_workspace(Judgestack(workspace=into), file, on_progress, checked)
+        done = moving.import_workspace(target, file, on_progress, checked)
     if done.paused_alerts:
         output.warn(f"These alerts are paused, and have no webhook URLs: {', '.join(done.paused_alerts)}.")
         output.warn("Start each with `judgestack alerts resume NAME --webhook-url URL`.")

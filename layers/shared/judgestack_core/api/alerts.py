@@ -75,6 +75,7 @@ class AlertView(Record):
     paused: bool = False
     status: AlertStatus
     detail: str | None = Field(None, description="What the status alone does not say.")
+    delivery_failing: bool = Field(False, description="Whether its last message has not reached its channel.")
     last_notified_at: Moment | None
     created_at: Moment
     webhook_secret: str | None = Field(None, description="Given once, when the webhook is saved.")

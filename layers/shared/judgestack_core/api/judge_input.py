@@ -96,8 +96,8 @@ class Screen(Input):
     """A cheap model that is asked first. It decides only once it has been shown to keep within both bounds."""
 
     model: str = Field(min_length=1, max_length=300)
-    max_disagreement: Number = Field(0.05, ge=0.001, le=0.5)
-    max_missed: Number = Field(0.1, ge=0.001, le=0.5)
+    max_disagreement: float = Field(0.05, ge=0.001, le=0.5)
+    max_missed: float = Field(0.1, ge=0.001, le=0.5)
 
 
 class EvaluationSettings(Input):

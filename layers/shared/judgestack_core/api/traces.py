@@ -1,8 +1,8 @@
 """Traces, and scoring the ones already stored."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from judgestack_core.api.common import Rejection, TimeQuery, TraceId, Version, WhereText
 from judgestack_core.api.fields import Share
@@ -11,7 +11,11 @@ from judgestack_core.api.verdicts import Verdict
 from judgestack_core.domain import limits
 from judgestack_core.domain.base import Input, Record
 from judgestack_core.domain.times import Moment
+from judgestack_core.domain.traces.identity import shortened_id
 from judgestack_core.domain.traces.trace import Source
+
+OwnerId = Annotated[str, Field(min_length=1, max_length=10_000), AfterValidator(shortened_id)]
+"""A user's or a session's."""
 
 
 class TraceBatch(Record):
@@ -70,8 +74,8 @@ class TraceView(TraceSummary):
 
 
 class TraceQuery(TimeQuery):
-    user_id: str | None = Field(None, min_length=1, max_length=limits.ID_LENGTH)
-    session_id: str | None = Field(None, min_length=1, max_length=limits.ID_LENGTH)
+    user_id: OwnerId | None = None
+    session_id: OwnerId | None = None
     source: Source | None = Field(None, description="`session` lists whole sessions.")
     search: str | None = Field(None, max_length=200, description="Text in the id, any turn or a tool call.")
     behavior_id: str | None = None
@@ -80,7 +84,7 @@ class TraceQuery(TimeQuery):
 
 
 class UserQuery(Input):
-    user_id: str = Field(min_length=1, max_length=limits.ID_LENGTH)
+    user_id: OwnerId
 
 
 class Quotation(Record):

@@ -54,11 +54,16 @@ class ImportState(Record):
     parts: int
     next_part: int = 0
     exported_at: float
+    updated_at: float = 0
     recount: DaysByJudge = {}
     """The days whose counts changed during the export, and are taken from their verdicts instead."""
 
     def recounts(self, judge_id: str, moment: float) -> bool:
         return int(moment) // DAY * DAY in self.recount.get(judge_id, ())
+
+    def is_open(self, now: float) -> bool:
+        """An import that has stood still for a day is given up, so that it cannot block deletions for ever."""
+        return not self.is_done and self.updated_at > now - DAY
 
     @property
     def is_done(self) -> bool:

@@ -85,9 +85,10 @@ def _recode_ids(document: dict[str, Any], levels: tuple[str, ...]) -> None:
         record.pop("links", None)
         for field in _ID_FIELDS:
             if _BASE64_ID.fullmatch(str(record.get(field))):  # As Tempo writes them.
+                record[field] = record[field].replace("+", "-").replace("/", "_")
                 continue
             try:
-                record[field] = base64.b64encode(bytes.fromhex(record.get(field) or "")).decode()
+                record[field] = base64.urlsafe_b64encode(bytes.fromhex(record.get(field) or "")).decode()
             except ValueError, TypeError:
                 record[field] = ""
 

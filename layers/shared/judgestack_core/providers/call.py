@@ -44,9 +44,7 @@ BUSY = Failure(
     remedy="retry",
     retry_after=1,
 )
-NO_SECOND_CALL = Failure(
-    code="over_budget", message="the reply could not be used, and the budget left no room to ask again", remedy="retry"
-)
+CUT_BY_BUDGET = Failure(code="over_budget", message="the budget left too little room for the reply", remedy="retry")
 
 
 class ModelCall[T]:
@@ -98,11 +96,12 @@ class ModelCall[T]:
                 return self.outcome(self._read(reply), None)
             except BadAnswer as problem:
                 is_final = reply.stop in ("refusal", "context", "oversized") or self._gives_data
-                if self._correction or self._is_spent or is_final:
+                is_cramped = self._request.output_tokens and not self._request.may_correct
+                if reply.stop == "length" and is_cramped and not is_final:
+                    return self.outcome(None, CUT_BY_BUDGET)
+                if self._correction or self._is_spent or is_final or not self._request.may_correct:
                     raw = reply.text[:MAX_RAW_REPLY]
                     return self.outcome(None, Failure(code=problem.code, message=str(problem)[:500], raw_reply=raw))
-                if not self._request.may_correct:
-                    return self.outcome(None, NO_SECOND_CALL)
                 self._ask_again(reply, problem)
 
     def stop(self) -> None:

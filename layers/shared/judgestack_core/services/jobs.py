@@ -150,7 +150,7 @@ def recent(context: Context, query: JobQuery, limit: int = RECENT) -> list[Job]:
 
 def cancel(context: Context, job_id: str) -> Job:
     job = require(context, job_id)
-    ending = {"status": "cancelled", "finished_at": context.now, "leased_at": None}
+    ending = {"status": "cancelled", "finished_at": context.now}
     return (
         context.store.jobs.change(job_id, lambda old: None if not old or old.is_over else old.model_copy(update=ending))
         or job

@@ -80,9 +80,9 @@ class WorkspaceStore:
         for trace_id in trace_ids:
             self.traces.purge(trace_id, keep_head=keep_heads)
 
-    def is_importing(self) -> bool:
+    def is_importing(self, now: float) -> bool:
         state = self.imports.get("state")
-        return state is not None and not state.is_done
+        return state is not None and state.is_open(now)
 
     def scrub(self) -> None:
         """Call after deleting text, so that no file keeps remains of it."""

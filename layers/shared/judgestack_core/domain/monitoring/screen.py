@@ -20,6 +20,10 @@ class ScreenState(Record):
     """The mean cost of asking the judge's own model."""
     stopped: tuple[str, float] | None = None
     """Why the screen last stopped deciding, and when."""
+    paused_by: str | None = None
+    """The code of what keeps the judge's own model from answering. The screen is not asked until it answers again."""
+    error: str | None = None
+    """The code with which the screen's own latest calls failed."""
 
     def start_over(self, cause: str, now: float) -> None:
         self.stopped = (cause, now) if self.evidence.threshold else self.stopped

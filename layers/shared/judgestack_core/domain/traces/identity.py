@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from judgestack_core.domain import limits
+from judgestack_core.domain.identifiers import digest
 from judgestack_core.domain.jsontext import unquote, unwrap
 from judgestack_core.domain.judges.filters import look_up
 from judgestack_core.domain.traces.gaps import gap_of
@@ -66,6 +67,13 @@ def find_id(places: Iterable[Any], keys: Sequence[str]) -> str | None:
     return None
 
 
+def shortened_id(given: str) -> str:
+    """A user's or a session's id as it is stored. Two long ones that start alike stay different."""
+    if len(given) <= limits.ID_LENGTH:
+        return given
+    return f"{given[: limits.ID_LENGTH - 25]}~{digest(given, length=24)}"
+
+
 def _as_id(value: Any, key: str) -> str | None:
     value = unquote(value) if key.startswith("mlflow.") else value
-    return str(value)[: limits.ID_LENGTH] if isinstance(value, str | int) and not gap_of(value) else None
+    return shortened_id(str(value)) if isinstance(value, str | int) and not gap_of(value) else None

@@ -84,6 +84,13 @@ def delete(stack: Stack, key: ApiKey, id_or_name: str) -> None:
     stack.store.accounts.delete_workspace(workspace)
 
 
+def refuse_during_import(context: Context) -> None:
+    """For a change that the rest of an import would undo, and for an export."""
+    if context.store.is_importing(context.now):
+        message = "an import into this workspace has not finished; import the same file again to finish it first"
+        raise Conflict(message, "import_unfinished")
+
+
 def _save(stack: Stack, workspace: Workspace, old_name: str | None) -> None:
     """Refuses a name that is in use, since a header may name a workspace."""
     is_reserved = workspace.name.casefold() == "default" or workspace.name.startswith("ws_")

@@ -13,6 +13,7 @@ from judgestack_core.domain.queue_messages import FinishErasure
 from judgestack_core.domain.traces.trace import SESSION_PREFIX, Head, session_key, span_in, user_key
 from judgestack_core.errors import Invalid
 from judgestack_core.services import jobs
+from judgestack_core.services.accounts.workspaces import refuse_during_import
 from judgestack_core.services.context import LEASE_SECONDS, Context
 from judgestack_core.services.deletion import quotations, relinking, speakers, traces
 from judgestack_core.services.jobs import FINISHED, GO_ON, Next
@@ -25,6 +26,7 @@ ROUND = 200
 
 
 def delete_trace(context: Context, trace_id: str) -> Erased:
+    refuse_during_import(context)
     if trace_id.startswith(SESSION_PREFIX):
         raise Invalid("to delete a session, delete its traces")
     if span_in(trace_id):
@@ -40,6 +42,7 @@ def delete_trace(context: Context, trace_id: str) -> Erased:
 
 
 def erase_user(context: Context, user_id: str) -> Erased:
+    refuse_during_import(context)
     key = user_key(user_id)
     context.outbox.send_at(
         [FinishErasure(workspace_id=context.workspace_id, user_key=key)], context.now + LEASE_SECONDS

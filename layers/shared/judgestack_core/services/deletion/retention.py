@@ -28,7 +28,7 @@ def start_if_due(context: Context) -> None:
 
 def step(context: Context, job: Job, _deadline: float) -> Next:
     days = context.stack.settings.retention_days
-    if not days:
+    if not days or context.store.is_importing(context.now):  # The labels that keep a trace come last.
         return FINISHED
     cutoff = context.now - days * DAY
     plan = Plan.model_validate(job.plan)

@@ -39,7 +39,7 @@ def from_sample(
     costs = [each.cost(usage) * weight for each, usage, weight in usages if each.cost]
     return CostEstimate(
         model=model.reference,
-        calls=round(sum(weight for *_, weight in usages)),
+        calls=round(sum(weight for each, _, weight in usages if each is model)),
         input_tokens=round(sum(usage.input_tokens * weight for _, usage, weight in usages)),
         output_tokens=round(sum(usage.output_tokens * weight for _, usage, weight in usages)),
         cost_usd=round(sum(costs), 6) if model.cost and len(costs) == len(usages) else None,

@@ -140,6 +140,7 @@ def run(
     try:
         while True:
             results |= _start(batch, accounts, requests)
+            results |= screening.release(results)
             if results:
                 screening.learn(results)
                 yield {assignment: _finish(context, assignment, result) for assignment, result in results.items()}

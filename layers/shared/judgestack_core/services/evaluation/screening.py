@@ -12,10 +12,13 @@ from judgestack_core.domain.identifiers import unit_hash
 from judgestack_core.domain.judges.judge import Judge
 from judgestack_core.domain.monitoring.screen import ScreenState, bounds_of
 from judgestack_core.domain.stats.screening import MIN_AUDIT, Bounds, Check
+from judgestack_core.domain.stats.tally import QUEUEING
 from judgestack_core.providers.request import CANCELLED, FLEX_PRICE, ModelRequest, Outcome
 from judgestack_core.services.context import Context
 from judgestack_core.services.evaluation import questions
 from judgestack_core.services.evaluation.assignment import Assignment, Requests, Results
+from judgestack_core.services.evaluation.budget import OVER_BUDGET
+from judgestack_core.services.evaluation.holdback import Holdback
 from judgestack_core.services.evaluation.questions import Asking
 from judgestack_core.services.judges.lookup import screen_model_of
 from judgestack_core.services.judges.screens import current_state
@@ -49,6 +52,9 @@ class _Screened:
     """The screen's answers that are yet to be sorted."""
     audits: dict[Assignment, Outcome[Answer]] = field(default_factory=dict)
     """Those that the judge's model is checking."""
+    decided: dict[Assignment, Outcome[Answer]] = field(default_factory=dict)
+    """Those that are held back."""
+    holdback: Holdback = field(default_factory=Holdback)
 
     def probability(self, answer: Answer) -> float:
         """A failure always goes to the judge's model, so that it gets a reason."""
@@ -57,7 +63,8 @@ class _Screened:
     def may_decide(self, outcome: Outcome[Answer]) -> bool:
         threshold = self.state.evidence.threshold
         is_known = any(name == outcome.receipt.answered_by for name, _ in self.state.answered_by)
-        return bool(threshold and is_known and outcome.result and self.probability(outcome.result) >= threshold)
+        is_sure = threshold and outcome.result and self.probability(outcome.result) >= threshold
+        return bool(is_sure and is_known and not self.state.paused_by)
 
 
 class Screening:
@@ -77,7 +84,10 @@ class Screening:
         """The requests, with the screen's in place of its judge's where there is one."""
         firsts = {}
         for assignment, own in requests.items():
-            if (screen := self._screen_of(assignment, own)) and assignment.prompt:
+            screen = self._screen_of(assignment, own)
+            if screen and screen.state.paused_by:
+                screen.holdback.asked.add(assignment)
+            elif screen and assignment.prompt:
                 request = screen.asking.for_probability(assignment.prompt)
                 request.is_queued = request.is_optional = True
                 assignment.request = firsts[assignment] = request
@@ -89,17 +99,52 @@ class Screening:
         """The requests that now go to the judges' own models, and the outcomes that are final."""
         requests: Requests = {}
         results: Results = {}
+        errors: dict[tuple[str, int], list[str | None]] = defaultdict(list)
         for assignment, outcome in outcomes.items():
-            screen = self._screens.get((assignment.judge.id, assignment.judge.version))
+            screen = self._screens.get(key := (assignment.judge.id, assignment.judge.version))
             if screen is None or assignment not in self._own_requests:
                 results[assignment] = outcome
-            elif outcome.result:
+                continue
+            errors[key].append(outcome.failure.code if outcome.failure else None)
+            if outcome.result:
                 screen.answered[assignment] = outcome
             else:
                 requests[assignment] = self._pass_on(assignment, outcome)
-        for screen in (each for each in self._screens.values() if each and each.answered):
-            self._sort_answers(screen, requests, results)
+        for key, screen in self._screens.items():
+            if screen and errors[key] and errors[key][-1] not in QUEUEING:
+                self._note(screen, error=errors[key][-1] if all(errors[key]) else None)
+            if screen and screen.answered:
+                self._sort_answers(screen, requests)
         return requests, results
+
+    def release(self, results: Results) -> Results:
+        """Takes note of what the judges' models gave, and returns what waited for that."""
+        released: Results = {}
+        for screen in filter(None, self._screens.values()):
+            holdback = screen.holdback
+            holdback.note(results)
+            if holdback.asked:
+                continue
+            for assignment, fate in holdback.release().items():
+                outcome = screen.decided.pop(assignment)
+                if fate is not None:
+                    self._pass_on(assignment, outcome)
+                released[assignment] = fate or self._decided(assignment, outcome, screen.state)
+            # The next traces may come one at a time, with no call beside them whose fate they could share.
+            causes = [each.code for each in holdback.obstacles if each.code not in QUEUEING]
+            if holdback.answers or causes:
+                is_stopped = OVER_BUDGET.code in causes or not holdback.answers
+                self._note(screen, paused_by=causes[-1] if is_stopped else None)
+            screen.holdback = Holdback()
+        return released
+
+    def _note(self, screen: _Screened, **news: str | None) -> None:
+        def update(stored: ScreenState | None) -> ScreenState | None:
+            state = current_state(self._context, screen.judge, stored)
+            return state and state.model_copy(update=news)
+
+        if any(getattr(screen.state, name) != value for name, value in news.items()):
+            screen.state = self._context.store.judges.change_screen(screen.judge.id, update) or screen.state
 
     def learn(self, results: Results) -> None:
         """Adds the audits among these results to their screens' evidence."""
@@ -138,7 +183,7 @@ class Screening:
     def _read_state(self, judge: Judge) -> ScreenState | None:
         return current_state(self._context, judge, self._context.store.judges.screen(judge.id))
 
-    def _sort_answers(self, screen: _Screened, requests: Requests, results: Results) -> None:
+    def _sort_answers(self, screen: _Screened, requests: Requests) -> None:
         screen.state = self._read_state(screen.judge) or ScreenState(basis="", version=0)
         evidence = screen.state.evidence
         share = evidence.audit_share(screen.bounds)
@@ -152,8 +197,10 @@ class Screening:
             if unit_hash("audit", screen.judge.id, assignment.trace_id) < share:
                 screen.audits[assignment] = outcome
             elif screen.may_decide(outcome):
-                results[assignment] = self._decided(assignment, outcome, screen.state)
+                screen.decided[assignment] = outcome
+                screen.holdback.held.append(assignment)
                 continue
+            screen.holdback.asked.add(assignment)
             requests[assignment] = self._pass_on(assignment, outcome)
 
     def _decided(self, assignment: Assignment, outcome: Outcome[Answer], state: ScreenState) -> Outcome[Answer]:

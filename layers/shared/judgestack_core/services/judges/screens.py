@@ -69,6 +69,10 @@ def status_of(context: Context, judge: Judge) -> ScreenStatus | None:
         detail = "both models judge every trace until the screen has proved reliable; so far there are "
         detail += f"{evidence.total:,} traces, with {fewest:,} {rare}"
         detail += f". It stopped deciding because {state.stopped[0]}" if state.stopped else ""
+    if state.paused_by:
+        share, detail = 0, f"the screen is paused until the judge's own model can be asked again ({state.paused_by})"
+    elif state.error:
+        share, detail = 0, f"the screen's calls fail with {state.error}, so the judge's own model judges every trace"
     return ScreenStatus(
         status="screening" if evidence.threshold else "learning",
         detail=detail,

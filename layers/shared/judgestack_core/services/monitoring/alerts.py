@@ -210,10 +210,11 @@ def _views(context: Context, listed: list[Alert]) -> list[AlertView]:
     states = context.store.alerts.states(alert.id for alert in listed)
     judges = judges_by_id(context, (alert.judge_id for alert in listed))
     views = [_view(alert, states.get(alert.id), judges.get(alert.judge_id), Slice(context)) for alert in listed]
-    for view in (each for each in views if each.detail is None):
+    for view in views:
         for last in context.store.alerts.deliveries(view.id, 1, None):
             if last.error and last.status != "delivered":
-                view.detail = f"its last message has not reached its {last.channel} channel: {last.error}"
+                problem = f"its last message has not reached its {last.channel} channel: {last.error}"
+                view.delivery_failing, view.detail = True, view.detail or problem
     return views
 
 

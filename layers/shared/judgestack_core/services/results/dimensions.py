@@ -10,6 +10,7 @@ from judgestack_core.domain.paging import Window
 from judgestack_core.domain.traces.dimensions import ALSO_UNDER, BUILT_IN, as_value
 from judgestack_core.domain.traces.identity import SESSION_KEYS, THREAD_KEYS, USER_KEYS
 from judgestack_core.errors import Invalid
+from judgestack_core.services.accounts.workspaces import refuse_during_import
 from judgestack_core.services.context import Context
 from judgestack_core.services.results import recount
 
@@ -36,6 +37,7 @@ def view(context: Context) -> Dimensions:
 
 
 def declare(context: Context, request: DimensionKeys) -> Dimensions:
+    refuse_during_import(context)
     written = (key.strip().removeprefix("metadata.") for key in request.keys)
     wanted = [key for key in dict.fromkeys(written) if key not in BUILT_IN]
     if len(wanted) > limits.DIMENSIONS:

@@ -63,6 +63,8 @@ class Plan(Record):
     """Format 1 has the job's `done` instead."""
     waiting: list[str] = []
     """The traces that were taken and are not done. They have no rows, so cancelling leaves nothing queued."""
+    unscored: dict[str, int] = {"failed": 0, "skipped": 0}
+    """The counts after the last whole step. A step that is repeated meets these traces again, but no scored one."""
 
 
 def estimate(context: Context, judge_id: str, request: BackfillRequest) -> CostEstimate:
@@ -122,11 +124,12 @@ def step(context: Context, job: Job, deadline: float) -> Next:
         return Next(wait=2)
     _take_more(context, judge, plan, job.done if plan.taken is None else plan.taken)
     job.plan, job.done = plan.model_dump(), (plan.taken or 0) - len(plan.waiting)
+    job.result = job.result and job.result | plan.unscored
     failures: dict[str, Failure] = {}
     for part in context.store.traces.load_in_parts(plan.waiting, partial(matching.in_scope, judge)):
         failures |= _score(context, job, judge, plan.request, part, deadline)
     has_advanced = len(failures) < len(plan.waiting)
-    plan.waiting = list(failures)
+    plan.waiting, plan.unscored = list(failures), {name: (job.result or {}).get(name, 0) for name in plan.unscored}
     job.plan, job.done = plan.model_dump(), (plan.taken or 0) - len(plan.waiting)
     # A few traces that keep failing are carried along, and hold up no other.
     if failures and (plan.is_listed or not has_advanced):
@@ -205,6 +208,13 @@ def _count_lost_calls(
     for row in rows:
         row.dimensions = values_of(traces[trace_in(row.trace_id or "")], keys)
     context.store.evaluations.spend(judge.id, [(LOST_CALLS, row) for row in rows])
+
+
+def stand_in(context: Context, job: Job) -> Evaluation | None:
+    """A row under which to count calls that were for unknown traces."""
+    judge = context.store.judges.get(job.judge_id or "")
+    row = runner.assign(judge, runner.Subject(None), "backfill", context.now).evaluation if judge else None
+    return row and row.model_copy(update={"trace_time": job.created_at})
 
 
 def _record(

@@ -29,7 +29,7 @@ IMPORT_SECONDS = 5
 
 def fan_out(context: Context, trace_ids: Sequence[str]) -> None:
     continuous, now, settings = context.store.judges.continuous(), context.now, context.stack.settings
-    if not continuous and context.store.is_importing():  # Its judges come last.
+    if not continuous and context.store.is_importing(now):  # Its judges come last.
         _look_again(context, dict.fromkeys(trace_ids, now + IMPORT_SECONDS))
         return
     heads: list[Head] = []

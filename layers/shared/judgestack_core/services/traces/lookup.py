@@ -1,6 +1,6 @@
 """Finding and listing traces."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from judgestack_core.api.common import Paged
 from judgestack_core.api.traces import TraceQuery, TraceSummary
@@ -14,7 +14,7 @@ from judgestack_core.services.traces import slices
 
 EXCERPT_CHARACTERS = 300
 MAX_SORTED = 1_000
-_SEARCHED = ("id", "user_message", "agent_response", "conversation", "error")
+_SEARCHED = ("id", "user_message", "agent_response", "error")
 
 
 def trace_not_found(trace_id: str) -> NotFound:
@@ -62,15 +62,30 @@ def matcher(context: Context, query: TraceQuery) -> Callable[[Trace], bool]:
 
 def _is_match(trace: Trace, query: TraceQuery) -> bool:
     head, wanted = trace.head, (query.search or "").casefold()
-    texts = (jsontext.as_text(trace.variable(name) or "") for name in _SEARCHED)
     return (
         query.user_id in (None, head.user_id)
         and query.session_id in (None, head.session_id)
         and query.source in (None, head.source)
         and (query.since is None or head.timestamp >= query.since)
         and (query.until is None or head.timestamp < query.until)
-        and (not wanted or any(wanted in text.casefold() for text in texts))
+        and (not wanted or any(wanted in text.casefold() for text in _texts_of(trace)))
     )
+
+
+def _texts_of(trace: Trace) -> Iterator[str]:
+    """What was said, without the JSON that holds it."""
+    yield from (text for name in _SEARCHED for text in _texts_in(trace.variable(name)))
+    for turn in trace.transcript.turns:
+        yield from _texts_in([turn.content, *([call.name, call.arguments] for call in turn.calls)])
+
+
+def _texts_in(value: object) -> Iterator[str]:
+    if isinstance(value, dict):
+        value = [*value, *value.values()]
+    if isinstance(value, list):
+        yield from (text for each in value for text in _texts_in(each))
+    elif value is not None:
+        yield jsontext.as_text(value)
 
 
 def summaries(context: Context, trace_ids: list[str], query: TraceQuery) -> list[TraceSummary]:

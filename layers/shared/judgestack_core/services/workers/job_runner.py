@@ -61,22 +61,25 @@ def _claim(context: Context, work: RunJob) -> Job | None:
 
     def take(job: Job | None) -> Job | None:
         nonlocal held, has_lost_calls
-        held = job is not None and not job.is_over and context.stack.is_leased(job.leased_at)
-        if job is None or job.is_over or held:
+        held = job is not None and context.stack.is_leased(job.leased_at)
+        if job is None or held or (job.is_over and job.leased_at is None):
             return None
         has_lost_calls = job.leased_at is not None and _pays_for_calls(context, job)
         if has_lost_calls:
             job.spend(LOST_CALLS.cost_usd)
+        if job.is_over:  # It was cancelled, and its holder died before the calls in flight had ended.
+            return job.model_copy(update={"leased_at": None})
         job.crashes += job.leased_at is not None  # Its last holder died.
         job.status, job.leased_at, job.started_at = "running", context.now, job.started_at or context.now
         return job
 
     job = context.store.jobs.change(work.job_id, take)
     if job and job.judge_id and has_lost_calls:
-        context.store.evaluations.spend(job.judge_id, [(LOST_CALLS, None)])
+        in_statistics = backfill.stand_in(context, job) if job.is_over and job.kind == "backfill" else None
+        context.store.evaluations.spend(job.judge_id, [(LOST_CALLS, in_statistics)])
     if held:
         context.outbox.send_at([work], context.now + LEASE_SECONDS)
-    return job
+    return None if job is None or job.is_over else job
 
 
 def _pays_for_calls(context: Context, job: Job) -> bool:
@@ -117,7 +120,7 @@ def _save(context: Context, job: Job, *, release: bool) -> Job | None:
 
     def merge(stored: Job | None) -> Job | None:
         if stored is None or stored.is_over:
-            return stored and stored.with_progress_of(job)
+            return stored and (stored.with_progress_of(job) or stored).model_copy(update={"leased_at": None})
         new = job if stored.round == job.round else stored.model_copy(update={"status": "running"})
         return new.model_copy(update={"leased_at": None if release or new.is_over else context.now})
 

@@ -15,6 +15,7 @@ from judgestack_core.domain.job import ErasurePlan
 from judgestack_core.domain.queue_messages import Arrived, CheckAlignment, RunJob, Score, Work
 from judgestack_core.errors import Conflict, Invalid, Unavailable, Unreadable
 from judgestack_core.services import jobs
+from judgestack_core.services.accounts.workspaces import refuse_during_import
 from judgestack_core.services.context import Context
 from judgestack_core.services.deletion import relinking
 from judgestack_core.services.results import migration
@@ -28,6 +29,7 @@ PAGE_SECONDS = 10
 
 def start_export(context: Context) -> ExportHeader:
     """The migrations from format 1 come first, since a copy cannot tell which items they have yet to reach."""
+    refuse_during_import(context)
     if not (migration.has_filled_feed(context) and relinking.advance(context, time.monotonic() + PAGE_SECONDS, "")):
         raise Unavailable("the workspace is being brought up to date after an upgrade", "migrating", retry_after=2)
     header = ExportHeader(
@@ -62,14 +64,16 @@ def start_import(context: Context, new: NewImport) -> ImportProgress:
         message = f"the export has format {new.format}, and this release reads up to {FORMAT}; upgrade Judgestack"
         raise Invalid(message, "newer_format")
     store, state = context.store, Restore(context.store).state()
-    if state and state.id == new.id:
+    if state and state.id == new.id and (state.is_done or state.is_open(context.now)):
         return _progress(context, state)
     held = store.judges.count() or store.judges.deleted_ids() or store.datasets.all(1)
     if state or held or has_traces(context):
         raise Conflict(
             "this workspace already has, or has had, data of its own; import into a new one", "workspace_not_empty"
         )
-    state = ImportState(**new.model_dump(exclude={"format", "exported_at"}), exported_at=new.exported_at)
+    state = ImportState(
+        **new.model_dump(exclude={"format", "exported_at"}), exported_at=new.exported_at, updated_at=context.now
+    )
     Restore(store).save_state(state)
     return _progress(context, state)
 
@@ -80,12 +84,14 @@ def import_part(context: Context, part: ImportPart) -> ImportProgress:
     state = restore.state()
     if state is None or state.id != part.import_id or part.number > state.next_part:
         raise Conflict("start the import first, and send its parts in order from next_part", "import_out_of_order")
+    if not (state.is_done or state.is_open(context.now)):
+        raise Conflict("the import stood still for over a day; import into a new workspace", "workspace_not_empty")
     if part.number == state.next_part and not state.is_done:
         try:
             restore.write(state, TypeAdapter(list[ArchiveRecord]).validate_json(jsontext.dump(part.records)))
         except ValidationError, Unreadable:
             raise Invalid("records: these records did not come from an export", "invalid_export") from None
-        state.next_part += 1
+        state.next_part, state.updated_at = state.next_part + 1, context.now
         if state.is_done:
             for waiting in restore.take_waiting():
                 if waiting.removed:
@@ -98,7 +104,7 @@ def import_part(context: Context, part: ImportPart) -> ImportProgress:
 
 def unfinished_import(context: Context) -> ImportProgress | None:
     state = Restore(context.store).state()
-    return _progress(context, state) if state and not state.is_done else None
+    return _progress(context, state) if state and state.is_open(context.now) else None
 
 
 def _work_for(context: Context, waiting: Waiting, state: ImportState) -> list[Work]:

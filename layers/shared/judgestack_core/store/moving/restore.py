@@ -159,7 +159,9 @@ def _settled_job(job: Job, state: ImportState) -> Job | None:
         return job.model_copy(
             update={"status": "pending", "plan": {}, "done": 0, "leased_at": None, "finished_at": None}
         )
-    if job.is_over:
+    # The export may have passed a trace before a backfill that has since ended came to it.
+    is_overlapping = job.kind == "backfill" and (job.finished_at or 0) > state.exported_at
+    if job.is_over and not is_overlapping:
         return None
     if job.kind in ("erasure", "migration"):
         return job.model_copy(update={"leased_at": None})
