@@ -169,6 +169,7 @@ def test_the_corrected_rate_uses_only_drawn_labels_and_names_its_span(local, mod
 
 
 @needs_data
+@pytest.mark.slow
 def test_published_figures_are_reproduced_through_the_service(local, model):
     figures = replay.measure(local.client, model, local.drain)
     assert [figure for figure in figures if figure.measured != figure.expected] == []

@@ -170,11 +170,13 @@ def test_the_gate_joins_a_dataset_and_refuses_a_noisy_judge(run, served, model):
     run(gate + " --allow-noisy")
 
 
+@pytest.mark.slow
 def test_the_smoke_test_passes_and_cleans_up(run, served):
     assert run("smoke").count("ok  ") == 8
     assert [each.name for each in served.client.workspaces.list()] == ["default"]
 
 
+@pytest.mark.slow
 def test_the_demo_prints_verdicts_and_a_rate(model):
     result = subprocess.run(
         [COMMAND, "demo", "--model", "openai/m"], env=model.environment, capture_output=True, text=True, timeout=120

@@ -24,6 +24,8 @@ from tests.support.service import PROMPT, on_sqlite
 from tests.support.slicing import groups
 from tests.support.template import ADMIN_KEY
 
+pytestmark = pytest.mark.slow
+
 CONTINUOUS = {"type": "binary", "prompt": PROMPT, "evaluation_settings": {"mode": "continuous"}}
 
 
@@ -145,7 +147,6 @@ def test_the_promises_hold_through_a_drill_of_faults(request, model, inbox, monk
     print(dict(drill.injected))
 
 
-@pytest.mark.slow
 def test_sigkill_midway_loses_and_doubles_nothing(tmp_path, model):
     traces = [{"id": f"t{n}", "input": "q", "output": "BAD" if n % 4 == 0 else "fine"} for n in range(2000)]
     model.script = lambda call: [time.sleep(0.05), by_keyword(call)][1]
@@ -167,7 +168,6 @@ def test_sigkill_midway_loses_and_doubles_nothing(tmp_path, model):
     assert len(set(verdicts)) == 2000
 
 
-@pytest.mark.slow
 def test_sigkill_with_calls_in_flight_holds_up_no_budget_and_no_job(tmp_path, model):
     released = threading.Event()
     model.script = lambda call: released.wait(60) and by_keyword(call)
@@ -190,7 +190,6 @@ def test_sigkill_with_calls_in_flight_holds_up_no_budget_and_no_job(tmp_path, mo
 
 
 @pytest.mark.parametrize("cause", ["erasure", "retention"])
-@pytest.mark.slow
 def test_sigkill_during_a_removal_leaves_no_verdict_behind(tmp_path, model, cause):
     with on_sqlite(tmp_path / "data", model.environment) as local:
         local.clock.ahead = -3 * 86_400
@@ -210,7 +209,6 @@ def test_sigkill_during_a_removal_leaves_no_verdict_behind(tmp_path, model, caus
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-@pytest.mark.slow
 def test_a_signal_stops_serve_cleanly_even_while_the_model_hangs(tmp_path, model, number):
     model.script = lambda _: time.sleep(30)
     with Served(tmp_path / "data", model.environment) as server:

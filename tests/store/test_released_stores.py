@@ -58,6 +58,7 @@ def writing(call):
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.slow
 def test_the_work_that_a_released_store_left_is_finished(backend, tmp_path, model, monkeypatch):
     posted, model.script = [], writing
     monkeypatch.setattr(webhook, "post", lambda url, *_, **__: posted.append(url.rpartition("/")[2]))
