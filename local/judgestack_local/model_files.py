@@ -7,8 +7,10 @@ from pathlib import Path
 
 import huggingface_hub
 from filelock import FileLock
+from huggingface_hub import constants
 
 from judgestack_core.domain.identifiers import digest
+from judgestack_core.domain.times import DAY
 from judgestack_core.errors import NotFound
 from judgestack_core.providers.known import EMBEDDED_MODEL
 from judgestack_local.conversion import convert
@@ -39,6 +41,8 @@ def gguf_file(name: str) -> Path:
 
 
 def _fetch(repository: str, filename: str, scratch: Path) -> Path:
+    # People set this to a huge number to mean "no limit", and httpcore2 2.19 overflows past 24 days.
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, DAY)
     if not filename and "gguf" in repository.lower():
         files = [each for each in huggingface_hub.list_repo_files(repository) if each.endswith(".gguf")]
         filename = next((each for kind in _PREFERRED_QUANTIZATIONS for each in files if kind in each.lower()), "")
