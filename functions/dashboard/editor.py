@@ -40,7 +40,7 @@ _BLANK = {
 _AS_JSON = ("variable_mapping", "constants")
 
 
-class _Versions(Input):
+class _OpenedVersion(Input):
     """The version that the form was filled from."""
 
     opened: Version | None = None
@@ -182,8 +182,7 @@ def save_judge(context: Context, request: Request) -> Reply[str]:
         if not judge_id:
             judge = manage.create(context, changes, retry_of(request))
             return after_revision(context, Revision(judge, judge))
-        versions = filled(_Versions, request.form)
-        opened = require_judge(context, judge_id, versions.opened)
+        opened = require_judge(context, judge_id, filled(_OpenedVersion, request.form).opened)
         changes = _touched(_from_form(_as_form(opened.spec)), changes)
         manage.refuse_clash(context, judge_id, opened.version, changes)
         return after_revision(context, manage.update(context, judge_id, changes))
@@ -191,7 +190,7 @@ def save_judge(context: Context, request: Request) -> Reply[str]:
     def show_again(problem: JudgestackError) -> Reply[str]:
         form = dict(request.form)
         if problem.code == "judge_changed":  # The form now shows their version, with what was typed on top.
-            opened = _as_form(require_judge(context, form["judge_id"], filled(_Versions, form).opened).spec)
+            opened = _as_form(require_judge(context, form["judge_id"], filled(_OpenedVersion, form).opened).spec)
             typed = {name: form.get(name, "") for name, value in opened.items() if form.get(name, "") != value}
             form |= _opened(require_judge(context, form["judge_id"])) | typed
         return _editor(context, request, form, problem)

@@ -35,6 +35,11 @@ class Database:
                     f"the data folder cannot be used ({error})", "storage_unavailable", retry_after=5
                 ) from error
 
+    def scrub(self) -> None:
+        """Old copies of pages stay in the write-ahead log until it is emptied."""
+        with self.connection() as connection:
+            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
     def close(self) -> None:
         with self._lock:
             self._connection.close()

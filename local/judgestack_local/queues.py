@@ -145,9 +145,8 @@ class SqliteQueues:
             connection.executemany("DELETE FROM messages WHERE id = ?", [(each,) for each in deleted])
 
     def scrub(self) -> None:
-        """Acknowledged messages stay in the write-ahead log until it is emptied, and an id in one may be personal."""
-        with self._database.connection() as connection:
-            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        """An id in an acknowledged message may be personal."""
+        self._database.scrub()
 
     def close(self) -> None:
         self._database.close()

@@ -112,9 +112,7 @@ class SqliteTable:
         return [row is not None for row in rows]
 
     def scrub(self) -> None:
-        """Old copies of pages stay in the write-ahead log until it is emptied."""
-        with self._database.connection() as connection:
-            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        self._database.scrub()
 
     def drop_expired(self) -> None:
         with self._database.connection() as connection:

@@ -277,3 +277,13 @@ def test_on_one_machine_idle_alerts_are_checked_only_now_and_then(local, inbox, 
     monkeypatch.setattr(local.stack.stopping, "wait", lambda _: next(ticks))
     Pump(local.local)._tick()
     assert len(local.receive("alerts", 100)[0]["Records"]) == 2
+
+
+@pytest.mark.parametrize("broken", ["webhook_url", "slack_webhook_url"])
+def test_one_channel_that_fails_is_shown_though_another_works(local, inbox, broken):
+    inbox.respond = lambda path, *_: (500 if path == f"/{broken}" else 200, {}, "ok")
+    urls = {name: f"{inbox.url}/{name}" for name in ("webhook_url", "slack_webhook_url")}
+    judge = local.judge(continuous=True)
+    alert = local.client.alerts.create(name="Bad", judge_id=judge.id, condition="passed == false", **urls)
+    local.send(0, 1)
+    assert local.client.alerts.get(alert.id).delivery_failing

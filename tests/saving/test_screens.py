@@ -147,6 +147,7 @@ def test_a_screen_does_not_raise_the_rate_while_the_judge_s_model_is_down(local,
     send_mixed(local, "down", batches, size)
     assert local.stats(judge).scored == 40
     assert local.stats(judge).health.status == "failing"
+    assert status(local, judge).status == "paused"
     assert "paused" in status(local, judge).detail
     model.script = by_keyword
     local.stack.proxy._breakers.clear()
@@ -175,6 +176,7 @@ def test_the_same_text_gets_the_model_s_verdict_where_it_has_one(local, model):
 def test_a_screen_that_fails_says_so(local, model):
     judge, decide, model.decide = certified(local), model.decide, lambda *_: Refused(401)
     local.send(3)
+    assert status(local, judge).status == "paused"
     assert "fail with provider_credentials" in status(local, judge).detail
     model.decide = decide
     local.send(3, prefix="again")

@@ -8,7 +8,7 @@ from judgestack import JudgestackError
 from judgestack_core.domain.access import DEFAULT_WORKSPACE
 from judgestack_core.ports.table import Put
 from judgestack_core.store.documents import unpack
-from judgestack_core.store.traces.repository import trace_key
+from judgestack_core.store.traces.layout import trace_key
 
 
 def overwrite(service, partition, name, change):

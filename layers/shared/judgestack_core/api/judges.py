@@ -132,7 +132,7 @@ class Projection(CostEstimate):
 
 
 class ScreenStatus(Record):
-    status: Literal["learning", "screening"]
+    status: Literal["learning", "screening", "paused"]
     detail: str
     checked: int = Field(description="How many traces both models have answered.")
     threshold: float | None = Field(description="The probability from which the screen decides.")

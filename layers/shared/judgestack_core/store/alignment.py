@@ -16,7 +16,7 @@ from judgestack_core.domain.traces.trace import span_in
 from judgestack_core.ports.table import ABSENT, Table
 from judgestack_core.store.documents import Collection, decode_each, until_written
 from judgestack_core.store.judges import Judges
-from judgestack_core.store.traces.repository import trace_key
+from judgestack_core.store.traces.layout import trace_key
 from judgestack_core.store.traces.uses import TraceUses, Use
 
 SUMMARY, REPORT, FRAMES, QUEUE = "standing", "alignment", "frames", "review"

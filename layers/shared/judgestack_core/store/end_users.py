@@ -6,7 +6,7 @@ from judgestack_core.domain.base import Record
 from judgestack_core.ports.table import Delete, Put, Table
 from judgestack_core.store.documents import Collection, decode
 from judgestack_core.store.timeline import unlisted
-from judgestack_core.store.traces.repository import trace_key
+from judgestack_core.store.traces.layout import trace_key
 
 ERASED = "erased"
 

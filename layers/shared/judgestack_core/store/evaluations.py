@@ -29,7 +29,8 @@ from judgestack_core.store.slices.segments import Slices
 from judgestack_core.store.spending import alike
 from judgestack_core.store.tallies import RESOLUTIONS, TallyChange
 from judgestack_core.store.timeline import SHARDS, Timeline
-from judgestack_core.store.traces.repository import Traces, trace_key
+from judgestack_core.store.traces.layout import trace_key
+from judgestack_core.store.traces.repository import Traces
 
 PREFIX, EXPERIMENT_PREFIX = "evaluation#", "trial#"
 _MAX_WRITES_FOR_ONE = 2 + 3 * len(RESOLUTIONS)

@@ -1,5 +1,7 @@
 """A judge's screen: whether it may be saved, and where it stands."""
 
+from typing import Literal
+
 from judgestack_core.api.judges import ScreenStatus
 from judgestack_core.domain.evaluation.decisions import MAX_LETTERS
 from judgestack_core.domain.identifiers import digest
@@ -69,12 +71,15 @@ def status_of(context: Context, judge: Judge) -> ScreenStatus | None:
         detail = "both models judge every trace until the screen has proved reliable; so far there are "
         detail += f"{evidence.total:,} traces, with {fewest:,} {rare}"
         detail += f". It stopped deciding because {state.stopped[0]}" if state.stopped else ""
+    status: Literal["learning", "screening", "paused"] = "screening" if evidence.threshold else "learning"
+    if state.paused_by or state.error:
+        status = "paused"
     if state.paused_by:
         share, detail = 0, f"the screen is paused until the judge's own model can be asked again ({state.paused_by})"
     elif state.error:
         share, detail = 0, f"the screen's calls fail with {state.error}, so the judge's own model judges every trace"
     return ScreenStatus(
-        status="screening" if evidence.threshold else "learning",
+        status=status,
         detail=detail,
         checked=evidence.total,
         threshold=evidence.threshold,

@@ -211,7 +211,8 @@ def _views(context: Context, listed: list[Alert]) -> list[AlertView]:
     judges = judges_by_id(context, (alert.judge_id for alert in listed))
     views = [_view(alert, states.get(alert.id), judges.get(alert.judge_id), Slice(context)) for alert in listed]
     for view in views:
-        for last in context.store.alerts.deliveries(view.id, 1, None):
+        recent = context.store.alerts.deliveries(view.id, len(_DESTINATIONS), None)
+        for last in {each.channel: each for each in reversed(recent)}.values():
             if last.error and last.status != "delivered":
                 problem = f"its last message has not reached its {last.channel} channel: {last.error}"
                 view.delivery_failing, view.detail = True, view.detail or problem

@@ -163,7 +163,7 @@ def _assign(
     assignments, asked = [], subjects.offered(context, judge, traces)
     rows, screen = context.store.evaluations.live(judge.id, asked), screens.status_of(context, judge)
     # What a screen decided is judged again once that screen has been stopped or removed.
-    is_screen_trusted = screen is not None and screen.status == "screening"
+    is_screen_trusted = screen is not None and bool(screen.threshold)
     for trace_id, subject in asked.items():
         assignment = runner.assign(judge, subject, "backfill", context.now, _sampling_rate(judge, request))
         old, assignment.is_flex = rows.get(trace_id), request.half_price

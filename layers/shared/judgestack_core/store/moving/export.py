@@ -25,7 +25,7 @@ from judgestack_core.store.documents import decode, pack, to_json
 from judgestack_core.store.root import WorkspaceStore
 from judgestack_core.store.slices import facts
 from judgestack_core.store.tallies import RESOLUTIONS
-from judgestack_core.store.traces.repository import head_of
+from judgestack_core.store.traces.layout import head_of
 
 PAGE_BYTES = 1_500_000
 CHUNK_BYTES = 1_000_000

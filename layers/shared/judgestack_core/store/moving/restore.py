@@ -19,7 +19,7 @@ from judgestack_core.store import evaluations
 from judgestack_core.store.documents import Collection, decode, pack, to_json
 from judgestack_core.store.moving.export import SINGLE_PARTITIONS
 from judgestack_core.store.root import WorkspaceStore
-from judgestack_core.store.traces.repository import head_of
+from judgestack_core.store.traces.layout import head_of
 
 _KINDS = frozenset(SINGLE_PARTITIONS) | {"announced", "cases", "dataset", "deliveries", "dimension", "judge"}
 _KINDS |= {"tally", "trace", "user"}
