@@ -389,7 +389,7 @@ Resources:
       Policies:
         - Statement:
             - Effect: Allow
-              Action: [dynamodb:BatchGetItem, dynamodb:BatchWriteItem, dynamodb:Query, dynamodb:PutItem, dynamodb:DeleteItem]
+              Action: [dynamodb:BatchGetItem, dynamodb:BatchWriteItem, dynamodb:Query, dynamodb:PutItem, dynamodb:UpdateItem, dynamodb:DeleteItem]
               Resource: [!GetAtt Table.Arn, !Sub '${Table.Arn}/index/timeline']
             - Effect: Allow
               Action: sqs:SendMessage

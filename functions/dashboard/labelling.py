@@ -5,7 +5,7 @@ from urllib.parse import urlencode
 
 from judgestack_core.api.labels import NewLabel, ReviewRequest
 from judgestack_core.domain.jsontext import as_text
-from judgestack_core.domain.judges.verdict_types import Binary, VerdictType, yes_or_no
+from judgestack_core.domain.judges.verdict_types import VerdictType
 from judgestack_core.errors import JudgestackError
 from judgestack_core.http.api import Routes
 from judgestack_core.http.request import Request
@@ -22,6 +22,8 @@ routes = Routes("/app/judges/{judge_id}/label")
 MAX_SKIPPED = 50
 _KEYS = "1234567890abcdefghijklmnopqrtvwxyz"
 """`s` skips and `u` undoes."""
+_OWN_KEYS = {"true": "y", "false": "n"} | {digit: digit for digit in "0123456789"}
+MAX_SCORE_BUTTONS = 11
 
 
 class Choice(NamedTuple):
@@ -31,20 +33,14 @@ class Choice(NamedTuple):
 
 
 def choices(verdict_type: VerdictType) -> list[Choice]:
-    if isinstance(verdict_type, Binary):
-        return [_yes_or_no(verdict_type, value) for value in verdict_type.values]
-    low, high = verdict_type.scale.low, verdict_type.scale.high
-    if low.is_integer() and high.is_integer() and low >= 0 and low + 1 < high <= 10:
-        keys = {n: str(n) for n in range(10)} | {10: "0" if low else "t"}
-        return [Choice(keys[n], str(n), str(n)) for n in range(int(low), int(high) + 1)]
-    names = map(verdict_type.describe, verdict_type.values or [low + (high - low) * n / 4 for n in range(5)])
-    return [Choice(_KEYS[n : n + 1], name, name) for n, name in enumerate(names)]
-
-
-def _yes_or_no(verdict_type: Binary, value: bool) -> Choice:
-    word, name = yes_or_no(value), verdict_type.describe(value)
-    passes = "passed" if verdict_type.passed(value) else "not passed"
-    return Choice(word[0], str(value).lower(), f"{word.capitalize()}, {passes if name == word else name}")
+    """Yes, no and small whole numbers have keys of their own. Other answers are numbered."""
+    values = verdict_type.levels(MAX_SCORE_BUTTONS)
+    written = [as_text(value) if isinstance(value, bool) else verdict_type.describe(value) for value in values]
+    own_keys = _OWN_KEYS | {"10": "t" if "0" in written else "0"}
+    keys = [own_keys[each] for each in written] if own_keys.keys() >= set(written) else _KEYS
+    return [
+        Choice("".join(keys[n : n + 1]), written[n], verdict_type.caption_of(value)) for n, value in enumerate(values)
+    ]
 
 
 def _skipped(request: Request) -> int:

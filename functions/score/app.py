@@ -9,7 +9,6 @@ from judgestack_core import telemetry, wiring
 from judgestack_core.domain.queue_messages import (
     CheckAlignment,
     Compact,
-    CountLostCall,
     FinishErasure,
     FinishRemoval,
     Follow,
@@ -21,7 +20,6 @@ from judgestack_core.domain.queue_messages import (
 from judgestack_core.services.alignment import report
 from judgestack_core.services.context import Context
 from judgestack_core.services.deletion import erasure, traces
-from judgestack_core.services.evaluation import on_demand
 from judgestack_core.services.monitoring import push
 from judgestack_core.services.results import totals
 from judgestack_core.services.scoring import fanout, worker
@@ -33,7 +31,6 @@ _RUN_ALONE: dict[type[Work], Callable[[Context, Any], None]] = {
     FinishRemoval: traces.finish_late,
     FinishErasure: erasure.finish,
     CheckAlignment: report.check_all,
-    CountLostCall: on_demand.count_lost_call,
     Follow: fanout.follow,
     Compact: totals.compact,
     PushVerdicts: push.run,

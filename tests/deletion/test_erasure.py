@@ -10,7 +10,7 @@ from judgestack_core.services.deletion import erasure
 from judgestack_core.services.traces import ingest
 from tests.support.model import DRAFTED, Refused, by_keyword
 from tests.support.remains import holds
-from tests.support.service import on_sqlite
+from tests.support.service import Killed, on_sqlite
 
 SECRET = "my passport number is X7731-private"
 
@@ -188,10 +188,6 @@ def test_the_search_for_quotations_covers_every_judge_and_version(local):
     local.client.traces.send([{"input": SECRET, "user_id": "ada"}])
     quoted_by = local.client.traces.erase_user("ada").quoted_by
     assert {(each.judge_id, each.version) for each in quoted_by} == {(early.id, 1), (late.id, 1)}
-
-
-class Killed(BaseException):
-    """Nothing catches it, as nothing catches SIGKILL."""
 
 
 @pytest.mark.parametrize("cause", ["erasure", "retention"])

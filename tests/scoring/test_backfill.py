@@ -10,6 +10,7 @@ from judgestack_core.services.evaluation.runner import Subject
 from judgestack_core.store import timeline
 from tests.support.model import Refused, by_keyword
 from tests.support.scoring import why
+from tests.support.service import Killed
 
 
 def test_an_edit_and_a_backfill_keep_old_verdicts_and_live_scoring(service, model):
@@ -151,10 +152,6 @@ def test_rows_that_format_1_left_queued_without_a_message_are_scored(local):
     store.evaluations.change(judge.id, traces, lambda trace_id, _: queued[trace_id].evaluation)
     local.finish(local.client.judges.backfill(judge.id))
     assert local.stats(judge).scored == 3
-
-
-class Killed(BaseException):
-    """Stands for the death of the process: nothing catches it."""
 
 
 def die_once_the_skips_are_saved(local, monkeypatch, model, before_dying):

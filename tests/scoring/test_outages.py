@@ -1,15 +1,14 @@
 """A provider that is down, or slow, is called sparingly, and what it may have cost is never shown as nothing."""
 
-import sys
 import threading
 
 import pytest
 
-from judgestack_core.services.evaluation import questions
+from judgestack_core.services.evaluation import questions, runner
 from judgestack_core.services.scoring import worker
 from judgestack_core.store.evaluations import Evaluations
 from tests.support.model import Refused, by_keyword
-from tests.support.service import MODEL, PROMPT
+from tests.support.service import MODEL, PROMPT, Killed, die
 from tests.support.template import ADMIN_KEY
 
 
@@ -160,10 +159,73 @@ def test_slow_failures_in_one_workspace_do_not_hold_back_anothers_first_calls(lo
 def test_an_evaluate_request_that_dies_leaves_the_cost_unknown(service, monkeypatch):
     judge, inputs = service.judge(), {"user_message": "q", "agent_response": "a"}
     service.client.judges.evaluate(judge.id, inputs)
-    service.advance(120)
+    service.advance(200)
     assert service.client.judges.get(judge.id).total_cost_usd > 0
-    monkeypatch.setattr(Evaluations, "add_on_demand", lambda *_: sys.exit())
-    with pytest.raises(SystemExit):
+    monkeypatch.setattr(Evaluations, "add_on_demand", die)
+    with pytest.raises(Killed):
         service.client.judges.evaluate(judge.id, inputs)
-    service.advance(120)
+    service.advance(200)
     assert service.client.judges.get(judge.id).total_cost_usd is None
+
+
+def delete(service):
+    service.client.traces.delete("t0")
+
+
+def replace(service):
+    service.client.traces.send([{"id": "t0", "input": "question", "output": "another answer"}])
+    service.deliver("traces")
+
+
+def die_in_a_call(service, monkeypatch, work):
+    with monkeypatch.context() as patch, pytest.raises(Killed):  # noqa: PT012
+        patch.setattr(runner, "_finish", die)
+        work()
+
+
+@pytest.mark.parametrize("dies", [False, True])
+@pytest.mark.parametrize("meanwhile", [delete, replace])
+def test_a_call_whose_row_is_taken_away_has_an_unknown_cost_only_if_its_process_dies(
+    service, model, monkeypatch, meanwhile, dies
+):
+    judge, changes = service.judge(continuous=True), [meanwhile]
+
+    def answer(call):
+        while changes:
+            changes.pop()(service)
+        return by_keyword(call)
+
+    model.script = answer
+    if dies:
+        die_in_a_call(service, monkeypatch, lambda: service.send(good=1))
+    else:
+        service.send(good=1)
+    service.advance(400, steps=2)
+    assert (service.client.judges.get(judge.id).total_cost_usd is None) == dies
+    assert (service.client.judges.stats(judge.id).cost_usd is None) == dies
+
+
+@pytest.mark.usefixtures("too_slow")
+@pytest.mark.parametrize("paid_before", [0, 4])
+@pytest.mark.parametrize("is_live", [True, False])
+def test_a_call_that_is_lost_in_a_crash_is_one_of_the_five(service, model, monkeypatch, is_live, paid_before):
+    judge, finish = service.judge(continuous=is_live), runner._finish
+    service.client.traces.send([{"input": "q", "output": "a"}])
+    service.deliver("traces")
+    if not is_live:
+        service.client.judges.backfill(judge.id)
+    with monkeypatch.context() as patch, pytest.raises(Killed):  # noqa: PT012
+        patch.setattr(runner, "_finish", lambda *given: die() if len(model.calls) > paid_before else finish(*given))
+        service.advance(2400, steps=8)
+    service.advance(2400, steps=8)
+    assert len(model.calls) == 5
+    assert service.stats(judge).failed == 1
+
+
+def test_crashes_alone_never_cost_a_trace_its_verdict(local, monkeypatch):
+    judge = local.judge(continuous=True)
+    local.client.traces.send([{"input": "q", "output": "a"}])
+    for _ in range(6):
+        die_in_a_call(local, monkeypatch, lambda: local.advance(200))
+    local.advance(200)
+    assert local.stats(judge).scored == 1

@@ -102,3 +102,15 @@ def imported_by(function):
 def test_a_cold_start_imports_only_what_it_is_known_to(function):
     """A function that gains an import starts more slowly. If it has to, change `cold_start.json`."""
     assert imported_by(function) == json.loads(COLD_START.read_text())[function].split()
+
+
+def test_a_judges_type_is_named_only_where_it_is_read_or_written():
+    """Everything else asks the judge's `VerdictType`."""
+    naming = re.compile(r"""type\W* (==|!=|in) \(?["'](binary|classification|score)["']""")
+    paths = [*CORE.rglob("*.py"), *(ROOT / "functions").rglob("*.py"), *(ROOT / "functions").rglob("*.html")]
+    assert {path.name for path in paths if naming.search(path.read_text())} == {
+        "judge_input.py",  # Checks what a user wrote.
+        "editor.py",  # Reads the dashboard's form.
+        "scale.py",  # Writes the stored key.
+        "decisions.py",  # Writes two vendors' protocols.
+    }

@@ -36,6 +36,14 @@ SETTINGS = {
 }
 
 
+class Killed(BaseException):
+    """Stands for the death of the process: nothing catches it."""
+
+
+def die(*_):
+    raise Killed
+
+
 class Clock:
     def __init__(self):
         self.ahead = 0
@@ -87,9 +95,13 @@ class Service:
         source = functions.SOURCES[queue]
         event, finish = self.receive(queue, source.batch_size)
         if event["Records"]:
-            for _ in range(self.deliveries):
-                failed = {each["itemIdentifier"] for each in self.invoke(source.function, event)["batchItemFailures"]}
-            finish(failed)
+            failed = {record["messageId"] for record in event["Records"]}
+            try:
+                for _ in range(self.deliveries):
+                    reply = self.invoke(source.function, event)
+                failed = {each["itemIdentifier"] for each in reply["batchItemFailures"]}
+            finally:
+                finish(failed)
         if queue == "traces":
             self.ledger.note_delivery(event, failed if event["Records"] else ())
         return bool(event["Records"])

@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
 app = group("Create, change, watch and improve judges.")
 
+_FIGURES = {"binary": ("pass_rate", "interval"), "score": ("mean", "interval")}
+
 Type = Annotated[str | None, typer.Option("--type", help="binary, classification or score.")]
 Prompt = Annotated[str | None, typer.Option(help="The question, with {{variables}}.")]
 Categories = Annotated[list[str] | None, typer.Option("--category", help="NAME or NAME=DESCRIPTION; repeat it.")]
@@ -224,7 +226,7 @@ def stats(
     output.record(found, as_json, leave_out=("series", "other_versions", "bucket_seconds", "groups", "recounting"))
     output.note_recount(found.recounting)
     if found.groups and not as_json:
-        figures = {"binary": ("pass_rate", "interval"), "score": ("mean", "interval")}.get(found.type, ("categories",))
+        figures = _FIGURES.get(found.type, ("categories",))
         output.say("")
         rows = (output.plain(each) | {"value": each.value or "(none)"} for each in found.groups)
         output.table(rows, ("value", "seen", "scored", *figures, "coverage"))
@@ -246,7 +248,7 @@ def relation(
         return output.print_json(found)
     if found.is_partial:
         output.warn("These are the latest 5,000 verdicts.")
-    figures = {"binary": ("pass_rate", "interval"), "score": ("mean", "interval")}.get(second.type, ("category_rates",))
+    figures = _FIGURES.get(second.type, ("category_rates",))
     return output.table(
         found.rows,
         ("answer", "passed", "verdicts", *figures),

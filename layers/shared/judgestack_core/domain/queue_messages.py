@@ -131,14 +131,6 @@ class CheckAlignment(Work):
     judgestack: Literal["check_alignment"] = "check_alignment"
 
 
-class CountLostCall(Work):
-    """A request died while it may have had a call to this judge's model in flight."""
-
-    queue = "scoring"
-    judgestack: Literal["count_lost_call"] = "count_lost_call"
-    judge_id: str
-
-
 class Judged(Work):
     """These traces have new verdicts, which an alert may match."""
 
@@ -175,7 +167,6 @@ class Envelope(Record):
         | FinishRemoval
         | FinishErasure
         | CheckAlignment
-        | CountLostCall
         | Judged
         | CheckAlerts
         | Deliver,

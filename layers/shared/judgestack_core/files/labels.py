@@ -55,7 +55,7 @@ def _has(given: dict[str, Any], column: str) -> bool:
 
 def _value(verdict_type: VerdictType, given: dict[str, Any], column: str) -> Value:
     raw = given[column]
-    if not verdict_type.values and isinstance(raw, str) and _DECIMAL_COMMA.fullmatch(raw):
+    if verdict_type.is_numeric and isinstance(raw, str) and _DECIMAL_COMMA.fullmatch(raw):
         raw = raw.replace(",", ".")
     value = verdict_type.read_field(column, raw)
     value = verdict_type.read_label(raw) if value is None else value

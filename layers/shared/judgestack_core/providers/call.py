@@ -44,6 +44,7 @@ BUSY = Failure(
     remedy="retry",
     retry_after=1,
 )
+LOST = Failure(code="connection_lost", message="Judgestack stopped while it waited for the reply", remedy="retry")
 CUT_BY_BUDGET = Failure(code="over_budget", message="the budget left too little room for the reply", remedy="retry")
 
 
@@ -142,6 +143,8 @@ class ModelCall[T]:
 
     def _refuse_early(self) -> Failure | None:
         profile = self._profile
+        if self._is_spent:
+            return LOST
         if profile.temperature is not None and not profile.takes_temperature:
             return setting_rejected("temperature", profile.temperature, f"{self._model.reference} takes none")
         # A server that reports an overlong prompt gets the benefit of the doubt. One that cuts it silently does not.

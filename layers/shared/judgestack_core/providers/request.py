@@ -134,6 +134,11 @@ class ModelRequest[T]:
         return self.model.cost(usage) if self.model.cost else float("inf")
 
 
+def with_lost_call(paid_calls: int | None, *, has_failed: bool) -> int:
+    """The count after a crash. The call may not have begun, so crashes alone never use up the last one."""
+    return min((paid_calls or 0) + 1, MAX_PAID_CALLS if has_failed else MAX_PAID_CALLS - 1)
+
+
 def _bytes_in(text: str) -> int:
     return len(text) if text.isascii() else len(text.encode())
 

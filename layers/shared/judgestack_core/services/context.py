@@ -66,8 +66,13 @@ class Stack:
     def organization(self) -> Organization:
         return self.store.accounts.organization
 
+    @property
+    def leases_ended_by(self) -> float:
+        """A lease that was taken at this time, or before it, has no holder."""
+        return max(self.clock() - LEASE_SECONDS, self.sole_process_since)
+
     def is_leased(self, leased_at: float | None) -> bool:
-        return leased_at is not None and leased_at > max(self.clock() - LEASE_SECONDS, self.sole_process_since)
+        return leased_at is not None and leased_at > self.leases_ended_by
 
     def stop_model_calls(self, grace_seconds: float = 0) -> None:
         self.stopping.set()

@@ -27,14 +27,15 @@ from judgestack_core.store.feed import Entry, Feed
 from judgestack_core.store.slices.dimensions import Dimensions
 from judgestack_core.store.slices.segments import Slices
 from judgestack_core.store.spending import alike
+from judgestack_core.store.spending.in_flight import CallInFlight
 from judgestack_core.store.tallies import RESOLUTIONS, TallyChange
 from judgestack_core.store.timeline import SHARDS, Timeline
 from judgestack_core.store.traces.layout import trace_key
 from judgestack_core.store.traces.repository import Traces
 
 PREFIX, EXPERIMENT_PREFIX = "evaluation#", "trial#"
-_MAX_WRITES_FOR_ONE = 2 + 3 * len(RESOLUTIONS)
-"""The row and the copy that it leaves, and the buckets of the old row, the copy and the new row."""
+_MAX_WRITES_FOR_ONE = 3 + 3 * len(RESOLUTIONS)
+"""The row, the copy that it leaves, a call in flight, and the buckets of the old row, the copy and the new row."""
 
 Rows = dict[str, Stored[Evaluation]]
 Decide = Callable[[str, Evaluation | None], Evaluation | None]
@@ -104,7 +105,10 @@ class Evaluations:
     def change(
         self, judge_id: str, trace_ids: Iterable[str], decide: Decide, known: Rows | None = None
     ) -> dict[str, Evaluation]:
-        """Replaces each live row with what `decide` makes of it (None leaves it), and returns the rows as they end."""
+        """Replaces each live row with what `decide` makes of it (None leaves it), and returns the rows as they end.
+
+        `known` has the rows as the caller last saw them. Any lease on those is the caller's own.
+        """
         waiting = list(dict.fromkeys(trace_ids))
         ended: dict[str, Evaluation] = {}
         attempts = count()
@@ -114,7 +118,7 @@ class Evaluations:
             rows, damaged = (known, set()) if known is not None and not conflicts else self._read(judge_id, waiting)
             waiting[:] = [trace_id for trace_id in waiting if trace_id not in damaged]
             while waiting:
-                puts, tally, results = self._plan(judge_id, waiting, rows, decide)
+                puts, tally, results = self._plan(judge_id, waiting, rows, decide, known or {})
                 if puts:
                     self._table.transact([*puts, *tally.writes(conflicts)])
                 ended.update({trace_id: row for trace_id, row in results.items() if row})
@@ -125,7 +129,7 @@ class Evaluations:
         return ended
 
     def _plan(
-        self, judge_id: str, trace_ids: Sequence[str], rows: Rows, decide: Decide
+        self, judge_id: str, trace_ids: Sequence[str], rows: Rows, decide: Decide, known: Rows
     ) -> tuple[list[Put], TallyChange, dict[str, Evaluation | None]]:
         """The changes to as many of the rows as fit in one transaction."""
         puts: list[Put] = []
@@ -142,6 +146,9 @@ class Evaluations:
             if new is None:
                 continue
             puts.append(self._put(self._live_key(judge_id, trace_id), new, stored.revision if stored else ABSENT))
+            own_lease = known[trace_id].value.leased_at if trace_id in known else None
+            if old and old.leased_at not in (None, new.leased_at, own_lease):
+                puts.append(CallInFlight.of_row(self._workspace_id, old).beginning())
             if old and _is_the_same_work(old, new):
                 if old.placement != new.placement:
                     tally.move(old, new)
@@ -240,14 +247,17 @@ class Evaluations:
 
         until_written(attempt)
 
-    def add_on_demand(self, evaluation: Evaluation) -> None:
+    def add_on_demand(self, evaluation: Evaluation, ended: Iterable[CallInFlight] = ()) -> None:
         tally = TallyChange(self._workspace_id, evaluation.judge_id)
         if evaluation.answer:
             tally.count_run()
         if evaluation.receipt:
             tally.spend(evaluation.receipt)
         announced = self._feed.announce([self._entry(evaluation)] if evaluation.answer else [])
-        self._commit([self._put(self._own_key(evaluation), evaluation, None), *announced], tally)
+        self._commit(
+            [self._put(self._own_key(evaluation), evaluation, None), *announced, *(each.ending() for each in ended)],
+            tally,
+        )
 
     def in_feed(self, entries: Sequence[Entry]) -> list[Evaluation]:
         """In their order, without those that have been deleted."""
@@ -300,8 +310,10 @@ class Evaluations:
 
         until_written(attempt)
 
-    def spend(self, judge_id: str, receipts: Iterable[tuple[Receipt, Evaluation | None]]) -> None:
-        """Counts the cost of calls whose answers no row keeps."""
+    def spend(
+        self, judge_id: str, receipts: Iterable[tuple[Receipt, Evaluation | None]], ended: Iterable[CallInFlight] = ()
+    ) -> None:
+        """Counts the cost of calls whose answers no row keeps, and then forgets that they were in flight."""
         tally = TallyChange(self._workspace_id, judge_id)
         for receipt, live in receipts:
             if len(tally) + len(RESOLUTIONS) > MAX_TRANSACTION_WRITES:
@@ -309,6 +321,7 @@ class Evaluations:
                 tally = TallyChange(self._workspace_id, judge_id)
             tally.spend(receipt, live)
         self._commit([], tally)
+        self._table.write_each([each.ending() for each in ended])
 
     def experiments(self, judge_id: str, basis: str, trace_ids: Iterable[str]) -> dict[str, Evaluation]:
         """Verdicts made for alignment and comparisons, which no list or statistic includes."""
@@ -324,10 +337,10 @@ class Evaluations:
             ]
         )
 
-    def _commit(self, puts: list[Put], tally: TallyChange) -> None:
+    def _commit(self, writes: Sequence[Put | Delete], tally: TallyChange) -> None:
         attempts = count()
-        if puts or tally.writes():
-            until_written(lambda: self._table.transact([*puts, *tally.writes(next(attempts))]))
+        if writes or tally.writes():
+            until_written(lambda: self._table.transact([*writes, *tally.writes(next(attempts))]))
 
     def _put(self, key: Key, evaluation: Evaluation, revision: int | None) -> Put:
         entry = (

@@ -8,8 +8,7 @@ import math
 import os
 import random
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import get_args
 
 from judgestack_core.domain import jsontext
@@ -51,14 +50,6 @@ class Outbox:
 
     def send_at(self, works: Sequence[Work], due: float) -> None:
         self._table.write_each([self.timer(work, due) for work in works])
-
-    @contextmanager
-    def unless_finished(self, work: Work, due: float) -> Iterator[None]:
-        """Sends `work` at `due` if the block breaks off, as it does when the process dies."""
-        timer = self.timer(work, due)
-        self._table.write_each([timer])
-        yield
-        self._table.write_each([Delete(timer.key)])
 
     def release_due(self, now: float) -> bool:
         """Sends some of the work that is due, and says whether more may be."""

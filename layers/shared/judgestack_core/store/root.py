@@ -23,6 +23,7 @@ from judgestack_core.store.slices.dimensions import Dimensions
 from judgestack_core.store.slices.segments import Slices
 from judgestack_core.store.spending.alike import Alike
 from judgestack_core.store.spending.budgets import Budgets
+from judgestack_core.store.spending.in_flight import CallsInFlight
 from judgestack_core.store.tallies import Refusals, Tallies
 from judgestack_core.store.traces.recent import RecentTraces
 from judgestack_core.store.traces.repository import Traces
@@ -38,6 +39,7 @@ class Store:
         self._recent = RecentTraces(text_in_memory)
         self.accounts = Accounts(table)
         self.outbox = Outbox(table, queues)
+        self.calls_in_flight = CallsInFlight(table)
         self.refusals = Refusals(table, "stack")
         """Those whose key named no workspace."""
 

@@ -39,7 +39,7 @@ def kappa(verdict_type: VerdictType, pairs: Sequence[Pair]) -> float | None:
     cells: dict[tuple[Value, Value], float] = defaultdict(float)
     for label, verdict, weight in pairs:
         cells[label, verdict] += weight
-    return _kappa(cells, quadratic=verdict_type.tolerance is not None)
+    return _kappa(cells, quadratic=verdict_type.is_numeric)
 
 
 def _kappa(cells: Cells, *, quadratic: bool) -> float | None:
@@ -73,7 +73,7 @@ def kappa_interval(verdict_type: VerdictType, pairs: Sequence[Pair]) -> tuple[fl
     Without that prior, twenty labels that happen to hold one missed case of a rare behavior would put kappa at
     exactly 0, with no doubt about it.
     """
-    is_score = verdict_type.tolerance is not None
+    is_score = verdict_type.is_numeric
 
     def cell(value: Value) -> Value:
         return round(verdict_type.scale.share_of(float(value)) * SCORE_STEPS) / SCORE_STEPS if is_score else value

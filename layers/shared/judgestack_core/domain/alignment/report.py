@@ -95,7 +95,7 @@ def _fill_figures(report: AlignmentReport, verdict_type: VerdictType, pairs: Seq
     report.status, report.reason = decide(verdict_type, pairs, report.kappa_interval)
     report.recall = {name: each.share.value for name, each in by_answer.items()}
     report.recall_intervals = {name: each.share[1:] for name, each in by_answer.items()}
-    if verdict_type.tolerance is not None:
+    if verdict_type.is_numeric:
         report.pearson, report.spearman, report.rmse = agreement.score_fit(pairs)
 
 

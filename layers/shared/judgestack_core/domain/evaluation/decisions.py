@@ -2,17 +2,16 @@
 
 import json
 import math
-from collections.abc import Sequence
 from string import ascii_uppercase
 from typing import NamedTuple
 
 from judgestack_core.domain.evaluation.prompts import INSTRUCTIONS, ResponseFormat
 from judgestack_core.domain.evaluation.verdict import Answer
 from judgestack_core.domain.judges.judge import JudgeSpec
-from judgestack_core.domain.judges.scale import JudgeType, Value
+from judgestack_core.domain.judges.scale import JudgeType
 from judgestack_core.domain.judges.verdict_types import BadAnswer, VerdictType
 
-MAX_LEVELS, USUAL_LEVELS = 10, 5
+MAX_LEVELS = 10
 MAX_LETTERS = 20
 """As many as `top_logprobs` gives."""
 MIN_MASS = 0.9
@@ -26,24 +25,14 @@ class Question(NamedTuple):
 
 
 def question_for(spec: JudgeSpec, instructions: str) -> Question:
-    names = list(map(spec.verdict_type.describe, options_of(spec.verdict_type)))
-    described = {each.name: each.description for each in spec.categories}
-    if spec.type == "score":
-        described = {name: f"A score of {name}, on a scale from {names[0]} to {names[-1]}" for name in names}
-    return Question(spec.type, instructions, {name: described.get(name, "") for name in names})
-
-
-def options_of(verdict_type: VerdictType) -> Sequence[Value]:
-    """A score's are its whole numbers, if it has from three to ten, and otherwise five even steps."""
-    low, high = verdict_type.scale.low, verdict_type.scale.high
-    is_whole = float(low).is_integer() and float(high).is_integer() and 2 <= high - low < MAX_LEVELS
-    steps = int(high - low) if is_whole else USUAL_LEVELS - 1
-    return verdict_type.values or [low + (high - low) * step / steps for step in range(steps + 1)]
+    verdict_type = spec.verdict_type
+    options = {verdict_type.describe(each): verdict_type.meaning_of(each) for each in verdict_type.levels(MAX_LEVELS)}
+    return Question(spec.type, instructions, options)
 
 
 def read_decision(verdict_type: VerdictType, reply: str) -> Answer:
     """`reply` is JSON: a probability for each option, or null for a refusal."""
-    given, options = json.loads(reply), options_of(verdict_type)
+    given, options = json.loads(reply), verdict_type.levels(MAX_LEVELS)
     if given is None:
         raise BadAnswer("model_refused", "the model refused to answer")
     is_whole = len(given) == len(options) and all(type(each) in (int, float) and 0 <= each <= 1 for each in given)
@@ -54,7 +43,7 @@ def read_decision(verdict_type: VerdictType, reply: str) -> Answer:
     likeliest = options[given.index(top)]
     said = f"a probability of {top:.4g}"
     value = likeliest
-    if not verdict_type.values:
+    if verdict_type.is_numeric:
         mean = sum(share * float(option) for share, option in zip(given, options, strict=True)) / sum(given)
         value, said = round(mean, 7), f"{said}, and the score is the mean of all its levels by their probabilities"
     elif given.count(top) > 1:

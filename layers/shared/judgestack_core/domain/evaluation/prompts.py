@@ -45,7 +45,7 @@ def verdict_format(spec: JudgeSpec, *, own_schema: bool = False) -> ResponseForm
     the schema, the question is the very name of the answer's field, and only the judge's own answers are allowed.
     """
     verdict_type, question = spec.verdict_type, template.question_in(spec.prompt)
-    if own_schema and question and not verdict_type.values:
+    if own_schema and question and verdict_type.is_numeric:
         # Asked for a number straight away, a small model gives the highest, whatever the question.
         field = "score"
         ending = f'{_quoted(question)}: <your answer in a few words, such as "not at all">, "score": '

@@ -130,12 +130,7 @@ class JudgeSpec(Record):
 
     def verdict_type_under(self, latest: JudgeSpec) -> VerdictType:
         """How this version's verdicts read today: the latest says which answer passes, and what each is called."""
-        if self.type == latest.type == "binary":
-            return Binary(latest.pass_on, self._outcome_names)
-        if self.type == latest.type == "classification":
-            descriptions = {str(latest.verdict_type.current(each.name)): each.description for each in self.categories}
-            return Classification(descriptions, latest.former_names)
-        return self.verdict_type
+        return self.verdict_type.under(latest.verdict_type)
 
     def asks_the_same_as(self, older: JudgeSpec) -> bool:
         """Whether their verdicts may be added up: they differ in nothing that decides one, but for answers' names."""

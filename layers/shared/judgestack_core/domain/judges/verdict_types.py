@@ -15,6 +15,8 @@ PASS_OR_FAIL_WORDS = {"pass": True, "passed": True, "fail": False, "failed": Fal
 SHORTHANDS = {"1": True, "1.0": True, "y": True, "0": False, "0.0": False, "n": False}
 _NUMBER = r"[+-]?(?:\d{1,20}(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d{1,2})?"
 _SCORE = re.compile(rf"({_NUMBER})(?:\s*(?:/|out of)\s*({_NUMBER}))?", re.ASCII)
+_TITLES = {"pass_rate": "Pass rate", "fail_rate": "Not passed", "mean": "Mean score", "coverage": "Coverage"}
+USUAL_LEVELS = 5
 
 
 def fold(name: str) -> str:
@@ -37,6 +39,10 @@ class Metric(NamedTuple):
     scale: Scale
     counted: Value | None = None
 
+    @property
+    def title(self) -> str:
+        return _TITLES.get(self.name) or f"Share of {self.counted}"
+
     def value_at(self, share: float) -> float:
         """A mean from 0 to 1, on the figure's own scale. Scores are counted in billionths, so more digits are noise."""
         if self.counted is not None:
@@ -51,6 +57,11 @@ COVERAGE = Metric("coverage", BINARY, True)
 class VerdictType(ABC):
     field: ClassVar[str]
     """What a verdict of this type is called in the API and in conditions."""
+    answer_field: ClassVar[str]
+    """The field that holds the answer itself, whether or not it passes."""
+    is_numeric: ClassVar[bool] = False
+    failure_condition: ClassVar[str | None] = None
+    """The condition that a bad verdict meets, where the type says which are bad."""
     scale: Scale
     values: Sequence[Value] = ()
     """Every value that it can have, unless it is a number."""
@@ -77,9 +88,33 @@ class VerdictType(ABC):
     def example_conditions(self) -> str:
         """Conditions to suggest to someone who wrote one that does not fit."""
 
+    @property
+    def example_condition(self) -> str:
+        return self.example_conditions().partition(",")[0]
+
     def guide(self) -> list[str]:
         """Lines that tell a model what each value means."""
         return []
+
+    def levels(self, most: int) -> Sequence[Value]:
+        """The values to choose from, for whoever cannot write a number. A score gives no more than `most`."""
+        return self.values
+
+    def meaning_of(self, value: Value) -> str:
+        """A description of the value for a model, if its name does not say all."""
+        return ""
+
+    def caption_of(self, value: Value) -> str:
+        """The value as a person is offered it."""
+        return self.describe(value)
+
+    def filter_choices(self) -> list[tuple[str, str]]:
+        """Each value that `field` can be filtered by, with its caption."""
+        return [(str(value), str(value)) for value in self.values]
+
+    def under(self, latest: VerdictType) -> VerdictType:
+        """This type of an earlier version, as the latest version's words and choices make it read."""
+        return self
 
     def read_label(self, raw: Any) -> Value:
         """The value that a person's answer plainly means."""
@@ -96,6 +131,10 @@ class VerdictType(ABC):
         if name == "rate" and argument and self.values:
             return Metric("rate", self.scale, self.read_label(argument))
         return self.headline if self.headline and name == self.headline.name and not argument else None
+
+    def summary_metric(self, counts: Mapping[str, int]) -> Metric:
+        """The headline, or else the share of the commonest value, given how many verdicts have each."""
+        return self.headline or Metric("rate", self.scale, max(counts, key=counts.__getitem__, default=""))
 
     def current(self, value: Value) -> Value:
         """What a value that was stored some time ago is called today."""
@@ -119,13 +158,14 @@ class VerdictType(ABC):
 class Binary(VerdictType):
     """Yes or no. The answer is what is stored, and `pass_on` only decides how it is shown and counted."""
 
-    field = "passed"
+    field, answer_field = "passed", "answer"
+    failure_condition = "passed == false"
     scale = BINARY
     values = (True, False)
 
     def __init__(self, pass_on: YesOrNo = "yes", outcomes: tuple[str, str] | None = None) -> None:
         """`outcomes` are the names of yes and of no."""
-        self._good = pass_on == "yes"
+        self._pass_on, self._good, self._names = pass_on, pass_on == "yes", outcomes
         self._outcomes = dict(zip(self.values, outcomes, strict=True)) if outcomes else {}
         self._words = YES_OR_NO_WORDS | {fold(name): value for value, name in self._outcomes.items()}
         self.headline = Metric("pass_rate", BINARY, self._good)
@@ -138,6 +178,16 @@ class Binary(VerdictType):
 
     def answer_schema(self) -> dict[str, Any]:
         return {"type": "string", "enum": list(map(self.describe, self.values))}
+
+    def caption_of(self, value: Value) -> str:
+        passes = "passed" if self.passed(value) else "not passed"
+        return f"{yes_or_no(value).capitalize()}, {self._outcomes.get(bool(value), passes)}"
+
+    def filter_choices(self) -> list[tuple[str, str]]:
+        return [("true", "Passed"), ("false", "Not passed")]
+
+    def under(self, latest: VerdictType) -> VerdictType:
+        return Binary(latest._pass_on, self._names) if isinstance(latest, Binary) else self
 
     def read_answer(self, raw: Any) -> bool:
         # "pass" and "fail" are refused. A model means good or bad by them, and it is never told which answer is good.
@@ -182,12 +232,12 @@ class Binary(VerdictType):
 
 
 class Classification(VerdictType):
-    field = "category"
+    field = answer_field = "category"
     scale = CLASSIFICATION
 
     def __init__(self, descriptions: Mapping[str, str], former_names: Mapping[str, str] | None = None) -> None:
         """`descriptions` has each category's, by its name. `former_names` leads from old names to those."""
-        self._descriptions = descriptions
+        self._descriptions, self._former_names = descriptions, former_names
         self._names = {fold(old): name for old, name in (former_names or {}).items() if name in descriptions}
         self._names |= {fold(name): name for name in descriptions}
         self.values = list(descriptions)
@@ -202,6 +252,15 @@ class Classification(VerdictType):
     def guide(self) -> list[str]:
         return ["Categories:", *(f"- {name}: {text}".removesuffix(": ") for name, text in self._descriptions.items())]
 
+    def meaning_of(self, value: Value) -> str:
+        return self._descriptions[str(value)]
+
+    def under(self, latest: VerdictType) -> VerdictType:
+        if not isinstance(latest, Classification):
+            return self
+        renamed = {str(latest.current(name)): text for name, text in self._descriptions.items()}
+        return Classification(renamed, latest._former_names)
+
     def read_answer(self, raw: Any) -> str:
         if not isinstance(raw, str | int) or fold(str(raw)) not in self._names:
             raise BadAnswer("unknown_category", f"the category must be one of {self.values}, not {_shown(raw)}")
@@ -215,7 +274,8 @@ class Classification(VerdictType):
 
 
 class Score(VerdictType):
-    field = "score"
+    field = answer_field = "score"
+    is_numeric = True
     tolerance: float
 
     def __init__(self, low: float, high: float, tolerance: float | None = None) -> None:
@@ -230,6 +290,16 @@ class Score(VerdictType):
     def answer_schema(self) -> dict[str, Any]:
         # No bounds: llama.cpp keeps to them by cutting digits off, which would make up a score.
         return {"type": "number"}
+
+    def levels(self, most: int) -> Sequence[Value]:
+        """Its whole numbers if there are three or more, and otherwise five even steps."""
+        low, high = float(self.scale.low), float(self.scale.high)
+        is_whole = low.is_integer() and high.is_integer() and 2 <= high - low < most
+        steps = int(high - low) if is_whole else USUAL_LEVELS - 1
+        return [low + (high - low) * step / steps for step in range(steps + 1)]
+
+    def meaning_of(self, value: Value) -> str:
+        return f"A score of {value:g}, on a scale from {self.scale.low:g} to {self.scale.high:g}"
 
     def read_answer(self, raw: Any) -> float:
         written = _SCORE.fullmatch(raw.strip()) if isinstance(raw, str) else None

@@ -121,8 +121,7 @@ def parse_condition(verdict_type: VerdictType, text: str) -> Condition:
 def parse_value_condition(verdict_type: VerdictType, text: str) -> ValueCondition:
     condition = parse_condition(verdict_type, text)
     if not isinstance(condition, ValueCondition):
-        example = verdict_type.example_conditions().partition(",")[0]
-        raise Invalid(f"condition: give one that a single verdict can meet, such as {example}")
+        raise Invalid(f"condition: give one that a single verdict can meet, such as {verdict_type.example_condition}")
     return condition
 
 
@@ -151,7 +150,7 @@ def _read(verdict_type: VerdictType, name: str, argument: str | None, symbol: st
     if is_order and (metric := verdict_type.metric(name, argument and _unquoted(argument))):
         threshold = float(verdict_type.read_label(value)) if metric.counted is None else _rate(value)
         return WindowCondition(metric, symbol, threshold)
-    if is_order and verdict_type.values:
+    if is_order and not verdict_type.is_numeric:
         return None
     wanted = verdict_type.read_field(name, value)
     return None if wanted is None else ValueCondition(verdict_type.scale, symbol, wanted)

@@ -57,7 +57,7 @@ def _value(written: Any, verdict_type: VerdictType) -> Any:
     """What stands in forms such as `{"choices": ["Yes"]}` and `[{"rating": 4}]`. One star is not a yes."""
     value = unwrap(written)
     while isinstance(value, dict) or (isinstance(value, list) and len(value) == 1):
-        numbers = () if verdict_type.values else ("rating", "number")
+        numbers = ("rating", "number") if verdict_type.is_numeric else ()
         value = first_of(value, "choices", "text", *numbers) if isinstance(value, dict) else value[0]
     return value
 

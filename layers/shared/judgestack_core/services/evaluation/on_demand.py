@@ -1,15 +1,13 @@
 """Evaluating while the caller waits."""
 
 import time
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Sequence
 
 from judgestack_core.api.verdicts import EvaluateRequest, ExplainRequest, Explanation, Trial, TryRequest, Verdict
 from judgestack_core.domain.evaluation import matching
 from judgestack_core.domain.evaluation.evaluation import Evaluation
-from judgestack_core.domain.evaluation.verdict import LOST_CALLS
 from judgestack_core.domain.identifiers import digest, new_id
 from judgestack_core.domain.judges.judge import Judge
-from judgestack_core.domain.queue_messages import CountLostCall
 from judgestack_core.domain.traces.dimensions import values_of
 from judgestack_core.domain.traces.json_format import read_trace
 from judgestack_core.domain.traces.span_views import view_of
@@ -17,11 +15,10 @@ from judgestack_core.domain.traces.trace import Head, Trace, assemble, span_in, 
 from judgestack_core.errors import Conflict, EvaluationFailed, Invalid, TooLarge
 from judgestack_core.services import idempotency
 from judgestack_core.services.context import BATCH_SECONDS, REQUEST_SECONDS, Context
-from judgestack_core.services.evaluation import events, experiments, runner, subjects
+from judgestack_core.services.evaluation import events, experiments, lost_calls, runner, subjects
 from judgestack_core.services.evaluation.assignment import Assignment
 from judgestack_core.services.evaluation.runner import Subject
 from judgestack_core.services.judges.lookup import (
-    is_free,
     require_chat_model,
     require_judge,
     require_model,
@@ -30,6 +27,7 @@ from judgestack_core.services.judges.lookup import (
 from judgestack_core.services.judges.manage import checked_spec
 from judgestack_core.services.results import verdicts
 from judgestack_core.services.traces.lookup import require_trace
+from judgestack_core.store.spending.in_flight import CallInFlight
 
 UNSTORED = "unstored"
 
@@ -45,10 +43,10 @@ def evaluate(
         return verdicts.view(earlier, verdict_type).model_copy(update={"reused": True})
 
     def make(verdict_id: str) -> Evaluation:
-        with _accounted_for(context, judge):
-            evaluation = run(context, assignment, deadline_for(context, [judge]))
-            evaluation.id = verdict_id
-            record(context, evaluation, trace)
+        in_flight = lost_calls.begin(context, judge)
+        evaluation = run(context, assignment, deadline_for(context, [judge]))
+        evaluation.id = verdict_id
+        record(context, evaluation, trace, in_flight)
         if failure := evaluation.failure:
             message = f"no verdict: {failure.message} (recorded as {verdict_id})"
             raise EvaluationFailed(message, failure.code, retry_after=failure.retry_after)
@@ -93,22 +91,10 @@ def explain(context: Context, verdict_id: str, request: ExplainRequest) -> Expla
 
 def _run_unrecorded(context: Context, assignment: Assignment) -> Evaluation:
     """Only its cost is kept."""
-    with _accounted_for(context, assignment.judge):
-        found = run(context, assignment, deadline_for(context, [assignment.judge]))
-        context.store.evaluations.spend(found.judge_id, [(found.receipt, None)] if found.receipt else [])
+    in_flight = lost_calls.begin(context, assignment.judge)
+    found = run(context, assignment, deadline_for(context, [assignment.judge]))
+    context.store.evaluations.spend(found.judge_id, [(found.receipt, None)] if found.receipt else [], in_flight)
     return found
-
-
-def _accounted_for(context: Context, judge: Judge) -> AbstractContextManager[None]:
-    """Should the block not get as far as storing its call's cost, the judge's cost becomes unknown."""
-    if is_free(context, judge.spec):
-        return nullcontext()
-    lost = CountLostCall(workspace_id=context.workspace_id, judge_id=judge.id)
-    return context.outbox.unless_finished(lost, context.now + 2 * REQUEST_SECONDS)
-
-
-def count_lost_call(context: Context, work: CountLostCall) -> None:
-    context.store.evaluations.spend(work.judge_id, [(LOST_CALLS, None)])
 
 
 def assign(context: Context, judge: Judge, subject: Subject) -> Assignment:
@@ -150,8 +136,8 @@ def run(context: Context, assignment: Assignment, deadline: float) -> Evaluation
     return finished[assignment]
 
 
-def record(context: Context, evaluation: Evaluation, trace: Trace | None) -> None:
-    context.store.evaluations.add_on_demand(evaluation)
+def record(context: Context, evaluation: Evaluation, trace: Trace | None, ended: Sequence[CallInFlight] = ()) -> None:
+    context.store.evaluations.add_on_demand(evaluation, ended)
     if trace and (evaluation.what_if or evaluation.unresolved):
         experiments.take_back_deleted(context, [trace])
     elif trace:

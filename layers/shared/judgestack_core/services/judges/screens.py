@@ -67,7 +67,7 @@ def status_of(context: Context, judge: Judge) -> ScreenStatus | None:
         detail += f"when its probability is at least {evidence.threshold:g}"
     else:
         fewest = min(evidence.checked.get(each, 0) for each in bounds.guarded)
-        rare = "failures" if judge.spec.type == "binary" else "in the rarest category"
+        rare = "failures" if judge.spec.verdict_type.failure_condition else "in the rarest category"
         detail = "both models judge every trace until the screen has proved reliable; so far there are "
         detail += f"{evidence.total:,} traces, with {fewest:,} {rare}"
         detail += f". It stopped deciding because {state.stopped[0]}" if state.stopped else ""

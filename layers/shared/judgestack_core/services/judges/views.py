@@ -69,7 +69,7 @@ def _history(context: Context, latest: Judge, limit: int, before: int | None, ro
 def version_view(context: Context, judge: Judge) -> JudgeVersionView:
     spec = judge.spec
     model = model_of(context, spec)
-    is_binary, is_score = spec.scale == BINARY, not spec.verdict_type.values
+    is_binary, is_score = spec.scale == BINARY, spec.verdict_type.is_numeric
     nested = spec.model_dump(
         include={
             "source",

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from judgestack_core.api.alerts import AlertFields, AlertView
 from judgestack_core.domain.identifiers import new_id, new_webhook_secret
 from judgestack_core.domain.judges.judge import Judge
-from judgestack_core.domain.judges.scale import BINARY, Value
+from judgestack_core.domain.judges.scale import Value
 from judgestack_core.domain.judges.verdict_types import fold, yes_or_no
 from judgestack_core.domain.monitoring.alert import Alert, AlertState, Channel
 from judgestack_core.domain.monitoring.conditions import fitting_condition, parse_condition, why_unfit
@@ -121,7 +121,7 @@ def _subject(context: Context, fields: AlertFields, old: Alert | None) -> tuple[
         if behavior is None or fields.judge_id not in (None, behavior.judge_id):
             raise NotFound("behavior_id: there is no such behavior, or it wraps another judge", "behavior_not_found")
         judge = require_judge(context, behavior.judge_id)
-        field = "answer" if judge.spec.scale == BINARY else "category"
+        field = judge.spec.verdict_type.answer_field
         return judge, _without_names(condition, "option", field, {each.name: each.value for each in behavior.options})
     if judge_id := fields.judge_id or fields.eval_id or (old and old.judge_id):
         return require_judge(context, judge_id), condition

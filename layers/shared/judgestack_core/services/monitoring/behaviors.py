@@ -68,7 +68,7 @@ def update(context: Context, behavior_id: str, fields: BehaviorFields) -> Behavi
 
 def _save(context: Context, behavior: Behavior, fields: BehaviorFields) -> BehaviorView:
     spec = require_judge(context, behavior.judge_id).spec
-    if not spec.verdict_type.values:
+    if spec.verdict_type.is_numeric:
         raise Invalid("judge_id: a behavior wraps a binary or classification judge, and this one gives a score")
     if fields.flavor not in (None, _flavor(spec)):
         raise Invalid(f"flavor: the judge is {spec.type}, so the flavor must be '{_flavor(spec)}'")

@@ -17,7 +17,6 @@ from judgestack_core.domain.evaluation.evaluation import Evaluation
 from judgestack_core.domain.evaluation.verdict import Failure, Usage
 from judgestack_core.domain.job import Job
 from judgestack_core.domain.judges.judge import Judge
-from judgestack_core.domain.judges.scale import BINARY
 from judgestack_core.domain.judges.template import render
 from judgestack_core.domain.monitoring.conditions import parse_value_condition
 from judgestack_core.domain.paging import Window
@@ -100,10 +99,9 @@ def _plan(context: Context, judge: Judge, request: ThemesRequest) -> Plan:
     verdict_type, model = judge.spec.verdict_type, model_of(context, judge.spec)
     if model and model.is_decision_model:
         raise Invalid("themes are made from a judge's reasons, and a decision model gives none")
-    if not request.condition and verdict_type.scale != BINARY:
-        example = verdict_type.example_conditions().partition(",")[0]
-        raise Invalid(f"condition: say which verdicts count as failing, such as {example}")
-    condition = request.condition or "passed == false"
+    condition = request.condition or verdict_type.failure_condition
+    if not condition:
+        raise Invalid(f"condition: say which verdicts count as failing, such as {verdict_type.example_condition}")
     parse_value_condition(verdict_type, condition)
     return Plan(
         condition=condition,

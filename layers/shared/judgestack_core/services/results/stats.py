@@ -134,7 +134,7 @@ class Glance(NamedTuple):
     """A judge's last 30 days. A classification judge is shown by its commonest category."""
 
     figure: Estimate | None
-    category: str | None
+    metric: Metric
     daily_shares: list[float]
     """The figure on each day that has verdicts, from 0 to 1."""
     coverage: float | None
@@ -142,9 +142,8 @@ class Glance(NamedTuple):
 
 def glance(context: Context, judge: Judge) -> Glance:
     counted = Counting(context, judge).last(30 * DAY)
-    whole, verdict_type = counted.whole, judge.spec.verdict_type
-    commonest = next(iter(whole.by("class")), "")
-    metric = verdict_type.headline or Metric("rate", verdict_type.scale, commonest)
+    whole = counted.whole
+    metric = judge.spec.verdict_type.summary_metric(whole.by("class"))
     samples = [totals.sample(metric) for totals in counted.by_time.values() if totals.rated]
     shares = [sample.successes / sample.trials for sample in samples]
-    return Glance(whole.estimate(metric), None if verdict_type.headline else commonest, shares, whole.coverage)
+    return Glance(whole.estimate(metric), metric, shares, whole.coverage)

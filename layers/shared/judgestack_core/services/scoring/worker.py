@@ -11,10 +11,12 @@ from judgestack_core.domain.queue_messages import Score
 from judgestack_core.domain.times import DAY
 from judgestack_core.domain.traces.trace import Trace
 from judgestack_core.errors import Unreadable
+from judgestack_core.providers.request import with_lost_call
 from judgestack_core.services.context import BATCH_SECONDS, LEASE_SECONDS, Context
 from judgestack_core.services.evaluation import events, runner, subjects
 from judgestack_core.services.evaluation.assignment import Assignment
 from judgestack_core.services.judges.lookup import is_free
+from judgestack_core.store.spending.in_flight import CallInFlight
 
 GIVE_UP_AFTER = DAY
 MAX_WAIT = 300
@@ -85,6 +87,9 @@ class _Claim:
         """The last holder of these rows died, perhaps with calls in flight, and nobody knows what those cost."""
         if rows and self._latest and not is_free(self._context, self._latest.spec):
             self._context.store.evaluations.spend(self._judge_id, [(LOST_CALLS, row) for row in rows])
+            for row in rows:
+                has_failed = row.receipt is not None and row.receipt.cost_usd != 0
+                row.paid_calls = with_lost_call(row.paid_calls, has_failed=has_failed)
 
     def _put_off_for_outage(self, rows: Sequence[Evaluation]) -> set[str | None]:
         """While the model is down, rows that already say so go back to wait unread and unchanged."""
@@ -148,12 +153,15 @@ class _Claim:
             return
         context, now = self._context, self._context.now
         planned = {trace_id: self._next_row(self.rows[trace_id].value, row) for trace_id, row in finished.items()}
+        taken_away: dict[str, CallInFlight] = {}
 
         def decide(trace_id: str, old: Evaluation | None) -> Evaluation | None:
-            new = planned[trace_id]
-            placed = old or self.rows[trace_id].value  # A recount or a late piece may have moved it meanwhile.
+            claimed, new = self.rows[trace_id].value, planned[trace_id]
+            placed = old or claimed  # A recount or a late piece may have moved it meanwhile.
             new.dimensions, new.siblings = placed.dimensions, placed.siblings
-            return new if old and old.awaits(self.rows[trace_id].value, new) else None
+            if old is None or old.leased_at != claimed.leased_at:
+                taken_away[trace_id] = CallInFlight.of_row(context.workspace_id, claimed)
+            return new if old and old.awaits(claimed, new) else None
 
         ended = context.until_stored(
             lambda: context.store.evaluations.change(self._judge_id, planned, decide, known=self.rows), self._deadline
@@ -165,7 +173,7 @@ class _Claim:
         }
         dropped = [new for trace_id, new in planned.items() if trace_id not in kept]
         context.store.evaluations.spend(
-            self._judge_id, [(new.receipt, new) for new in dropped if new.receipt and new.id]
+            self._judge_id, [(new.receipt, new) for new in dropped if new.receipt and new.id], taken_away.values()
         )
         self._counts.update(planned[trace_id].state for trace_id in kept)
         waits: dict[int, list[Evaluation]] = defaultdict(list)

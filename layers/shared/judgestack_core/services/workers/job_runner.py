@@ -9,6 +9,7 @@ from judgestack_core.domain.job import KINDS_THAT_CALL_MODELS, Job, JobKind
 from judgestack_core.domain.queue_messages import RunJob
 from judgestack_core.domain.times import DAY
 from judgestack_core.errors import JudgestackError, Unavailable
+from judgestack_core.providers.request import with_lost_call
 from judgestack_core.services.alignment import report
 from judgestack_core.services.context import BATCH_SECONDS, LEASE_SECONDS, Context
 from judgestack_core.services.deletion import erasure, retention
@@ -67,6 +68,7 @@ def _claim(context: Context, work: RunJob) -> Job | None:
         has_lost_calls = job.leased_at is not None and _pays_for_calls(context, job)
         if has_lost_calls:
             job.spend(LOST_CALLS.cost_usd)
+            job.paid_calls = {prompt: with_lost_call(n, has_failed=True) for prompt, n in job.paid_calls.items()}
         if job.is_over:  # It was cancelled, and its holder died before the calls in flight had ended.
             return job.model_copy(update={"leased_at": None})
         job.crashes += job.leased_at is not None  # Its last holder died.

@@ -7,6 +7,7 @@ from judgestack_core.domain.queue_messages import CheckAlerts, CheckAlignment, P
 from judgestack_core.errors import Unreadable
 from judgestack_core.services.context import Context, Stack
 from judgestack_core.services.deletion import retention
+from judgestack_core.services.evaluation import lost_calls
 from judgestack_core.services.results import migration
 
 MAX_SECONDS = 40
@@ -16,6 +17,7 @@ def tick(stack: Stack, *, check_alerts: bool) -> None:
     began = time.monotonic()
     while stack.store.outbox.release_due(stack.clock()) and time.monotonic() - began < MAX_SECONDS:
         pass
+    lost_calls.count(stack)
     has_started = stack.checked_catalog is not stack.catalog
     for workspace in stack.store.accounts.workspaces():
         context = Context(stack, workspace.id)
