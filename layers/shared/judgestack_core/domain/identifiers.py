@@ -23,7 +23,8 @@ def digest(*parts: str | bytes, length: int = 24) -> str:
     hasher = hashlib.sha256()
     for part in parts:
         data = part.encode() if isinstance(part, str) else part
-        hasher.update(b"%d:%s" % (len(data), data))
+        hasher.update(b"%d:" % len(data))
+        hasher.update(data)
     return hasher.hexdigest()[:length]
 
 

@@ -22,8 +22,10 @@ def load(data: bytes | str) -> Any:
     try:
         value = pydantic_core.from_json(data, allow_inf_nan=False)
     except ValueError, TypeError:
-        value = _load_loosely(data)
-    _check_depth(value)
+        return _load_loosely(data)
+    brackets = data.count("[") + data.count("{") if isinstance(data, str) else data.count(b"[") + data.count(b"{")
+    if brackets >= limits.JSON_DEPTH:
+        _check_depth(value)
     return value
 
 

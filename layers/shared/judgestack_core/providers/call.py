@@ -170,6 +170,8 @@ class ModelCall[T]:
 
     async def _call(self, address: Address) -> Reply | Failure | asyncio.Future[None]:
         """Gives a future, and gives up its place, if another call is filling the cache for this one."""
+        if warming := self._warming():
+            return warming
         entered: list[ConcurrencyLimiter] = []
         try:
             failure = CANCELLED if self._is_stopped else await self._wait_for_turn(entered)
@@ -177,7 +179,7 @@ class ModelCall[T]:
                 failure = failure or self._breaker.refusal(self._request.lane, self._request.key)
             if failure:
                 return failure
-            if self._patience > 0 and (warming := self._cache.being_written(self._request)):
+            if warming := self._warming():  # Another call may have begun while this one waited its turn.
                 return warming
             started = time.monotonic()
             with self._cache.marks_for(self._request) as marks:
@@ -193,6 +195,9 @@ class ModelCall[T]:
         finally:
             for limiter in entered:
                 limiter.leave(self._request.lane)
+
+    def _warming(self) -> asyncio.Future[None] | None:
+        return self._cache.being_written(self._request) if self._patience > 0 and not self._is_stopped else None
 
     @property
     def _timeout(self) -> float:

@@ -74,7 +74,10 @@ class ManyCalls:
         try:
             request = pyqwest.Request("POST", url, pyqwest.Headers(headers), content)
             async with await self._transport.execute(request) as response:
-                return Answered(response.status, dict(response.headers.items()), await _read(response.content))
+                fields = dict(response.headers.items())
+                # Waiting for the end of a body that is all there would take one more trip between threads.
+                length = None if "content-encoding" in fields else fields.get("content-length")
+                return Answered(response.status, fields, await _read(response.content, length))
         except ConnectionError as error:
             return _unreachable(error)
         except pyqwest.ReadError, pyqwest.WriteError, pyqwest.RemoteProtocolError, OSError, ValueError:
@@ -84,11 +87,11 @@ class ManyCalls:
         await self._transport.aclose()
 
 
-async def _read(chunks: AsyncIterator[bytes | bytearray | memoryview]) -> bytes:
+async def _read(chunks: AsyncIterator[bytes | bytearray | memoryview], length: str | None = None) -> bytes:
     data = bytearray()
     async for chunk in chunks:
         data += chunk
-        if len(data) > MAX_REPLY_BYTES:
+        if len(data) > MAX_REPLY_BYTES or str(len(data)) == length:
             break
     return bytes(data)
 

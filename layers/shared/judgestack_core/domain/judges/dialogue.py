@@ -36,10 +36,10 @@ def _entries(conversation: list[dict[str, Any]]) -> Iterator[str]:
             speaker = f"Error from {tool}" if turn.get("is_error") else f"Result of {tool}"
         if content or not calls:
             yield f"{speaker}: {'' if content is None else as_text(content)}"
-        repeats = Counter(str(call["name"]) for call in calls)
+        repeats = Counter(str(call["name"]) for call in calls) if len(calls) > 1 else {}
         for number, call in enumerate(calls, 1):
             name = str(call["name"])
-            tool = f"{name} (call {number})" if repeats[name] > 1 else name
+            tool = f"{name} (call {number})" if repeats.get(name, 1) > 1 else name
             if call["id"] is not None:
                 tools_by_call[str(call["id"])] = tool
             yield f"{speaker} calls {tool}: {as_text(call['arguments'])}"

@@ -53,17 +53,20 @@ def gap_within(value: Any) -> Gap | None:
     """
     if isinstance(value, dict):
         for key, item in value.items():
-            is_said = key in ("content", "result") or isinstance(item, (dict, list))
-            if gap := gap_within(item) if is_said else _by_exporter(item):
+            if type(item) is str:
+                gap = gap_of(item) if key in ("content", "result") else _by_exporter(item)
+            else:
+                gap = gap_within(item) if isinstance(item, (dict, list)) else None
+            if gap:
                 return gap
         return None
     return next(filter(None, map(gap_within, value)), None) if isinstance(value, list) else gap_of(value)
 
 
-def _by_exporter(value: Any) -> Gap | None:
-    if not isinstance(value, str) or len(value) > MAX_PLACEHOLDER:
+def _by_exporter(text: str) -> Gap | None:
+    if len(text) > MAX_PLACEHOLDER:
         return None
-    return "text_redacted" if value.startswith(_SCRUBBED_BY_LOGFIRE) else _BY_EXPORTERS.get(value.strip('"'))
+    return "text_redacted" if text.startswith(_SCRUBBED_BY_LOGFIRE) else _BY_EXPORTERS.get(text.strip('"'))
 
 
 def best_of(*sources: Any) -> Any:

@@ -11,6 +11,7 @@ from judgestack_core.domain import jsontext
 from judgestack_core.domain.base import Record
 from judgestack_core.domain.identifiers import digest
 from judgestack_core.domain.judges.filters import look_up
+from judgestack_core.domain.judges.template import Rendered
 from judgestack_core.domain.times import iso
 from judgestack_core.domain.traces import columns, documents, gaps, transcript
 from judgestack_core.domain.traces.conventions.reader import CONTENT_PREFIXES
@@ -210,7 +211,7 @@ class Trace:
             if name not in _DESCRIPTIVE_FIELDS and not jsontext.is_blank(value) and value not in ([], {})
         }
 
-    @property
+    @cached_property
     def has_content(self) -> bool:
         return bool(self.content_fields) or self.transcript.has_content
 
@@ -227,8 +228,17 @@ class Trace:
         return document
 
     @cached_property
+    def _as_json(self) -> str:
+        return jsontext.as_text(self.document)
+
+    @cached_property
     def shown(self) -> dict[str, Any]:
         """Its variables as a model is shown them, which all of its judges share."""
+        return {}
+
+    @cached_property
+    def prompts(self) -> dict[tuple[str, int], tuple[Rendered, str]]:
+        """By judge and version, the prompts that have been rendered from it and not yet used, with their digests."""
         return {}
 
     @cached_property
@@ -249,7 +259,7 @@ class Trace:
         if name in BUILT_IN_VARIABLES and (
             jsontext.is_blank(value) or (name == "agent_response" and type(value) is list)
         ):
-            value = jsontext.as_text(self.document) if name == "trace_json" else getattr(self.transcript, name)
+            value = self._as_json if name == "trace_json" else getattr(self.transcript, name)
         if name in ("agent_response", "output") and isinstance(value, str):
             value = without_thinking(value)
         if jsontext.is_blank(value):

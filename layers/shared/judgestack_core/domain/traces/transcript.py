@@ -129,7 +129,7 @@ def _of_any_trace(fields: Mapping[str, Any], outline: Outline) -> Transcript:
         is_forced = any(turn.calls for turn in (answered or asked)[-1:]) and forces_its_only_tool(outer.input, fields)
         exchanges = [Exchange(asked, _after(asked, answered), is_forced=is_forced, model=model_in(outer.input, {}))]
     history.align_ids([turn for each in exchanges for turn in (*each.asked, *each.answered)])
-    turns = history.merge([*each.asked, *each.answered] for each in exchanges)
+    turns = history.merge([[*each.asked, *each.answered] for each in exchanges])
     history.add_tool_steps(turns, outline.tools())
     last = exchanges[-1]
     # With no root to say how the run ended, a step that failed last is how it ended.

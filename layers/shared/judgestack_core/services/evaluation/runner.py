@@ -51,8 +51,8 @@ def assign(
     judge: Judge, subject: Subject, origin: Origin, now: float, sampling_rate: float | None = None
 ) -> Assignment:
     """Renders what the judge would see. With a sampling rate, its filter and the sample decide whether it does."""
-    found, head = render(judge.spec, subject, sampling_rate), subject.trace.head if subject.trace else None
-    content = "" if isinstance(found, Skip) else matching.content_digest(judge.spec, found, length=32)
+    found, content = _render_once(judge, subject, origin, sampling_rate)
+    head = subject.trace.head if subject.trace else None
     is_whole = judge.spec.evaluation_settings.scope != "span"
     evaluation = Evaluation(
         judge_id=judge.id,
@@ -81,6 +81,21 @@ def assign(
     size = sum(map(sys.getsizeof, (found.template, *(each.json for each in found.shown.values()))))
     evaluation.size = max(head.size, size) if head else None
     return Assignment(judge, evaluation, found, content=content)
+
+
+def _render_once(
+    judge: Judge, subject: Subject, origin: Origin, sampling_rate: float | None
+) -> tuple[matching.Found, str]:
+    """Also gives its digest. Fan-out leaves both on the trace, for a worker in the same process to take."""
+    left = subject.trace.prompts if subject.trace and origin == "live" and subject.trigger is None else {}
+    if sampling_rate is None and (ready := left.pop((judge.id, judge.version), None)):
+        return ready
+    found = render(judge.spec, subject, sampling_rate)
+    content = "" if isinstance(found, Skip) else matching.content_digest(judge.spec, found, length=32)
+    # Mapped values are this judge's own, and would add to the memory that a kept trace takes.
+    if sampling_rate is not None and isinstance(found, Rendered) and not judge.spec.variable_mapping:
+        left[judge.id, judge.version] = found, content
+    return found, content
 
 
 def _root_span_id(trace: Trace | None) -> str | None:

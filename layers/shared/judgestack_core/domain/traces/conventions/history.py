@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from itertools import compress
 
@@ -52,7 +52,9 @@ def signature_of(call: Call) -> object:
     return call.id or (call.name, as_text(call.arguments))
 
 
-def merge(histories: Iterable[Sequence[Message]]) -> list[Message]:
+def merge(histories: Sequence[Sequence[Message]]) -> list[Message]:
+    if len(histories) == 1:
+        return list(histories[0])
     merged = Merged()
     for history in histories:
         merged.merge(history)
