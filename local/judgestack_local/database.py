@@ -38,7 +38,9 @@ class Database:
     def scrub(self) -> None:
         """Old copies of pages stay in the write-ahead log until it is emptied."""
         with self.connection() as connection:
-            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            is_busy, *_ = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        if is_busy:
+            raise Unavailable("another process is reading the data folder", "storage_unavailable", retry_after=5)
 
     def close(self) -> None:
         with self._lock:

@@ -10,11 +10,13 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from judgestack_core.domain.jsontext import unwrap
 from judgestack_core.ports.queues import MAX_DELAY_SECONDS, MAX_MESSAGE_BYTES, Message, QueueName
 from judgestack_local.database import Database
 
+MAIN = 0
 MAX_RECEIVES = 10
 MAX_PLACES_FOR_GROUP = 32
 MIN_BYTES_FOR_A_PLACE = 250_000
@@ -34,6 +36,8 @@ class Queued:
     sent_at: float
     visible_at: float
     receives: int = 0
+    worker: int = MAIN
+    """The process that has it or, on the scoring queue, that is to get it. A restart forgets this."""
 
     @cached_property
     def size(self) -> int:
@@ -42,18 +46,30 @@ class Queued:
         return int(work.get("size", 0)) if isinstance(work, dict) else 0
 
 
+class _Reader(NamedTuple):
+    queue: str
+    worker: int
+
+    @property
+    def source(self) -> _Reader:
+        """Whose messages it takes. Traces go to any process, and are scored in the one that has parsed them."""
+        return self if self.queue == "scoring" else _Reader(self.queue, MAIN)
+
+
 class SqliteQueues:
     def __init__(self, path: Path, clock: Callable[[], float] = time.time, text_in_memory: int = 0) -> None:
         self._bytes_for_a_place = max(text_in_memory // MAX_PLACES_FOR_GROUP, MIN_BYTES_FOR_A_PLACE)
         self._database, self._clock = Database(path, _SCHEMA), clock
         self._changed = threading.Condition()
         self._delayed: list[tuple[float, str, Queued]] = []
-        self._ready: dict[str, dict[str, deque[Queued]]] = defaultdict(dict)
-        self._held: dict[str, Counter[str]] = defaultdict(Counter)
+        self._ready: dict[_Reader, dict[str, deque[Queued]]] = defaultdict(dict)
+        self._held: dict[_Reader, Counter[str]] = defaultdict(Counter)
+        self.has_news = threading.Event()
+        """Set by any work that may have changed what an alert watches."""
         # Whatever was in flight when the last process ended is offered again at once.
         self._offer(self._load("receives < ? ORDER BY sent_at", MAX_RECEIVES))
 
-    def send(self, queue: QueueName, messages: Sequence[Message]) -> None:
+    def send(self, queue: QueueName, messages: Sequence[Message], worker: int = MAIN) -> None:
         for body, _, delay, _ in messages:
             if (
                 len(body.encode(errors="replace")) > MAX_MESSAGE_BYTES
@@ -62,47 +78,55 @@ class SqliteQueues:
             ):
                 raise ValueError("SQS takes 1 MiB of printable text, delayed by 15 minutes at most")
         now = self._clock()
-        queued = [Queued(str(uuid.uuid4()), queue, group, body, now, now + delay) for body, group, delay, _ in messages]
+        queued = [
+            Queued(str(uuid.uuid4()), queue, group, body, now, now + delay, worker=worker)
+            for body, group, delay, _ in messages
+        ]
         self._save(queued)
         self._offer(queued)
 
-    def receive(self, queue: QueueName, size: int, places: int, wait: float) -> list[Queued]:
+    def receive(self, queue: QueueName, size: int, places: int, wait: float, worker: int = MAIN) -> list[Queued]:
         """Messages of the group that holds the fewest of the queue's `places`, which is what makes the queue fair.
 
         A batch holds one place, or more if its traces are large. A group may take only a part of those that are free,
         so that neither slow work nor large work leaves none for the next.
         """
+        reader = _Reader(queue, worker)
         with self._changed:
-            group = self._next_group(queue, places)
+            group = self._next_group(reader, places)
             if group is None and wait:
                 soonest = self._delayed[0][0] - self._clock() if self._delayed else wait
                 self._changed.wait(min(wait, max(soonest, 0.001)))
-                group = self._next_group(queue, places)
+                group = self._next_group(reader, places)
             if group is None:
                 return []
-            waiting = self._ready[queue].pop(group)
-            batch, room = [waiting.popleft()], self._room_for(queue, group, places)
+            waiting = self._ready[reader.source].pop(group)
+            batch, room = [waiting.popleft()], self._room_for(reader, group, places)
             while waiting and len(batch) < size and self._places_for([*batch, waiting[0]]) <= max(room, 1):
                 batch.append(waiting.popleft())
             if waiting:
-                self._ready[queue][group] = waiting
-            self._held[queue][group] += self._places_for(batch)
+                self._ready[reader.source][group] = waiting
+            self._held[reader][group] += self._places_for(batch)
+            for message in batch:
+                message.worker = worker
             return batch
 
     def _places_for(self, batch: Sequence[Queued]) -> int:
         return 1 + sum(message.size for message in batch) // self._bytes_for_a_place
 
-    def _next_group(self, queue: str, places: int) -> str | None:
+    def _next_group(self, reader: _Reader, places: int) -> str | None:
         now = self._clock()
         while self._delayed and self._delayed[0][0] <= now:
             message = heapq.heappop(self._delayed)[2]
-            self._ready[message.queue].setdefault(message.group, deque()).append(message)
+            self._ready[_Reader(message.queue, message.worker).source].setdefault(message.group, deque()).append(
+                message
+            )
             self._changed.notify_all()
-        group = min(self._ready[queue], key=self._held[queue].__getitem__, default=None)
-        return group if group is not None and self._room_for(queue, group, places) > 0 else None
+        group = min(self._ready[reader.source], key=self._held[reader].__getitem__, default=None)
+        return group if group is not None and self._room_for(reader, group, places) > 0 else None
 
-    def _room_for(self, queue: str, group: str, places: int) -> float:
-        held = self._held[queue]
+    def _room_for(self, reader: _Reader, group: str, places: int) -> float:
+        held = self._held[reader]
         return min((places - held.total()) / 4, MAX_PLACES_FOR_GROUP) - held[group]
 
     def finish(self, batch: Sequence[Queued], failed_ids: Collection[str]) -> None:
@@ -111,8 +135,11 @@ class SqliteQueues:
         for message in failed:
             message.receives += 1
             message.visible_at = self._clock() + min(2 ** (message.receives - 1), 300)
+        first = batch[0]
         with self._changed:
-            self._held[batch[0].queue] -= Counter({batch[0].group: self._places_for(batch)})
+            self._held[_Reader(first.queue, first.worker)] -= Counter({first.group: self._places_for(batch)})
+        if first.queue != "alerts":
+            self.has_news.set()
         self._offer([message for message in failed if message.receives < MAX_RECEIVES])
         self._save(failed, [message.id for message in batch if message.id not in failed_ids])
 

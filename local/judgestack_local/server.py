@@ -1,28 +1,24 @@
-"""The whole service in one process."""
+"""The whole service on one machine."""
 
-import gc
 import os
 import signal
 import socket
 import threading
 import time
-from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from types import TracebackType
 from typing import Self
 
 import uvicorn
 
-from judgestack_core import wiring
-from judgestack_core.errors import Conflict
+from judgestack_core.errors import Conflict, Unavailable
 from judgestack_core.settings import Settings
-from judgestack_local import functions
+from judgestack_local import functions, pump, runtime, workers
 from judgestack_local.gateway import Gateway
-from judgestack_local.pump import Pump
 from judgestack_local.stack import LocalStack, local_catalog
 
-MAX_FILES = 10_240
-"""The most that macOS grants."""
+GRACE_SECONDS = 3
 
 
 class Server:
@@ -37,10 +33,13 @@ class Server:
         shown = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
         self.url = f"http://{shown}:{self._socket.getsockname()[1]}"
         defaults = {"JUDGESTACK_PUBLIC_URL": self.url, "JUDGESTACK_MANY_CALLS": "true"}
-        self.local = LocalStack(
-            data, Settings.from_environment(defaults | dict(os.environ), **settings), catalog, os.environ
-        )
-        self._gateway, self._pump = Gateway(self.local.blobs), Pump(self.local)
+        given = Settings.from_environment(defaults | dict(os.environ), **settings)
+        self._processes = workers.processes_for(given.concurrency)
+        shared_out = given.model_copy(update={"concurrency": given.concurrency // self._processes})
+        self.local = local = LocalStack(data, shared_out, catalog, os.environ)
+        self._gateway = Gateway(local.blobs)
+        feeds = (partial(pump.feed, local.queues, queue, local.stack.stopping) for queue in functions.SOURCES)
+        self._pump = pump.Pump(partial(pump.tick, local), *feeds)
         config = uvicorn.Config(
             self._gateway,
             interface="asgi3",
@@ -53,7 +52,6 @@ class Server:
             timeout_keep_alive=75,
             timeout_graceful_shutdown=5,
         )
-        self.local.stack.new_loop = config.get_loop_factory() or self.local.stack.new_loop
         self._http = uvicorn.Server(config)
         self._thread = threading.Thread(target=self._http.run, args=([self._socket],), name="http", daemon=True)
 
@@ -62,11 +60,10 @@ class Server:
         return self.local.stack.secrets.admin_key()
 
     def __enter__(self) -> Self:
-        _allow_many_connections()
-        functions.load_all()
-        gc.freeze()
-        gc.set_threshold(100_000)  # By default, a thousand calls in flight are scanned many times a second.
-        wiring.install(self.local.stack)
+        self._workers = [workers.Worker(n, self.local.setup, self.local.queues) for n in range(1, self._processes)]
+        runtime.prepare(self.local.stack)
+        for worker in self._workers:
+            worker.wait_until_ready()
         self._pump.start()
         self._thread.start()
         while self._thread.is_alive() and not self._http.started:
@@ -78,28 +75,23 @@ class Server:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: stop.set())
         while self._thread.is_alive() and not stop.wait(0.5):
-            pass
+            if not all(worker.is_alive for worker in self._workers):
+                raise Unavailable("a scoring process has died, so the server stops; nothing is lost, so start it again")
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         """Calls in flight get a moment to finish. Those that do not are tried again after the next start."""
         self._http.should_exit = True
-        self.local.stack.stop_model_calls(grace_seconds=3)
+        for worker in self._workers:
+            worker.stop(GRACE_SECONDS)
+        self.local.stack.stop_model_calls(GRACE_SECONDS)
         self._thread.join()
         self._pump.join()
+        for worker in self._workers:
+            worker.join()
         self._gateway.close()
         self.local.close()
-
-
-def _allow_many_connections() -> None:
-    """Each call in flight takes a file, and a shell often allows only 256 or 1,024."""
-    with suppress(ImportError, ValueError, OSError):  # Windows has no such limit.
-        import resource
-
-        allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-        wanted = MAX_FILES if most == resource.RLIM_INFINITY else min(most, MAX_FILES)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(allowed, wanted), most))
 
 
 def _listen(host: str, port: int) -> socket.socket:

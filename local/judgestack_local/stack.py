@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
@@ -13,6 +14,7 @@ from judgestack_core.domain.base import validate
 from judgestack_core.domain.judges.judge import TIERS
 from judgestack_core.errors import Conflict, Invalid
 from judgestack_core.files.yaml_text import load_yaml
+from judgestack_core.ports.queues import Queues
 from judgestack_core.providers.catalog import Catalog
 from judgestack_core.providers.config import ModelsConfig
 from judgestack_core.providers.known import EMBEDDED_MODEL
@@ -41,6 +43,29 @@ class LocalSecrets:
         return self.environment.get(name)
 
 
+class Setup(NamedTuple):
+    """What all the processes of one server have in common."""
+
+    folder: Path
+    settings: Settings
+    catalog: Catalog
+    started_at: float
+
+    def open(self, queues: Queues, environment: Mapping[str, str]) -> tuple[SqliteTable, FileBlobs, Stack]:
+        table, blobs = SqliteTable(self.folder / "judgestack.db"), FileBlobs(self.folder / "blobs")
+        admin_key = environment.get("JUDGESTACK_API_KEY") or _kept_key(self.folder / KEY_FILE)
+        stack = Stack(
+            store=Store(table, blobs, queues, self.settings.text_in_memory),
+            secrets=LocalSecrets(admin_key, environment),
+            mailer=SmtpMailer(environment.get("JUDGESTACK_SMTP_URL")),
+            settings=self.settings,
+            catalog=self.catalog,
+            intake=limits.ON_ONE_MACHINE,
+            sole_server_since=self.started_at,
+        )
+        return table, blobs, stack
+
+
 class LocalStack:
     def __init__(
         self,
@@ -58,21 +83,11 @@ class LocalStack:
             raise Conflict(f"another `judgestack serve` is using {folder}; stop it, or pass another --data") from None
         except OSError as error:
             raise Invalid(f"the data folder {folder} cannot be used: {error.strerror}") from None
-        self.table = SqliteTable(folder / "judgestack.db")
+        self.setup = Setup(folder, settings, catalog, started_at=clock())
         self.queues = SqliteQueues(folder / "queues.db", clock, settings.text_in_memory)
-        self.blobs = FileBlobs(folder / "blobs")
+        self.table, self.blobs, self.stack = self.setup.open(self.queues, environment)
         self.embedded = EmbeddedModels()
-        self.stack = Stack(
-            store=Store(self.table, self.blobs, self.queues, settings.text_in_memory),
-            secrets=LocalSecrets(environment.get("JUDGESTACK_API_KEY") or _kept_key(folder / KEY_FILE), environment),
-            mailer=SmtpMailer(environment.get("JUDGESTACK_SMTP_URL")),
-            settings=settings,
-            catalog=catalog,
-            clock=clock,
-            intake=limits.ON_ONE_MACHINE,
-            sole_process_since=clock(),
-            start_embedded=self.embedded.start,
-        )
+        self.stack.clock, self.stack.start_embedded = clock, self.embedded.start
         _ = self.stack.organization  # Refuses a store from a newer release before anything is served.
 
     def close(self) -> None:

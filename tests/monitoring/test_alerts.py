@@ -14,8 +14,8 @@ from standardwebhooks import Webhook
 from judgestack import ConflictError, InvalidRequestError
 from judgestack_core.errors import Invalid
 from judgestack_core.notify import webhook
+from judgestack_local import pump
 from judgestack_local.mail import SmtpMailer
-from judgestack_local.pump import Pump
 from tests.support.labelling import ALWAYS_PASS, labelled_judge
 from tests.support.model import by_keyword
 
@@ -275,7 +275,7 @@ def test_on_one_machine_idle_alerts_are_checked_only_now_and_then(local, inbox, 
     local.client.alerts.create(name="n", judge_id=local.judge().id, condition="pass_rate < 0.9", webhook_url=inbox.url)
     ticks = iter([False] * 30 + [True])
     monkeypatch.setattr(local.stack.stopping, "wait", lambda _: next(ticks))
-    Pump(local.local)._tick()
+    pump.tick(local.local)
     assert len(local.receive("alerts", 100)[0]["Records"]) == 2
 
 

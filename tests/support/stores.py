@@ -37,7 +37,7 @@ def opened(name, backend, folder, environment, monkeypatch):
             _copy_to_aws(folder, service)
         if (STORES / name / "written_at").exists():
             service.clock.ahead = float((STORES / name / "written_at").read_text()) - time.time()
-            service.stack.sole_process_since = min(service.stack.sole_process_since, service.clock())
+            service.stack.sole_server_since = min(service.stack.sole_server_since, service.clock())
         yield service
 
 

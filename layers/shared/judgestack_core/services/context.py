@@ -39,8 +39,8 @@ class Stack:
     catalog: Catalog
     clock: Callable[[], float] = time.time
     intake: limits.Intake = limits.ON_AWS
-    sole_process_since: float = 0
-    """Where only one process can run, a lease from before it started has no holder."""
+    sole_server_since: float = 0
+    """Where only one server can run, a lease from before it started has no holder."""
     start_embedded: Callable[[str], Future[Address]] | None = None
     new_loop: Callable[[], asyncio.AbstractEventLoop] = asyncio.new_event_loop
     stopping: threading.Event = field(default_factory=threading.Event)
@@ -69,7 +69,7 @@ class Stack:
     @property
     def leases_ended_by(self) -> float:
         """A lease that was taken at this time, or before it, has no holder."""
-        return max(self.clock() - LEASE_SECONDS, self.sole_process_since)
+        return max(self.clock() - LEASE_SECONDS, self.sole_server_since)
 
     def is_leased(self, leased_at: float | None) -> bool:
         return leased_at is not None and leased_at > self.leases_ended_by

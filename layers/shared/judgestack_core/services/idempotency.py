@@ -26,7 +26,7 @@ def once[T](
     retries, give_up = context.store.retries, time.monotonic() + REQUEST_SECONDS
 
     def is_abandoned(held: Claim) -> bool:
-        is_over = held.claimed_at < max(context.now - REQUEST_SECONDS - 5, context.stack.sole_process_since)
+        is_over = held.claimed_at < max(context.now - REQUEST_SECONDS - 5, context.stack.sole_server_since)
         return is_over and held.request_digest == retry.request_digest and find(held.result_id) is None
 
     while time.monotonic() < give_up:

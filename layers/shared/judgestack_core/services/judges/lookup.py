@@ -100,3 +100,10 @@ def is_free(context: Context, spec: JudgeSpec) -> bool:
     """Whether calls to the judge's model cost nothing, however many are made."""
     model = model_of(context, spec)
     return spec.source != "model" or (model is not None and model.is_embedded)
+
+
+def has_call_limit(context: Context, judge_id: str) -> bool:
+    """Whether the judge's model or its screen takes only so many calls at once."""
+    judge = context.store.judges.get(judge_id)
+    models = (model_of(context, judge.spec), screen_model_of(context, judge.spec)) if judge else ()
+    return any(model and model.profile.max_concurrency for model in models)
