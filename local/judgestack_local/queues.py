@@ -101,6 +101,9 @@ class SqliteQueues:
             if group is None:
                 return []
             waiting = self._ready[reader.source].pop(group)
+            sharers = sum(each.source == reader.source for each in self._held)
+            if sharers > 1:  # Smaller batches share the work out more evenly.
+                size = min(size, len(waiting) // (2 * sharers))
             batch, room = [waiting.popleft()], self._room_for(reader, group, places)
             while waiting and len(batch) < size and self._places_for([*batch, waiting[0]]) <= max(room, 1):
                 batch.append(waiting.popleft())
