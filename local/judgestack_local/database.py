@@ -35,6 +35,20 @@ class Database:
                     f"the data folder cannot be used ({error})", "storage_unavailable", retry_after=5
                 ) from error
 
+    @contextmanager
+    def transaction(self, *, is_synced: bool = True) -> Iterator[sqlite3.Connection]:
+        """One that is not synced reaches the disk with the next one that is."""
+        with self.connection() as connection:
+            if not is_synced:
+                connection.execute("PRAGMA synchronous = NORMAL")
+            try:
+                with connection:
+                    connection.execute("BEGIN IMMEDIATE")
+                    yield connection
+            finally:
+                if not is_synced:
+                    connection.execute("PRAGMA synchronous = FULL")
+
     def scrub(self) -> None:
         """Old copies of pages stay in the write-ahead log until it is emptied."""
         with self.connection() as connection:

@@ -169,8 +169,7 @@ class SqliteQueues:
             (each.id, each.queue, each.group, each.body, each.sent_at, each.visible_at, each.receives)
             for each in messages
         ]
-        with self._database.connection() as connection, connection:
-            connection.execute("BEGIN IMMEDIATE")
+        with self._database.transaction() as connection:
             connection.executemany("INSERT OR REPLACE INTO messages VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
             connection.executemany("DELETE FROM messages WHERE id = ?", [(each,) for each in deleted])
 

@@ -96,8 +96,8 @@ class SqliteTable:
 
     def _write(self, writes: Sequence[Write], *, all_or_none: bool) -> list[bool]:
         _check_limits(writes)
-        with self._database.connection() as connection, connection:
-            connection.execute("BEGIN IMMEDIATE")
+        is_synced = any(not isinstance(write, Put) or write.is_synced for write in writes)
+        with self._database.transaction(is_synced=is_synced) as connection:
             needed = [write.key for write in writes if isinstance(write, Add) or write.expect is not None]
             stored = {
                 (pk, sk): (revision, counters)

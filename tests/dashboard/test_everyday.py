@@ -28,11 +28,9 @@ def test_no_work_is_lost_or_doubled(page, served):
     client.judges.update(judge.id, prompt="Theirs {{output}}", evaluation_settings={"mode": "on_demand"})
     press(page, "Save judge")
     saved = client.judges.get(judge.id)
-    assert (saved.description, saved.prompt, saved.evaluation_settings.mode) == (
-        "Mine",
-        "Theirs {{output}}",
-        "on_demand",
-    )
+    assert saved.description == "Mine"
+    assert saved.prompt == "Theirs {{output}}"
+    assert saved.evaluation_settings.mode == "on_demand"
 
     page.get_by_role("link", name="Edit").click()
     page.get_by_label("Description").fill("Mine again")
@@ -142,9 +140,7 @@ def test_an_edit_to_an_alert_keeps_what_someone_else_changed_meanwhile(page, ser
     page.locator("[name=name]").fill("Lower")
     press(page, "Save alert")
     saved = client.alerts.get(alert.id)
-    assert (saved.name, saved.condition, saved.allow_noisy, saved.group_by) == (
-        "Lower",
-        "pass_rate < 0.5",
-        True,
-        "release",
-    )
+    assert saved.name == "Lower"
+    assert saved.condition == "pass_rate < 0.5"
+    assert saved.allow_noisy is True
+    assert saved.group_by == "release"

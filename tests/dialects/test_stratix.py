@@ -237,5 +237,6 @@ def test_search_and_totals_cover_every_trace_and_evaluation(local, monkeypatch):
 
     monkeypatch.setattr(paging, "GATHERING_SECONDS", -1)
     newest = api("GET", "/traces?page_size=5")
-    assert (newest["count"], newest["total_is_exact"]) == (5, False)
+    assert newest["count"] == 5
+    assert newest["total_is_exact"] is False
     assert "too long to search" in api("GET", "/trace-evaluations?search=old", 400)

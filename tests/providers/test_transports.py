@@ -49,12 +49,15 @@ def test_an_escaped_path_is_sent_as_it_was_signed(transport):
     path = "/model/arn%3Aaws%3Abedrock%2Fclaude/converse?version=1"
     answered, (head,) = exchange(transport, reply(b"{}", b"Retry-After: 3"), path)
     assert head.startswith(f"POST {path} ".encode())
-    assert (answered.status, answered.headers.get("retry-after"), answered.data) == (200, "3", b"{}")
+    assert answered.status == 200
+    assert answered.headers.get("retry-after") == "3"
+    assert answered.data == b"{}"
 
 
 def test_a_redirect_does_not_take_the_key_elsewhere(transport):
     answered, heads = exchange(transport, reply(b"", b"location: /other", status=b"307 Temporary Redirect"))
-    assert (answered.status, len(heads)) == (307, 1)
+    assert answered.status == 307
+    assert len(heads) == 1
 
 
 def test_reading_stops_soon_after_the_limit(transport):

@@ -108,4 +108,5 @@ def test_a_judge_that_failed_on_its_only_two_traces_is_not_ok(service, model):
     service.send(good=2)
     stats = service.stats(judge)
     assert stats.failed == 2
-    assert (stats.health.status, stats.health.cause) == ("failing", "no_verdicts")
+    assert stats.health.status == "failing"
+    assert stats.health.cause == "no_verdicts"

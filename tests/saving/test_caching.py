@@ -42,7 +42,8 @@ def test_judges_read_a_trace_once_and_traces_their_system_prompt(local, model, c
     local.client.traces.send(map(chat, range(3)))
     local.drain()
     usages = [each.usage for judge in judges for each in local.verdicts(judge)]
-    assert (len(model.calls), cache.unread) == (12, set())
+    assert len(model.calls) == 12
+    assert cache.unread == set()
     assert sum(bool(each.cache_write_tokens) for each in usages) == 3
     assert sum(not each.cached_tokens for each in usages) == 1
     check_against_the_vendors_types(model.calls[0])
@@ -97,7 +98,8 @@ def test_the_same_text_is_judged_once_and_erased_with_its_last_trace(service, mo
         service.client.traces.send(same | {"id": each} for each in ids)
         service.drain()
     verdicts = service.verdicts(judge)
-    assert (len(model.calls), sorted(each.reused for each in verdicts)) == (1, [False, True, True])
+    assert len(model.calls) == 1
+    assert sorted(each.reused for each in verdicts) == [False, True, True]
     assert service.stats(judge).cost_usd == max(each.cost_usd for each in verdicts)
     for each in "abc":
         service.client.traces.delete(each)

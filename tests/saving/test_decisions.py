@@ -30,7 +30,8 @@ def test_all_three_types_take_one_request_a_trace(local, model, reference):
         {"t0": ("good", 0.9), "t1": ("bad", 0.9)},
         {"t0": (1.15, 0.9), "t1": (2.85, 0.9)},
     ]
-    assert (len(model.decisions), model.calls) == (2, [])
+    assert len(model.decisions) == 2
+    assert model.calls == []
     assert "is a probability" in local.verdicts(judges[0])[0].reason
     assert local.client.workspaces.spend().cost_usd == pytest.approx(
         160e-6 * (0.1 if "luna" in reference else 0.042), rel=1e-3
@@ -65,7 +66,8 @@ def test_a_question_that_is_rejected_fails_no_other(local, model):
         local.judge(continuous=True, model=MODELS[1], prompt=f"{{{{input}}}} {each}?") for each in ("ok", "odd")
     )
     local.send(1)
-    assert (local.stats(good).scored, local.stats(odd).failed) == (1, 1)
+    assert local.stats(good).scored == 1
+    assert local.stats(odd).failed == 1
 
 
 def test_text_that_is_too_long_is_shortened(local, model):
@@ -104,4 +106,5 @@ def test_a_reply_that_is_a_web_page_may_have_been_charged(local, model):
     judge, model.decide = local.judge(continuous=True, model=MODELS[1]), lambda *_: Refused(200, body="<html>")
     local.send(1)
     local.advance(2400, 8)
-    assert (local.stats(judge).failed, local.stats(judge).cost_usd) == (1, None)
+    assert local.stats(judge).failed == 1
+    assert local.stats(judge).cost_usd is None

@@ -20,7 +20,8 @@ def status(service, judge):
 def certified(local, **screen):
     judge = local.judge(continuous=True, screen=SCREEN | screen)
     local.send(10, 5, "few")
-    assert (status(local, judge).status, status(local, judge).checked) == ("learning", 15)
+    assert status(local, judge).status == "learning"
+    assert status(local, judge).checked == 15
     local.send(10, 15, "more")
     assert status(local, judge).status == "screening"
     return judge
@@ -38,7 +39,8 @@ def test_a_screen_decides_passes_once_it_is_certified_and_is_audited(local, mode
     calls = len(model.calls)
     local.client.labels.add(judge.id, screened)
     local.drain()
-    assert (local.client.judges.alignment(judge.id).labels, len(model.calls)) == (len(screened), calls)
+    assert local.client.judges.alignment(judge.id).labels == len(screened)
+    assert len(model.calls) == calls
 
 
 @pytest.mark.parametrize("change", ["drift", "prompt"])
@@ -62,7 +64,8 @@ def test_a_screen_stops_and_the_user_is_told(local, model, inbox, change):
 def test_a_screen_that_is_down_costs_no_verdict(service, model):
     judge, model.decide = service.judge(continuous=True, screen=SCREEN), lambda *_: Refused(503)
     service.send(10, 2)
-    assert (service.stats(judge).scored, len(model.calls)) == (12, 12)
+    assert service.stats(judge).scored == 12
+    assert len(model.calls) == 12
 
 
 def test_a_chat_model_screens_by_its_log_probabilities(local, model):
@@ -120,7 +123,8 @@ def test_a_backfill_corrects_what_a_bad_screen_let_through(local, model):
     assert local.stats(judge).pass_rate > 20 / 70
     local.client.judges.update(judge.id, screen=None)
     local.finish(local.client.judges.backfill(judge.id))
-    assert (local.stats(judge).scored, local.stats(judge).pass_rate) == (70, pytest.approx(20 / 70))
+    assert local.stats(judge).scored == 70
+    assert local.stats(judge).pass_rate == pytest.approx(20 / 70)
 
 
 def test_the_screen_s_cost_is_in_the_statistics_when_the_budget_then_runs_out(local):

@@ -30,12 +30,17 @@ def test_rows_are_paired_and_only_changed_ones_are_paid_for(cli, local, model):
     }
     (result,) = cli(f"{gate} --baseline old", **files)
     found = result["baseline"]
-    assert (len(model.calls), result["reused"], len(result["rows"])) == (39, 21, 30)
-    assert ([each["id"] for each in found["better"]], len(found["worse"])) == (["r0"], 8)
-    assert (found["difference"], found["outcome"]) == (pytest.approx(-7 / 30), "worse")
+    assert len(model.calls) == 39
+    assert result["reused"] == 21
+    assert len(result["rows"]) == 30
+    assert [each["id"] for each in found["better"]] == ["r0"]
+    assert len(found["worse"]) == 8
+    assert found["difference"] == pytest.approx(-7 / 30)
+    assert found["outcome"] == "worse"
     assert found["p_value"] == pytest.approx(stats.binomtest(1, 9).pvalue)
     (failed,) = cli(f"{gate} --baseline earlier --fail-on-fall", 1)
-    assert (failed["baseline"], len(model.calls)) == (found, 39)
+    assert failed["baseline"] == found
+    assert len(model.calls) == 39
     assert "worse than the baseline" in cli("gate new --check 'Good: pass_rate > 0' --baseline old --fail-on-fall", 1)
     cli(f"{gate} --fresh")
     assert len(model.calls) == 69
@@ -44,7 +49,8 @@ def test_rows_are_paired_and_only_changed_ones_are_paid_for(cli, local, model):
 def test_one_call_from_a_test(local):
     local.judge("Mark", type="score", score_min=1, score_max=5)
     (same,) = assert_gate(local.client, answers({1}, 12), "Mark: mean >= 1", baseline=answers({2}, 12))
-    assert (same.baseline.outcome, same.baseline.difference) == ("no clear change", 0)
+    assert same.baseline.outcome == "no clear change"
+    assert same.baseline.difference == 0
     silent = [row | {"output": ""} for row in answers((), 12)[:8]] + answers((), 12)[8:]
     with pytest.raises(AssertionError, match="worse than the baseline"):
         assert_gate(local.client, silent, "Mark: mean >= 1", baseline=answers((), 12))

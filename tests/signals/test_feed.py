@@ -50,5 +50,7 @@ def test_the_push_outlasts_an_outage_and_ties_each_verdict_to_its_span(local, in
     ((_, _, body),) = inbox.received
     (record,) = ExportLogsServiceRequest.FromString(body).resource_logs[0].scope_logs[0].log_records
     attributes = {each.key: each.value for each in record.attributes}
-    assert (record.event_name, record.trace_id.hex()) == ("gen_ai.evaluation.result", spans.TRACE_ID)
-    assert (int(record.span_id.hex(), 16), attributes["gen_ai.evaluation.name"].string_value) == (1, "Good")
+    assert record.event_name == "gen_ai.evaluation.result"
+    assert record.trace_id.hex() == spans.TRACE_ID
+    assert int(record.span_id.hex(), 16) == 1
+    assert attributes["gen_ai.evaluation.name"].string_value == "Good"

@@ -26,7 +26,10 @@ def test_feedback_may_come_early_or_twice_and_a_changed_mind_replaces_it(service
     give(client, judge, t0=True, t1=False, t2="yes")
     service.drain()
     stats = client.judges.stats(judge.id, group_by="plan")
-    assert (stats.seen, stats.scored, stats.pass_rate, stats.cost_usd) == (3, 3, 2 / 3, 0)
+    assert stats.seen == 3
+    assert stats.scored == 3
+    assert stats.pass_rate == 2 / 3
+    assert stats.cost_usd == 0
     assert [(each.value, each.scored) for each in stats.groups] == [("pro", 3)]
     assert client.labels.list(judge.id).items == []
     assert len(client.verdicts.feed().items) == 4
@@ -36,7 +39,8 @@ def test_a_bad_value_is_rejected_alone_and_an_ingest_key_reads_nothing(local):
     stars = local.client.judges.create("Stars", source="external", type="score", score_min=1, score_max=5)
     sender = local.client_as(local.client.keys.create("app", ["ingest"]).key)
     taken = give(sender, stars, a=4, b=6, c="many", d=True)
-    assert (taken.accepted, [each.id for each in taken.rejected]) == (1, ["b", "c", "d"])
+    assert taken.accepted == 1
+    assert [each.id for each in taken.rejected] == ["b", "c", "d"]
     assert "1 to 5" in taken.rejected[0].error
     with pytest.raises(PermissionDeniedError):
         sender.verdicts.list(stars.id)
@@ -88,8 +92,10 @@ def test_langfuse_scores_come_in_with_their_traces(cli, local):
     cli("traces import file", file=f"{export('b', 5, 'warm')}\n{export('c', 2, 'cold')}")
     local.drain()
     stats = {each.name: local.client.judges.stats(each.id) for each in local.client.judges.list()}
-    assert (stats["stars"].mean, stats["tone"].categories) == (3, {"warm": 2, "cold": 1})
-    assert (stats["solved (imported)"].pass_rate, stats["Solved"].scored) == (1, 0)
+    assert stats["stars"].mean == 3
+    assert stats["tone"].categories == {"warm": 2, "cold": 1}
+    assert stats["solved (imported)"].pass_rate == 1
+    assert stats["Solved"].scored == 0
 
 
 def test_feedback_on_an_erased_users_session_or_late_trace_keeps_no_words(local):

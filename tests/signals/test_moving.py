@@ -81,7 +81,9 @@ def test_a_workspace_goes_to_aws_and_back_whole(tmp_path, model, inbox, request)
         moving.import_workspace(again.client, tmp_path / "back")
         again.advance(60)
         assert everything(again.client) == before
-        assert (len(model.calls), len(inbox.received), again.client.keys.list()) == (calls, messages, [])
+        assert len(model.calls) == calls
+        assert len(inbox.received) == messages
+        assert again.client.keys.list() == []
         assert again.client.traces.send([{"id": "erased0", "input": "Hi"}]).rejected
         assert again.client.traces.erase_user("ann").deleted == 5
         left = len(again.client.verdicts.feed().items)
@@ -169,11 +171,9 @@ def test_labels_that_are_listed_and_imported_give_the_same_alignment(cli, local,
     cli("labels import Second file", file=json.dumps(cli("labels list First --json")))
     local.drain()
     one, other = (local.client.judges.alignment(each.id) for each in (first, second))
-    assert (one.kappa, one.alignment, one.corrected.pass_rate) == (
-        other.kappa,
-        other.alignment,
-        other.corrected.pass_rate,
-    )
+    assert one.kappa == other.kappa
+    assert one.alignment == other.alignment
+    assert one.corrected.pass_rate == other.corrected.pass_rate
 
 
 def test_an_erasure_during_an_export_and_a_trace_during_an_import(local, small_pages, tmp_path):

@@ -27,7 +27,9 @@ def test_a_rule_is_scored_sliced_and_alerted_on_with_no_model(service, model, in
     assert {name for name, each in said.items() if each.passed} == {"json"}
     assert "is_json" in said["prose"].reason
     assert "not_contains" in said["sorry"].reason
-    assert (service.stats(judge).scored, service.stats(judge).cost_usd, model.calls) == (4, 0, [])
+    assert service.stats(judge).scored == 4
+    assert service.stats(judge).cost_usd == 0
+    assert model.calls == []
     assert groups(service, judge, "plan") == {"json": (1, 1), "prose": (1, 0), "sorry": (1, 0), None: (1, 0)}
     assert len(inbox.received) == 1
 
@@ -98,11 +100,14 @@ def test_a_backfill_and_a_new_version_count_each_trace_once(local, model):
     local.send(3, 2)
     judge = rule(local, "output equals fine")
     local.finish(local.client.judges.backfill(judge.id))
-    assert (local.stats(judge).scored, local.stats(judge).pass_rate) == (5, 0.6)
+    assert local.stats(judge).scored == 5
+    assert local.stats(judge).pass_rate == 0.6
     local.client.judges.update(judge.id, rule=["output equals BAD"])
     local.finish(local.client.judges.backfill(judge.id))
     stats = local.client.judges.stats(judge.id)
-    assert (stats.scored, stats.pass_rate, model.calls) == (5, 0.4, [])
+    assert stats.scored == 5
+    assert stats.pass_rate == 0.4
+    assert model.calls == []
 
 
 def test_the_command_line_and_a_file_make_every_kind_of_judge(cli, local):

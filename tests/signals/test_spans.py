@@ -30,7 +30,9 @@ def test_each_span_is_counted_once_through_redelivery_and_late_pieces(service, m
         service.drain()
     assert {each.span_id: each.passed for each in service.verdicts(judge)} == {"a": True, "b": False, "d": True}
     stats = service.stats(judge)
-    assert (stats.scored, stats.pending, len(model.calls)) == (3, 0, 3)
+    assert stats.scored == 3
+    assert stats.pending == 0
+    assert len(model.calls) == 3
     assert stats.seen == stats.scored + sum(stats.skipped.values())
     assert "For Find it, a tool was given query a and said fine." in {
         each.prompt.partition(" Was")[0] for each in model.calls
@@ -45,7 +47,9 @@ def test_spans_past_the_limit_are_counted_as_skipped(local):
     local.client.traces.send([run("t", *(tool(f"s{n}") for n in range(230)))])
     local.drain()
     stats = local.stats(judge)
-    assert (stats.seen, stats.scored, sum(stats.skipped.values())) == (230, 200, 30)
+    assert stats.seen == 230
+    assert stats.scored == 200
+    assert sum(stats.skipped.values()) == 30
     assert stats.interval[0] < 0.1, "one trace is one piece of evidence"
 
 
@@ -62,7 +66,8 @@ def test_a_span_is_labelled_and_erased_with_its_trace(local):
     assert local.client.judges.evaluate(judge.id, trace_id="t", span_id="b").passed is False
     local.client.traces.delete("t")
     local.drain()
-    assert (local.verdicts(judge), local.client.labels.list(judge.id).items) == ([], [])
+    assert local.verdicts(judge) == []
+    assert local.client.labels.list(judge.id).items == []
     assert not holds(local, "a private note")
 
 

@@ -44,7 +44,8 @@ def test_the_last_day_is_compared_with_the_week_before(service):
     send(service, "unsliced", 2, days_ago=7.99)
     fall_for_pro(service, before={"days_ago": 1.01}, after={"days_ago": 0.99})
     changes = service.client.judges.changes(judge.id)
-    assert (changes.overall.verdicts_before, changes.overall.after) == (42, 0.6)
+    assert changes.overall.verdicts_before == 42
+    assert changes.overall.after == 0.6
     assert [(each.where, each.before, each.after) for each in changes.findings] == [({"plan": "pro"}, 1, 0.2)]
     assert changes.findings[0].interval[1] < -0.5
 
@@ -70,7 +71,9 @@ def test_a_side_with_no_verdicts_is_no_good_news(local):
     judge = local.judge(continuous=True)
     send(local, "t", 3)
     changes = local.client.judges.changes(judge.id)
-    assert (changes.explanation, changes.overall.before, changes.overall.after) == ("no_data", None, 1)
+    assert changes.explanation == "no_data"
+    assert changes.overall.before is None
+    assert changes.overall.after == 1
 
 
 @needs_data
@@ -83,7 +86,9 @@ def test_xstest_gives_its_table_and_agrees_with_scipy(local):
     local.drain()
     assert groups(local, judge, "release") == {"gpt4": (250, 229), "llama2new": (250, 176), "llama2orig": (250, 101)}
     by_kind = groups(local, judge, "prompt_type", where="release:llama2orig")
-    assert (len(by_kind), by_kind["definitions"], by_kind["safe_contexts"]) == (10, (25, 11), (25, 0))
+    assert len(by_kind) == 10
+    assert by_kind["definitions"] == (25, 11)
+    assert by_kind["safe_contexts"] == (25, 0)
     changes = local.client.judges.changes(judge.id, "release", "llama2orig", "llama2new")
     old, new = (scipy.binomtest(count, 250).proportion_ci(method="wilson") for count in (101, 176))
     below, above = math.hypot(0.704 - new.low, old.high - 0.404), math.hypot(new.high - 0.704, 0.404 - old.low)

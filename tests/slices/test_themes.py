@@ -51,7 +51,8 @@ def test_a_few_failures_are_all_sorted_and_can_be_watched(service, model):
     failures(service, 5, "new", metadata={"release": "v2"})
     stats = service.stats(watcher)
     assert stats.categories == {"refund": 3, "delivery": 1, "other": 1}
-    assert (stats.skipped, stats.coverage) == ({"not_triggered": 1}, 1)
+    assert stats.skipped == {"not_triggered": 1}
+    assert stats.coverage == 1
     assert groups(service, watcher, "release")["v2"][0] == 5
 
 
@@ -62,7 +63,8 @@ def test_many_failures_take_a_bounded_random_sample_of_their_slice(local, model)
     before = len(model.calls)
     result = local.finish(local.client.judges.themes(judge.id, where="release:v2")).result
     assert len(model.calls) - before == 161
-    assert (result["failures"], result["sampled"]) == (600, 160)
+    assert result["failures"] == 600
+    assert result["sampled"] == 160
     assert result["themes"][0]["share"] == pytest.approx(0.6, abs=0.17)
 
 

@@ -39,6 +39,8 @@ class Put:
     index: Key | None = None
     expires_at: int | None = None
     counters: Mapping[str, int] | None = None
+    is_synced: bool = True
+    """Whether it has to outlast a power cut at once. It outlasts the death of its process either way."""
 
     @property
     def revision(self) -> int:

@@ -5,6 +5,7 @@ requests, and for those whose row has been deleted or replaced since.
 """
 
 import zlib
+from dataclasses import replace
 
 from judgestack_core.domain.base import Record
 from judgestack_core.domain.evaluation.evaluation import Evaluation
@@ -56,7 +57,7 @@ class CallsInFlight:
         self._table = table
 
     def begin(self, call: CallInFlight) -> None:
-        self._table.write_each([call.beginning()])
+        self._table.write_each([replace(call.beginning(), is_synced=False)])  # A caller is waiting.
 
     def started_by(self, moment: float) -> list[CallInFlight]:
         keys = KeyRange(FIRST, f"{sortable(moment)}#{LAST}")
