@@ -14,7 +14,10 @@ REASON = (
 
 def reply_to(request):
     passed = b"BAD" not in request
-    message = {"role": "assistant", "content": json.dumps({"reason": REASON, "answer": "yes" if passed else "no"})}
+    said = {"reason": REASON, "answer": "yes" if passed else "no"}
+    if b"category" in request[-1000:] or b"six themes" in request[:1000]:
+        said |= {"answer": "Refunds", "themes": [{"name": "Refunds", "description": "About refunds."}]}
+    message = {"role": "assistant", "content": json.dumps(said)}
     for tool, arguments in (
         ("select_choice", {"reasons": REASON, "choice": "Y" if passed else "N"}),
         ("final_result", {"reason": REASON, "pass": passed, "score": float(passed)}),

@@ -32,6 +32,7 @@ READS = [
     "/v1/judges/{}/changes?from=v1&to=v2",
     "/app/judges",
     "/app/judges/{}",
+    "/app/judges/{}/changes",
     "/app/judges/{}/lead",
 ]
 AT_ONCE = 500

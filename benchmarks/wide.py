@@ -1,9 +1,11 @@
 """Times the routes, pages and commands as the data grows, and on inputs of unusual shape. Prints milliseconds."""
 
 import json
+import math
 import os
 import statistics
 import subprocess
+import sys
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -11,6 +13,7 @@ from pathlib import Path
 import httpx
 
 from benchmarks.harness import CONTINUOUS, scripted_model, serving, timed, traces, with_dimensions
+from benchmarks.writes import Writes
 from tests.support.process import COMMAND, eventually
 from tests.support.template import ADMIN_KEY
 
@@ -113,18 +116,20 @@ def growth(server):
         actions[f"judgestack {line}"] = partial(
             subprocess.run, command, env=server.environment, check=True, capture_output=True
         )
-    columns = []
+    columns, folder = [], tempfile.TemporaryDirectory()
+    writes = Writes(server, http, ids, Path(folder.name))
     for stage, size in enumerate(SIZES):
         grow(client, judge, size, stage)
         columns.append(
             {name: median_ms(run, 3 if name.startswith("judgestack") else 5) for name, run in actions.items()}
+            | writes.measure(stage)
         )
     print(*SIZES, sep="\n")
-    for name in actions:
+    for name in columns[-1]:
         print(
             f"{name:44}",
-            *(f"{column[name]:8.1f}" for column in columns),
-            f" x{columns[2][name] / columns[1][name]:.1f}",
+            *(f"{column.get(name, 0):9.1f}" for column in columns),
+            f" x{columns[2][name] / columns[1].get(name, math.inf):.1f}",
             flush=True,
         )
 
@@ -181,5 +186,6 @@ def imports(server):
 if __name__ == "__main__":
     with scripted_model(0) as model:
         for measure in (shapes, imports, growth):
-            with serving(model) as started:
-                measure(started)
+            if measure.__name__ in sys.argv or not sys.argv[1:]:
+                with serving(model) as started:
+                    measure(started)

@@ -5,6 +5,7 @@ from urllib.parse import urlencode
 
 from judgestack_core.api.labels import NewLabel, ReviewRequest
 from judgestack_core.domain.jsontext import as_text
+from judgestack_core.domain.judges import template
 from judgestack_core.domain.judges.verdict_types import VerdictType
 from judgestack_core.errors import JudgestackError
 from judgestack_core.http.api import Routes
@@ -66,6 +67,7 @@ def _page(context: Context, request: Request, judge_id: str, problem: Judgestack
         item=items[0] if items else None,
         own=labels.own_label(context, judge, items[0].trace_id) if items else None,
         skipped=_skipped(request),
+        question=template.outline(judge.spec.prompt, judge.spec.constants),
         choices=choices(judge.spec.verdict_type),
         report=report.for_judge(context, judge_id),
         last=labels.own_label(context, judge, request.query.get("last", "")),

@@ -3,7 +3,7 @@
 from functools import partial
 
 from judgestack_core.api.common import JobQuery
-from judgestack_core.api.slices import ChangesQuery, DimensionKeys
+from judgestack_core.api.slices import Changes, ChangesQuery, DimensionKeys
 from judgestack_core.api.themes import ThemesRequest
 from judgestack_core.domain.base import validate
 from judgestack_core.errors import JudgestackError
@@ -14,10 +14,11 @@ from judgestack_core.services import jobs
 from judgestack_core.services.context import Context
 from judgestack_core.services.judges.lookup import require_judge
 from judgestack_core.services.monitoring import themes
-from judgestack_core.services.results import changes, dimensions
+from judgestack_core.services.results import changes, dimensions, overviews
 
 from .judges import judge_page
 from .pages import attempt, choices_in, filled, page, redirect, retry_of
+from .wording import for_people
 
 routes = Routes("/app")
 RECENT_JOBS = 10
@@ -45,13 +46,28 @@ def change_dimensions(context: Context, request: Request) -> Reply[str]:
 def show_changes(context: Context, request: Request, judge_id: str) -> Reply[str]:
     judge = require_judge(context, judge_id)
 
+    is_put_off = "wait" not in request.query and not overviews.is_small(context, judge)
+
     def show(problem: JudgestackError | None = None) -> Reply[str]:
-        found = None if problem else changes.for_judge(context, judge_id, filled(ChangesQuery, request.query))
-        return judge_page(
-            context, request, judge, "changes.html", problem, changes=found, keys=dimensions.keys(context)
-        )
+        found = None if problem or is_put_off else _changes(context, request, judge_id)
+        values = {"changes": found, "is_put_off": is_put_off, "keys": dimensions.keys(context)}
+        return judge_page(context, request, judge, "changes.html", problem, **values)
 
     return attempt(show, show)
+
+
+@routes.add("GET", "/judges/{judge_id}/changes/found", "read")
+def show_found_changes(context: Context, request: Request, judge_id: str) -> Reply[str]:
+    """For the script of a page that did not wait for them."""
+    show = partial(page, context, request, "found_changes.html", judge=require_judge(context, judge_id))
+    return attempt(
+        lambda: show(changes=_changes(context, request, judge_id)),
+        lambda problem: show(refusal=for_people(problem.message)),
+    )
+
+
+def _changes(context: Context, request: Request, judge_id: str) -> Changes:
+    return changes.for_judge(context, judge_id, filled(ChangesQuery, request.query))
 
 
 def _themes_page(

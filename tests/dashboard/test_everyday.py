@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from tests.support.browser import press
+from tests.support.browser import press, sign_in
 from tests.support.process import eventually
 from tests.support.template import ADMIN_KEY
 
@@ -144,3 +144,54 @@ def test_an_edit_to_an_alert_keeps_what_someone_else_changed_meanwhile(page, ser
     assert saved.condition == "pass_rate < 0.5"
     assert saved.allow_noisy is True
     assert saved.group_by == "release"
+
+
+def test_two_keys_with_one_name_give_two_opinions(page, served):
+    client = served.client
+    judge = client.judges.create("Thumbs", source="external", type="binary")
+    client.traces.send([{"id": "t", "input": "Hello", "output": "Hi"}])
+    client.verdicts.add(judge.id, [{"trace_id": "t", "value": True}])
+    for answer in "yn":
+        sign_in(page, f"{served.url}/app/sign-in", client.keys.create("reviewer", ["write"]).key)
+        page.goto(f"/app/judges/{judge.id}/label?trace=t")
+        with page.expect_navigation():
+            page.keyboard.press(answer)
+    assert sorted(each.value for each in client.labels.list(judge.id).items) == [False, True]
+
+
+def test_a_reload_makes_no_second_alert(page, served, inbox):
+    served.client.judges.create("Thumbs", source="external", type="binary")
+    page.goto("/app/alerts")
+    page.get_by_label("Name").fill("Low")
+    page.get_by_label("Condition").fill("pass_rate < 0.9")
+    page.get_by_label("Email").fill("nobody")
+    page.get_by_label("Signed webhook").fill(inbox.url)
+    press(page, "Create alert")
+    expect(page.get_by_role("alert")).to_contain_text("this is not an email address")
+    page.get_by_label("Email").fill("")
+    press(page, "Create alert")
+    page.reload()
+    assert len(served.client.alerts.list()) == 1
+
+
+def test_a_dataset_keeps_what_is_expected_and_is_exported_whole(page, served):
+    client = served.client
+    kept = client.datasets.create("Kept").id
+    call = {"id": "c", "type": "function", "function": {"name": "refund", "arguments": '{"order": "A-17"}'}}
+    messages = [{"role": "user", "content": "Hi"}, {"role": "assistant", "tool_calls": [call]}]
+    client.traces.send([{"id": "called", "messages": [*messages, {"role": "assistant", "content": "Done"}]}])
+    client.datasets.add_records(kept, [{"trace_id": "called", "expected": "A refund"}])
+    for wanted in ("a-17", "called"):
+        page.goto(f"/app/traces?search={wanted}")
+        expect(page.locator("a.id")).to_have_text(["called"])
+    page.goto("/app/traces/called")
+    page.get_by_text("Add to a dataset").click()
+    press(page, "Kept")
+    expect(page.get_by_role("cell", name="A refund")).to_be_visible()
+
+    for part in range(7):
+        client.datasets.add_records(kept, [{"input": f"{part} {n} " + "word " * 4000} for n in range(50)])
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Export CSV").click()
+    assert download.value.path().stat().st_size > 7_000_000
+    assert len(download.value.path().read_text().splitlines()) == 352

@@ -28,7 +28,7 @@ def test_the_first_page_notices_the_first_trace_and_then_what_changed(page, serv
     eventually(lambda: all(client.judges.stats(each.id).scored >= 60 for each in client.judges.list()))
     page.reload()
     for name in names:
-        expect(page.get_by_text(f"{name} changed. From release 1 to release 2")).to_be_visible()
+        expect(page.get_by_text(f"{name} changed. This compares release 2 with release 1")).to_be_visible()
     page.goto(f"/app/judges/{judge.id}")
     expect(page.get_by_role("heading", name="What changed")).to_be_visible()
 
@@ -41,8 +41,8 @@ def test_a_large_judge_s_page_does_not_wait_for_what_changed(service, monkeypatc
     browser, later = signed_in(service, ADMIN_KEY), f"/app/judges/{judge.id}/lead"
     for path in ("/app/judges", f"/app/judges/{judge.id}"):
         assert f'data-load="{later}' in browser.get(path).text
-        assert "From release 1" not in browser.get(path).text
-    assert "From release 1 to release 2" in browser.get(later).text
+        assert "This compares" not in browser.get(path).text
+    assert "This compares release 2 with release 1" in browser.get(later).text
 
 
 def test_a_form_saves_what_was_typed_and_restore_says_what_it_did(page, served):
@@ -156,6 +156,7 @@ def test_jobs_and_labels_say_what_is_so(page, served, model):
     page.goto(f"/app/judges/{judge.id}/label")
     expect(page.get_by_text("negative: Cross")).to_be_visible()
     expect(page.locator(".sticky")).to_contain_text("What is the mood?")
+    expect(page.locator(".sticky")).not_to_contain_text("{{")
     skipped = page.locator("[name=trace_id]").input_value()
     press(page, "sSkip")
     assert page.locator("[name=trace_id]").input_value() != skipped

@@ -62,7 +62,9 @@ def test_improving_fails_if_no_prompt_can_be_written(local, model):
     local.drain()
     job = local.client.jobs.get(job.id)
     assert job.status == "failed"
-    assert job.error == "every call to write a new prompt failed, the last with unreadable_reply"
+    assert job.error.startswith(
+        "every call to the model that writes new prompts failed, the last with the error unread"
+    )
     assert job.cost_usd > 0
 
 

@@ -166,7 +166,9 @@ def test_a_fall_that_the_mix_hides_is_said_first(local):
     for (release, plan), (good, bad) in counts.items():
         send(local, release + plan, good, bad, release=release, plan=plan)
     summary = local.client.judges.changes(judge.id, "release", "1", "2").summary
-    assert summary.startswith("From release 1 to release 2. Like for like, the pass rate fell by 17.5 points.")
+    assert summary.startswith(
+        "This compares release 2 with release 1. Like for like, the pass rate fell by 17.5 points."
+    )
 
 
 def test_pausing_a_firing_alert_does_not_make_it_fire_again(local, inbox):

@@ -127,6 +127,11 @@ def render(
     return Rendered(template, values, shown, constants)
 
 
+def outline(template: str, constants: Mapping[str, str]) -> str:
+    """For a person who is shown the trace beside it: each of the trace's values is only named."""
+    return _REFERENCE.sub(lambda match: constants.get(match[1], f"[{match[1].replace('_', ' ')}]"), template)
+
+
 def _fill(template: str, texts: Mapping[str, str]) -> str:
     if not _uses(template):
         return "\n\n".join([template, *(f"{name}:\n{text}" for name, text in texts.items())])

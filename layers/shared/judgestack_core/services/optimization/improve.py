@@ -156,7 +156,10 @@ def _require_a_search(plan: Plan) -> None:
     if all(verdict is None for verdict in plan.pool[0].verdicts):
         raise Invalid("the judge gave no verdict on any of the labelled traces, so there was nothing to improve on")
     if plan.failures and len(plan.failures) == plan.proposals:
-        raise Invalid(f"every call to write a new prompt failed, the last with {plan.failures[-1]}")
+        raise Invalid(
+            f"every call to the model that writes new prompts failed, the last with the error {plan.failures[-1]}; "
+            "`judgestack models check` tests that model"
+        )
 
 
 def _right(base: Judge, plan: Plan, entry: Entry) -> set[int]:

@@ -56,7 +56,7 @@ def for_judge(context: Context, judge_id: str, query: wire.ChangesQuery) -> wire
         ],
         recounting=recount.progress(context),
     )
-    compared = f"From {in_words(found.before.where)} to {in_words(found.after.where)}. " if by_value else ""
+    compared = f"This compares {in_words(found.after.where)} with {in_words(found.before.where)}. " if by_value else ""
     found.summary = compared + change_wording.of_changes(metric, found)
     return found
 

@@ -45,9 +45,7 @@ def for_judge(context: Context, judge: Judge, query: StatsQuery) -> Overview:
     if query.group_by or (by_release.groups is not None and group_by != "release"):
         found = stats.for_judge(context, judge.id, _grouped(query, group_by))
     themes = (job for job in jobs.latest(context, "themes", RECENT_JOBS, judge.id) if job.result)
-    lead = (
-        Lead(_most_telling(context, judge, query, by_release)) if _is_small(context, judge) else Lead(is_put_off=True)
-    )
+    lead = Lead(_most_telling(context, judge, query, by_release)) if is_small(context, judge) else Lead(is_put_off=True)
     return Overview(found, context.store.dimensions.all_keys(), group_by, releases, lead, next(themes, None))
 
 
@@ -55,7 +53,7 @@ def leads(context: Context, judges: Sequence[Judge]) -> list[Lead]:
     """For a list of judges. Those that would hold up the page are put off."""
     deadline, found = time.monotonic() + QUICK_SECONDS, []
     for judge in judges:
-        if time.monotonic() < deadline and _is_small(context, judge):
+        if time.monotonic() < deadline and is_small(context, judge):
             found.append(Lead(what_changed(context, judge, StatsQuery())))
         else:
             found.append(Lead(is_put_off=True))
@@ -72,7 +70,8 @@ def _by_release(context: Context, judge: Judge, query: StatsQuery) -> Stats:
     return stats.for_judge(context, judge.id, _grouped(query, "release" if has_slices else None))
 
 
-def _is_small(context: Context, judge: Judge) -> bool:
+def is_small(context: Context, judge: Judge) -> bool:
+    """Whether a page may wait for the search for what changed."""
     return context.store.tallies.lifetime([judge.id])[judge.id]["runs"] <= MAX_QUICK_VERDICTS
 
 

@@ -10,7 +10,7 @@ from judgestack_core.domain.judges.judge import Judge
 from judgestack_core.domain.judges.verdict_types import Metric, VerdictType
 from judgestack_core.domain.stats.intervals import Estimate
 from judgestack_core.domain.stats.tally import Totals, cost_in
-from judgestack_core.domain.times import DAY
+from judgestack_core.domain.times import DAY, HOUR
 from judgestack_core.services.context import Context
 from judgestack_core.services.judges.lookup import alignment_summary, require_judge
 from judgestack_core.services.results import recount
@@ -135,15 +135,18 @@ class Glance(NamedTuple):
 
     figure: Estimate | None
     metric: Metric
-    daily_shares: list[float]
-    """The figure on each day that has verdicts, from 0 to 1."""
+    trend: list[float]
+    """The figure on each day that has verdicts, from 0 to 1. If only one day has any, in each of its hours."""
     coverage: float | None
 
 
 def glance(context: Context, judge: Judge) -> Glance:
-    counted = Counting(context, judge).last(30 * DAY)
+    counting = Counting(context, judge)
+    counted = counting.last(30 * DAY)
     whole = counted.whole
     metric = judge.spec.verdict_type.summary_metric(whole.by("class"))
-    samples = [totals.sample(metric) for totals in counted.by_time.values() if totals.rated]
+    days = [start for start, totals in counted.by_time.items() if totals.rated]
+    points = counting.since(days[0], HOUR).by_time if len(days) == 1 else counted.by_time
+    samples = [totals.sample(metric) for totals in points.values() if totals.rated]
     shares = [sample.successes / sample.trials for sample in samples]
     return Glance(whole.estimate(metric), metric, shares, whole.coverage)
