@@ -28,7 +28,7 @@ class Writes:
 
     def _job(self, name, job_id):
         get = partial(self._client.jobs.get, job_id)
-        self._time(name, eventually, lambda: get().is_over, 1800)
+        self._time(name, eventually, lambda: get().finished_at, 1800)
         assert get().status == "succeeded", get().error
 
     def _command(self, name, line):
