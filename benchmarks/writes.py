@@ -71,7 +71,9 @@ class Writes:
         self._command(
             "gate", ["rows.jsonl", "--check", f"{self._ids['j']}: pass_rate > 0.5", "--baseline", "rows.jsonl"]
         )
-        (self._folder / "thumbs.csv").write_text("trace_id,value\n" + "".join(f"t{stage}-{n},no\n" for n in range(1000)))
+        (self._folder / "thumbs.csv").write_text(
+            "trace_id,value\n" + "".join(f"t{stage}-{n},no\n" for n in range(1000))
+        )
         self._command("verdicts import", [self._ids["x"], "thumbs.csv"])
         self._command("verdicts add", [self._ids["x"], "t0-4", "yes"])
         self._command("verdicts feed", [])

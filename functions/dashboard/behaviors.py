@@ -18,7 +18,7 @@ routes = Routes("/app")
 
 
 def _behaviors(context: Context, request: Request, problem: JudgestackError | None = None) -> Reply[str]:
-    offered = [judge for judge in offered_judges(context) if judge.spec.verdict_type.values]
+    offered = [judge for judge in offered_judges(context) if not judge.spec.verdict_type.is_numeric]
     return page(context, request, "behaviors.html", problem, behaviors=behaviors.listing(context), judges=offered)
 
 

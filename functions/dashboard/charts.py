@@ -9,6 +9,8 @@ from judgestack_core.domain.judges.judge import JudgeSpec
 from judgestack_core.domain.stats.intervals import Estimate, proportion
 from judgestack_core.domain.times import DAY
 
+from .pages import as_figure
+
 WIDTH, HEIGHT = 880, 240
 LEFT, RIGHT, TOP, BOTTOM = 46, 16, 12, 28
 MAX_LINES = 6
@@ -88,7 +90,7 @@ class Chart:
         return round(TOP + (high - value) / (high - low) * (HEIGHT - TOP - BOTTOM), 1)
 
     def _written(self, value: float) -> str:
-        return f"{value:.3g}" if self._bounds else f"{value:.0%}"
+        return as_figure(value) if self._bounds else f"{value:.0%}"
 
     def _date(self, moment: float) -> str:
         time = datetime.fromtimestamp(moment, UTC)
@@ -103,7 +105,7 @@ def of_judge(spec: JudgeSpec, stats: Stats, releases: Sequence[Group], now: floa
     if not points and not others:
         return None
     starts = [point.start for point in (*points, *others)]
-    bounds = None if spec.verdict_type.values else (spec.scale.low, spec.scale.high)
+    bounds = (spec.scale.low, spec.scale.high) if spec.verdict_type.is_numeric else None
     chart = Chart(stats.since or min(starts), max(now, *starts), stats.bucket_seconds, bounds)
     for change in stats.changes:
         chart.mark(change.at, f"v{change.version}")

@@ -1,6 +1,7 @@
 """The list of judges, and a judge's overview, verdicts and versions."""
 
 import difflib
+from functools import partial
 from typing import Any
 from urllib.parse import urlencode
 
@@ -28,7 +29,7 @@ from judgestack_core.services.traces import refusals
 from judgestack_core.services.traces.lookup import has_traces
 
 from . import charts
-from .pages import download, filled, page, redirect, since_of
+from .pages import attempt, download, filled, page, redirect, since_of
 
 routes = Routes("/app/judges")
 JUDGES_PER_PAGE = 20
@@ -143,10 +144,13 @@ def show_lead(context: Context, request: Request, judge_id: str) -> Reply[str]:
 
 @routes.add("GET", "/{judge_id}/verdicts", "read")
 def list_verdicts(context: Context, request: Request, judge_id: str) -> Reply[str]:
-    found = verdicts.page(
-        context, judge_id, filled(VerdictQuery, request.query, limit=ROWS_PER_PAGE, **since_of(context, request))
-    )
-    return judge_page(context, request, require_judge(context, judge_id), "verdicts.html", verdicts=found)
+    show = partial(judge_page, context, request, require_judge(context, judge_id), "verdicts.html")
+
+    def find() -> Reply[str]:
+        query = filled(VerdictQuery, request.query, limit=ROWS_PER_PAGE, **since_of(context, request))
+        return show(verdicts=verdicts.page(context, judge_id, query))
+
+    return attempt(find, show)
 
 
 @routes.add("GET", "/{judge_id}/export", "read")
@@ -167,8 +171,10 @@ def show_relation(context: Context, request: Request, judge_id: str) -> Reply[st
         return judge_page(context, request, judge, "relation.html")
     query = filled(RelationQuery, {"other": others[0].id} | request.query)
     values = {"others": others, "other": require_judge(context, query.other), "span": query.range}
-    return judge_page(
-        context, request, judge, "relation.html", None, relation=relations.between(context, judge_id, query), **values
+    show = partial(judge_page, context, request, judge, "relation.html")
+    return attempt(
+        lambda: show(None, relation=relations.between(context, judge_id, query), **values),
+        lambda problem: show(problem, **values),
     )
 
 

@@ -1,5 +1,6 @@
 """Labelling, one drawn trace at a time."""
 
+from string import digits
 from typing import NamedTuple
 from urllib.parse import urlencode
 
@@ -23,7 +24,7 @@ routes = Routes("/app/judges/{judge_id}/label")
 MAX_SKIPPED = 50
 _KEYS = "1234567890abcdefghijklmnopqrtvwxyz"
 """`s` skips and `u` undoes."""
-_OWN_KEYS = {"true": "y", "false": "n"} | {digit: digit for digit in "0123456789"}
+_OWN_KEYS = {"true": "y", "false": "n"} | {digit: digit for digit in digits}
 MAX_SCORE_BUTTONS = 11
 
 
@@ -39,6 +40,8 @@ def choices(verdict_type: VerdictType) -> list[Choice]:
     written = [as_text(value) if isinstance(value, bool) else verdict_type.describe(value) for value in values]
     own_keys = _OWN_KEYS | {"10": "t" if "0" in written else "0"}
     keys = [own_keys[each] for each in written] if own_keys.keys() >= set(written) else _KEYS
+    if verdict_type.is_numeric and keys is _KEYS:  # A digit would be taken for the score.
+        keys = _KEYS.lstrip(digits)
     return [
         Choice("".join(keys[n : n + 1]), written[n], verdict_type.caption_of(value)) for n, value in enumerate(values)
     ]
@@ -82,7 +85,9 @@ def next_trace(context: Context, request: Request, judge_id: str) -> Reply[str]:
 @routes.add("POST", "", "write")
 def save_label(context: Context, request: Request, judge_id: str) -> Reply[str]:
     def save() -> Reply[str]:
-        label = filled(NewLabel, request.form, trace_id=request.form.get("trace_id"))
+        label = filled(
+            NewLabel, {"value": request.form.get("score", "")} | request.form, trace_id=request.form.get("trace_id")
+        )
         old = labels.own_label(context, require_judge(context, judge_id), label.subject_id)
         label.note = label.note if "note" in request.form or not old else old.note
         labels.save(context, judge_id, [label])

@@ -14,7 +14,7 @@ from judgestack_core.services import jobs
 from judgestack_core.services.context import Context
 from judgestack_core.services.judges.lookup import require_judge
 from judgestack_core.services.monitoring import themes
-from judgestack_core.services.results import changes, dimensions, overviews
+from judgestack_core.services.results import dimensions, overviews
 
 from .judges import judge_page
 from .pages import attempt, choices_in, filled, page, redirect, retry_of
@@ -67,7 +67,7 @@ def show_found_changes(context: Context, request: Request, judge_id: str) -> Rep
 
 
 def _changes(context: Context, request: Request, judge_id: str) -> Changes:
-    return changes.for_judge(context, judge_id, filled(ChangesQuery, request.query))
+    return overviews.asked_changes(context, judge_id, filled(ChangesQuery, request.query))
 
 
 def _themes_page(

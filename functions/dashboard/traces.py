@@ -28,18 +28,20 @@ JUDGES_SHOWN = 12
 
 @routes.add("GET", "/traces", "read")
 def list_traces(context: Context, request: Request) -> Reply[str]:
-    query = filled(TraceQuery, request.query, limit=ROWS_PER_PAGE, **since_of(context, request))
-    found, shown = behaviors.find_traces(context, query), page_of_judges(context, 1, JUDGES_SHOWN)[0]
-    return page(
-        context,
-        request,
-        "traces.html",
-        traces=found,
-        said=verdicts.current_on(context, shown, [each.id for each in found.items]),
-        names={judge.id: judge.spec.name for judge in shown},
-        behaviors=behaviors.listing(context),
-        refused=refusals.of_last_day(context),
-    )
+    shown = page_of_judges(context, 1, JUDGES_SHOWN)[0]
+    show = partial(page, context, request, "traces.html", behaviors=behaviors.listing(context))
+
+    def find() -> Reply[str]:
+        query = filled(TraceQuery, request.query, limit=ROWS_PER_PAGE, **since_of(context, request))
+        found = behaviors.find_traces(context, query)
+        return show(
+            traces=found,
+            said=verdicts.current_on(context, shown, [each.id for each in found.items]),
+            names={judge.id: judge.spec.name for judge in shown},
+            refused=refusals.of_last_day(context),
+        )
+
+    return attempt(find, show)
 
 
 @routes.add("GET", "/first-trace", "read")

@@ -32,8 +32,8 @@ RECENT_JOBS = 30
 @routes.add("GET", "/judges/{judge_id}/alignment", "read")
 def alignment(context: Context, request: Request, judge_id: str) -> Reply[str]:
     found = report.for_judge(context, judge_id)
-    answers = sorted({*found.confusion, *(verdict for row in found.confusion.values() for verdict in row)})
     judge = require_judge(context, judge_id)
+    answers = judge.spec.scale.in_order({*found.confusion, *(each for row in found.confusion.values() for each in row)})
     verdict_type = judge.spec.verdict_type
     names = {verdict_type.scale.class_of(value): verdict_type.describe(value) for value in verdict_type.values}
     return judge_page(context, request, judge, "alignment.html", report=found, answers=answers, class_names=names)

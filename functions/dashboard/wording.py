@@ -19,6 +19,7 @@ _LABELS = {
 _SENTENCES = {
     r"outcomes\.(yes|no): Field required": "Name both answers, or neither",
     r"(emails\.\d+): String should match pattern '\S*'": r"\1: this is not an email address",
+    r"^where: ": "Slice: ",
     r"\.op: Input should be": ": the word after the subject must be",
     r"^notify: give .*": "Give the alert a webhook, a Slack webhook, an email address or a dataset",
 }

@@ -12,6 +12,8 @@ from judgestack_core.errors import Unavailable
 class Database:
     def __init__(self, path: Path, schema: str) -> None:
         path.touch(0o600)
+        self.is_scrub_owed = False
+        """Whether the last scrub was kept from finishing by another program's read, such as a backup."""
         self._lock = threading.Lock()
         self._connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False, timeout=10)
         # FULL makes each commit wait for the disk, and secure_delete overwrites deleted text.
@@ -37,7 +39,7 @@ class Database:
 
     @contextmanager
     def transaction(self, *, is_synced: bool = True) -> Iterator[sqlite3.Connection]:
-        """One that is not synced reaches the disk with the next one that is."""
+        """Commits the block's writes together. If it is not synced, they reach the disk with the next commit."""
         with self.connection() as connection:
             if not is_synced:
                 connection.execute("PRAGMA synchronous = NORMAL")
@@ -50,11 +52,10 @@ class Database:
                     connection.execute("PRAGMA synchronous = FULL")
 
     def scrub(self) -> None:
-        """Old copies of pages stay in the write-ahead log until it is emptied."""
+        """Empties the write-ahead log, in which old copies of pages stay until then."""
         with self.connection() as connection:
             is_busy, *_ = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
-        if is_busy:
-            raise Unavailable("another process is reading the data folder", "storage_unavailable", retry_after=5)
+            self.is_scrub_owed = bool(is_busy)
 
     def close(self) -> None:
         with self._lock:

@@ -66,6 +66,7 @@ def tick(local: LocalStack) -> None:
         _logging_crashes(partial(functions.handler_of("tick"), event, None))
         if ticks % TICKS_BETWEEN_SCRUBS == 0:
             _logging_crashes(local.queues.scrub)
+            _logging_crashes(local.table.finish_scrub)
         if ticks % TICKS_BETWEEN_SWEEPS == 0:
             _logging_crashes(local.table.drop_expired)
             _logging_crashes(local.blobs.drop_abandoned_uploads)

@@ -64,6 +64,7 @@ class SqliteQueues:
         self._delayed: list[tuple[float, str, Queued]] = []
         self._ready: dict[_Reader, dict[str, deque[Queued]]] = defaultdict(dict)
         self._held: dict[_Reader, Counter[str]] = defaultdict(Counter)
+        self._readers: set[_Reader] = set()
         self.has_news = threading.Event()
         """Set by any work that may have changed what an alert watches."""
         # Whatever was in flight when the last process ended is offered again at once.
@@ -93,6 +94,7 @@ class SqliteQueues:
         """
         reader = _Reader(queue, worker)
         with self._changed:
+            self._readers.add(reader)
             group = self._next_group(reader, places)
             if group is None and wait:
                 soonest = self._delayed[0][0] - self._clock() if self._delayed else wait
@@ -101,7 +103,7 @@ class SqliteQueues:
             if group is None:
                 return []
             waiting = self._ready[reader.source].pop(group)
-            sharers = sum(each.source == reader.source for each in self._held)
+            sharers = sum(each.source == reader.source for each in self._readers)
             if sharers > 1:  # Smaller batches share the work out more evenly.
                 size = min(size, len(waiting) // (2 * sharers))
             batch, room = [waiting.popleft()], self._room_for(reader, group, places)

@@ -12,7 +12,7 @@ from typing import Self
 
 import uvicorn
 
-from judgestack_core.errors import Conflict, Unavailable
+from judgestack_core.errors import Conflict
 from judgestack_core.settings import Settings
 from judgestack_local import functions, pump, runtime, workers
 from judgestack_local.gateway import Gateway
@@ -61,9 +61,14 @@ class Server:
 
     def __enter__(self) -> Self:
         self._workers = [workers.Worker(n, self.local.setup, self.local.queues) for n in range(1, self._processes)]
-        runtime.prepare(self.local.stack)
-        for worker in self._workers:
-            worker.wait_until_ready()
+        try:
+            runtime.prepare(self.local.stack)
+            for worker in self._workers:
+                worker.wait_until_ready()
+        except BaseException:
+            for worker in self._workers:
+                worker.kill()
+            raise
         self._pump.start()
         self._thread.start()
         while self._thread.is_alive() and not self._http.started:
@@ -75,8 +80,8 @@ class Server:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: stop.set())
         while self._thread.is_alive() and not stop.wait(0.5):
-            if not all(worker.is_alive for worker in self._workers):
-                raise Unavailable("a scoring process has died, so the server stops; nothing is lost, so start it again")
+            for worker in self._workers:
+                worker.require_alive()
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None

@@ -114,6 +114,10 @@ class SqliteTable:
     def scrub(self) -> None:
         self._database.scrub()
 
+    def finish_scrub(self) -> None:
+        if self._database.is_scrub_owed:
+            self.scrub()
+
     def drop_expired(self) -> None:
         with self._database.connection() as connection:
             connection.execute("DELETE FROM items WHERE expires_at < ?", (time.time(),))

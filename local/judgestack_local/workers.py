@@ -11,11 +11,13 @@ import threading
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import filterfalse
 from multiprocessing.connection import Connection
 from typing import Any
 
 from judgestack_core import wiring
 from judgestack_core.domain.queue_messages import Envelope, Score
+from judgestack_core.errors import Unavailable
 from judgestack_core.ports.queues import Message, QueueName
 from judgestack_core.services.context import Context
 from judgestack_core.services.judges.lookup import has_call_limit
@@ -44,12 +46,17 @@ class Worker:
             threading.Thread(target=_answer, args=(queues, near), name="worker", daemon=True).start()
 
     def wait_until_ready(self) -> None:
-        with suppress(EOFError):
+        try:
             self._control.recv()
+        except EOFError:
+            raise Unavailable("a scoring process could not start") from None
 
-    @property
-    def is_alive(self) -> bool:
-        return self._process.is_alive()
+    def require_alive(self) -> None:
+        if not self._process.is_alive():
+            raise Unavailable("a scoring process has died, so the server stops; nothing is lost, so start it again")
+
+    def kill(self) -> None:
+        self._process.kill()
 
     def stop(self, grace_seconds: float) -> None:
         with suppress(OSError):
@@ -78,10 +85,11 @@ class RemoteQueues:
         self._pipes = {name: (pipe, threading.Lock()) for name, pipe in zip((None, *QUEUES), pipes, strict=True)}
 
     def send(self, queue: QueueName, messages: Sequence[Message]) -> None:
-        own = _for_any_process(messages) if queue == "scoring" else set()
-        for worker, is_own in ((self._number, True), (MAIN, False)):
-            if part := [message for message in messages if (message in own) == is_own]:
-                self._call(None, "send", queue, part, worker)
+        own = _to_score_here(messages) if queue == "scoring" else []
+        if own:
+            self._call(None, "send", queue, own, self._number)
+        if others := list(filterfalse(set(own).__contains__, messages)):
+            self._call(None, "send", queue, others, MAIN)
 
     def receive(self, queue: QueueName, size: int, places: int, wait: float) -> list[Queued]:
         return list(self._call(queue, "receive", queue, size, places, wait, self._number))
@@ -105,8 +113,8 @@ class RemoteQueues:
         return result
 
 
-def _for_any_process(messages: Sequence[Message]) -> set[Message]:
-    """Those that score traces, unless a model has a limit on its calls, which only one process can keep."""
+def _to_score_here(messages: Sequence[Message]) -> list[Message]:
+    """The messages that stay with this worker. Only the main process can keep to a model's own limit on calls."""
     works = {each: Envelope.model_validate_json(f'{{"work": {each.body}}}').work for each in messages}
     judges = {
         each: {(work.workspace_id, judge_id) for judge_id in (work.judge_id, *work.also)}
@@ -118,7 +126,7 @@ def _for_any_process(messages: Sequence[Message]) -> set[Message]:
         for workspace_id, judge_id in set().union(*judges.values())
         if has_call_limit(Context(wiring.stack(), workspace_id), judge_id)
     }
-    return {each for each, named in judges.items() if named.isdisjoint(limited)}
+    return [each for each, named in judges.items() if named.isdisjoint(limited)]
 
 
 def _work(number: int, setup: Setup, control: Connection, pipes: Sequence[Connection]) -> None:

@@ -130,3 +130,37 @@ def test_a_large_judge_s_changes_come_after_its_page(page, served):
     expect(page.get_by_text("This compares release 2 with release 1")).to_be_visible()
     page.goto(f"{path}?range=soon")
     expect(page.get_by_role("alert")).to_contain_text("Range: ")
+
+
+def test_a_score_judge_s_tabs_keep_notes_order_their_bands_and_explain_a_bad_filter(page, served):
+    client = served.client
+    judge = client.judges.create("Mood", source="external", type="score", score_min=-2000, score_max=2000)
+    other = client.judges.create("Thumbs", source="external", type="binary")
+    for release, score in (("1", 2000), ("2", -2000), ("2", -1000)):
+        ids = send(client, 12, 0, f"r{score}-", metadata={"release": release})
+        client.verdicts.add(judge.id, [{"trace_id": each, "value": score} for each in ids])
+        client.verdicts.add(other.id, [{"trace_id": each, "value": True} for each in ids])
+    scored(client, other, 36)
+    here = f"/app/judges/{judge.id}"
+    page.goto(here)
+    expect(page.locator("main")).not_to_contain_text("e+0")
+    page.goto(f"{here}/changes")
+    expect(page.get_by_text("This compares release 2 with release 1")).to_be_visible()
+    page.goto(f"{here}/relation")
+    expect(page.locator("th .badge")).to_have_text(["-2000 to -1200", "-1200 to -400", "1200 to 2000"])
+    page.goto(f"{here}/jobs")
+    expect(page.locator("main form[method=post]")).to_have_count(0)
+
+    page.goto(f"{here}/label")
+    expect(page.locator(".choices kbd")).to_have_text(list("abcde"))
+    page.get_by_label("Note").fill("A close call")
+    page.get_by_label("Type a score").fill("83")
+    press(page, "Save")
+    assert [(each.value, each.note) for each in client.labels.list(judge.id).items] == [(83, "A close call")]
+    page.goto(f"{here}/alignment")
+    expect(tile(page, "Unweighted")).to_contain_text("0 of 1")
+
+    for path in (f"{here}/verdicts", f"{here}/relation", "/app/traces"):
+        page.goto(f"{path}?where=plan=pro")
+        expect(page.get_by_role("alert")).to_contain_text("Slice: ")
+        expect(page.get_by_label("Slice")).to_have_value("plan=pro")

@@ -3,6 +3,7 @@ import time
 
 import pytest
 
+from judgestack_core.domain.evaluation.verdict import Usage
 from judgestack_core.domain.times import DAY
 from judgestack_core.store.spending.budgets import Reservation
 from tests.support.model import Refused, by_keyword
@@ -75,9 +76,24 @@ def test_a_round_of_timeouts_leaves_the_budget_to_later_calls(local, model):
     assert local.stats(judge).scored == 32
 
 
-def test_a_bad_reply_near_the_end_of_a_budget_is_a_failure_that_is_paid_for_once(local, model):
-    judge, model.script = budgeted(local, 0.001), lambda call: "hmm"
+def test_a_bad_reply_gets_its_second_try_while_the_budget_can_pay_for_it(local, model):
+    judge = budgeted(local, 0.001)
+    model.says("hmm", {"reason": "r", "answer": "yes"}, "hmm")
     local.send(good=1)
+    assert model.calls[1].turns[1] == "hmm"
+    assert local.stats(judge).scored == 1
+    local.send(good=1, prefix="later")
     local.advance(600, steps=6)
     assert local.stats(judge).failures == {"unreadable_reply": 1}
-    assert len(model.calls) == 1
+    assert len(model.calls) == 4
+    assert local.stats(judge).cost_usd == pytest.approx(4 * CALL_USD)
+
+
+def test_a_budget_holds_room_for_one_call_a_trace(local, model):
+    """Room for a second try, with its larger allowance, would let a fifth as many calls run at once."""
+    together = threading.Barrier(10, timeout=5)
+    allowance = local.stack.catalog.resolve(MODEL).cost(Usage(input_tokens=2000, output_tokens=1024))
+    judge = budgeted(local, 10 * allowance)
+    model.script = lambda call: (together.wait(), by_keyword(call))[1]
+    local.send(good=10)
+    assert local.stats(judge).scored == 10

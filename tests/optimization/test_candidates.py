@@ -20,7 +20,8 @@ def test_a_comparison_leaves_the_judge_alone_until_it_is_promoted(service, model
     assert better["fixed"] == 15
     assert better["broken"] == 0
     assert len(better["flipped"]) == 15
-    assert (better["p_value"], better["cost_per_1000_usd"]) == pytest.approx((2 / 2**15, 0.324))
+    assert better["p_value"] == pytest.approx(2 / 2**15)
+    assert better["cost_per_1000_usd"] == pytest.approx(0.324)
     assert job.result["cheapest_good_enough"] == "openai/gpt-6.1-terra"
     assert service.client.judges.get(judge.id).version == 1
     assert len(model.calls) == 90

@@ -185,3 +185,18 @@ def test_a_screen_that_fails_says_so(local, model):
     model.decide = decide
     local.send(3, prefix="again")
     assert "decides about" in status(local, judge).detail
+
+
+@pytest.mark.parametrize(("batches", "size"), [(2, 60), (45, 1)])
+@pytest.mark.parametrize("reply", [Refused(400), "no verdict in here"])
+def test_a_screen_does_not_raise_the_rate_while_the_judge_s_model_fails_for_good(local, model, reply, batches, size):
+    judge = certified(local)
+    model.says(reply)
+    send_mixed(local, "broken", batches, size)
+    local.advance(2)
+    assert local.stats(judge).scored == 40
+    assert local.stats(judge).failed == batches * size
+    assert status(local, judge).status == "paused"
+    model.script = by_keyword
+    send_mixed(local, "mended", 1, 30)
+    assert status(local, judge).status == "screening"

@@ -229,3 +229,27 @@ def test_crashes_alone_never_cost_a_trace_its_verdict(local, monkeypatch):
         die_in_a_call(local, monkeypatch, lambda: local.advance(200))
     local.advance(200)
     assert local.stats(judge).scored == 1
+
+
+@pytest.mark.parametrize("meanwhile", [delete, replace])
+def test_a_call_that_breaks_off_after_its_row_is_taken_away_has_an_unknown_cost(service, model, meanwhile):
+    judge, changes = service.judge(continuous=True, settings={"daily_budget_usd": 1}), [meanwhile]
+    model.script = lambda call: changes.pop()(service) / 0 if changes else by_keyword(call)
+    service.send(good=1)
+    service.advance(10)
+    assert service.client.judges.get(judge.id).total_cost_usd is None
+
+
+def test_a_lost_call_is_unknown_in_its_slice_and_for_a_judge_that_is_deleted(local, model, monkeypatch):
+    judge, changes = local.judge(continuous=True), [replace]
+    model.script = lambda call: (changes and changes.pop()(local)) or by_keyword(call)
+    die_in_a_call(local, monkeypatch, lambda: local.send(good=1, metadata={"release": "a"}))
+    local.advance(400, steps=2)
+    assert local.client.judges.stats(judge.id, where="release:a").cost_usd is None
+
+    doomed = local.judge("Doomed", continuous=True)
+    local.client.judges.delete(judge.id)
+    die_in_a_call(local, monkeypatch, lambda: local.send(good=1, prefix="later"))
+    local.client.judges.delete(doomed.id)
+    local.advance(400, steps=2)
+    assert {each.judge_id: each.cost_usd for each in local.client.workspaces.spend().judges}[doomed.id] is None

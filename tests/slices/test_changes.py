@@ -180,3 +180,15 @@ def test_pausing_a_firing_alert_does_not_make_it_fire_again(local, inbox):
     send(local, "more", 0, 1)
     local.advance(60)
     assert [body["type"] for body in inbox.bodies()] == ["alert.fired"]
+
+
+def test_a_release_that_began_in_the_earlier_period_is_no_change_of_traffic(local):
+    judge = local.judge(continuous=True)
+    send(local, "old", 270, 30, release="1", days_ago=3)
+    send(local, "begun", 24, 26, release="2", days_ago=1.2)
+    send(local, "since", 48, 52, release="2")
+    changes = local.client.judges.changes(judge.id)
+    assert changes.explanation == "slices"
+    assert changes.summary.startswith(
+        "For release 2, the pass rate is lower: 48.0%, against 84.0% for what came before"
+    )

@@ -8,6 +8,7 @@ from judgestack import JudgestackError
 from judgestack_core.domain.access import DEFAULT_WORKSPACE
 from judgestack_core.ports.table import Put
 from judgestack_core.store.documents import unpack
+from judgestack_core.store.spending.in_flight import CallInFlight
 from judgestack_core.store.traces.layout import trace_key
 
 
@@ -75,3 +76,13 @@ def test_a_jobs_unknown_cost_stays_unknown(service):
     judge = service.judge(model="openai/unpriced")
     service.send(good=1)
     assert service.finish(service.client.judges.backfill(judge.id)).cost_usd is None
+
+
+def test_a_lost_call_of_a_damaged_judge_does_not_stop_the_tick(local):
+    judge = local.judge(continuous=True)
+    local.send(good=1)
+    row = local.stack.store.workspace(DEFAULT_WORKSPACE).evaluations.live(judge.id, ["t0"])["t0"]
+    local.stack.store.calls_in_flight.begin(CallInFlight.of_row(DEFAULT_WORKSPACE, row))
+    overwrite(local, f"judge#{judge.id}", "head", lambda _: b"{")
+    local.advance(1)
+    assert local.client.workspaces.spend().cost_usd is None

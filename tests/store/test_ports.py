@@ -1,7 +1,9 @@
 """One contract for each port, held to both of its adapters."""
 
 import json
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
@@ -148,3 +150,15 @@ def test_many_plain_writes_all_land(table):
     assert all(table.write_each([Put(key, b"body") for key in keys]))
     assert all(table.write_each([Delete(key) for key in keys[40:]]))
     assert {key: item.body for key, item in table.get_many(keys).items()} == dict.fromkeys(keys[:40], b"body")
+
+
+def test_a_scrub_that_a_reader_holds_up_is_finished_later(local):
+    with local.table._database.connection() as connection:
+        connection.execute("PRAGMA busy_timeout = 0")
+    log = local.folder / "judgestack.db-wal"
+    with closing(sqlite3.connect(local.folder / "judgestack.db")) as backup:
+        backup.executescript("BEGIN; SELECT * FROM items;")
+        local.client.judges.delete(local.judge().id)
+        assert log.stat().st_size > 0
+    local.table.finish_scrub()
+    assert log.stat().st_size == 0

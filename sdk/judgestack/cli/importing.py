@@ -65,7 +65,7 @@ def import_file(
     what: str,
     read: Callable[[IO[bytes]], Iterable[Row]],
     send: Callable[[list[Row], Report], object],
-    most_rows: int,
+    max_rows: int,
     as_json: bool,
     report: Report | None = None,
     finish: Callable[[], object] = lambda: None,
@@ -79,7 +79,7 @@ def import_file(
     ):
         task = bar.add_task(file.name, total=file.stat().st_size)
         try:
-            for batch in _read_ahead(batches(read(stream), most_rows), reader):
+            for batch in _read_ahead(batches(read(stream), max_rows), reader):
                 if rows := list(report.readable(batch)):
                     send(rows, report)
                 bar.update(task, completed=stored.tell())

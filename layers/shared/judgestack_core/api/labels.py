@@ -109,6 +109,7 @@ class Alignment(Record):
     pearson: float | None = None
     spearman: float | None = None
     rmse: float | None = None
+    agreed: int | None = Field(None, description="On how many of the labels the judge agrees, with no weighting.")
     people_agreement: float | None = None
     labelled_by_several: int = 0
     disagreements: list[Disagreement] = Field([], description="The latest 100.")

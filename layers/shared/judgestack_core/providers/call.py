@@ -5,6 +5,7 @@ import json
 import random
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from judgestack_core.domain.evaluation.verdict import Failure, Receipt, Usage
@@ -20,9 +21,7 @@ from judgestack_core.providers.request import (
     BYTES_PER_TOKEN_AT_LEAST,
     CANCELLED,
     FLEX_PRICE,
-    LARGER_ALLOWANCE,
     MAX_PAID_CALLS,
-    MAX_QUOTED_REPLY,
     ModelRequest,
     Outcome,
     Prefix,
@@ -63,12 +62,8 @@ class ModelCall[T]:
         self._model, self._cache, self._deadline, self._mark = request.model, cache, deadline, mark
         self._patience = MAX_WARMING_SECONDS if request.is_queued else 0.0
         self._price = 1.0
-        self._overrides: dict[str, Any] = {} if request.temperature is None else {"temperature": request.temperature}
-        if request.output_tokens:
-            self._overrides["max_output_tokens"] = request.output_tokens
         self._concessions: dict[str, Any] = {}
         self._notes: list[str] = []
-        self._correction: list[Turn] = []
         self._answered_as: str | None = None
         self._usages: list[Usage | None] = []
         """One for each call that may have been charged. None where the provider did not say."""
@@ -96,14 +91,8 @@ class ModelCall[T]:
             try:
                 return self.outcome(self._read(reply), None)
             except BadAnswer as problem:
-                is_final = reply.stop in ("refusal", "context", "oversized") or self._gives_data
-                is_cramped = self._request.output_tokens and not self._request.may_correct
-                if reply.stop == "length" and is_cramped and not is_final:
-                    return self.outcome(None, CUT_BY_BUDGET)
-                if self._correction or self._is_spent or is_final or not self._request.may_correct:
-                    raw = reply.text[:MAX_RAW_REPLY]
-                    return self.outcome(None, Failure(code=problem.code, message=str(problem)[:500], raw_reply=raw))
-                self._ask_again(reply, problem)
+                if outcome := self._after_bad_reply(reply, problem):
+                    return outcome
 
     def stop(self) -> None:
         """Makes no further call. One in flight is paid for, so it may finish."""
@@ -133,8 +122,13 @@ class ModelCall[T]:
         # No gateway stands before the embedded model, and a random mark would sway so small a model's verdicts.
         signature = "" if self._model.is_embedded else f"\n[{self._mark}]"
         turns.append(("user", f"{start}{request.text}\n{signature}\n{response_format.closing}"))
-        system, turns = response_format.instructions + signature, turns + self._correction
+        system, turns = response_format.instructions + signature, [*turns, *request.correction]
         return Chat(system, turns, response_format.schema, prefix, (), request.wants_logprobs, request.is_flex)
+
+    @property
+    def _overrides(self) -> dict[str, Any]:
+        own = {"temperature": self._request.temperature, "max_output_tokens": self._request.output_tokens}
+        return {name: value for name, value in own.items() if value is not None}
 
     @property
     def _profile(self) -> Profile:
@@ -258,7 +252,8 @@ class ModelCall[T]:
             self._notes.append(step.note)
             return None
         # A call that broke down may still be charged, so repeating it more than once is the caller's decision.
-        is_costly = failure.code == "provider_timeout" or len(self._usages) > 1 or self._is_spent
+        has_paid_enough = len(self._usages) > (0 if self._request.is_reserved else 1)
+        is_costly = failure.code == "provider_timeout" or has_paid_enough or self._is_spent
         is_pointless = failure.code in ("model_busy", "cancelled") or self._breaker.has_stopped(self._request.lane)
         is_tired = self._retries == MAX_RETRIES or self._request.is_optional
         if failure.remedy != "retry" or is_costly or is_pointless or is_tired:
@@ -295,12 +290,20 @@ class ModelCall[T]:
                 raise BadAnswer("unreadable_reply", f"the reply is larger than {MAX_REPLY_BYTES:,} bytes")
         return self._request.read(reply.text)
 
-    def _ask_again(self, reply: Reply, problem: BadAnswer) -> None:
-        if problem.code == "output_truncated":
-            self._overrides["max_output_tokens"] = self._profile.max_output_tokens * LARGER_ALLOWANCE
-        said = reply.text[:MAX_QUOTED_REPLY].strip() or "(nothing)"
-        correction = f"That cannot be used: {str(problem)[:500]}. Reply with your own answer, as one short JSON object."
-        self._correction = [("assistant", said), ("user", correction)]
+    def _after_bad_reply(self, reply: Reply, problem: BadAnswer) -> Outcome[T] | None:
+        """Prepares a second call, or gives the outcome."""
+        request = self._request
+        is_final = reply.stop in ("refusal", "context", "oversized") or self._gives_data
+        if reply.stop == "length" and request.is_cramped and not is_final:
+            return self.outcome(None, CUT_BY_BUDGET)
+        failure = Failure(code=problem.code, message=str(problem)[:500], raw_reply=reply.text[:MAX_RAW_REPLY])
+        if is_final or self._is_spent or not request.may_correct:
+            return self.outcome(None, failure)
+        second_try = request.corrected(reply.text, problem)
+        if request.is_reserved:
+            return replace(self.outcome(None, failure), second_try=second_try)
+        self._request = second_try
+        return None
 
     def outcome(self, result: T | None, failure: Failure | None) -> Outcome[T]:
         if failure and failure.remedy != "fail" and self._is_spent:

@@ -9,7 +9,9 @@ from judgestack_core.domain.evaluation.decisions import Question
 from judgestack_core.domain.evaluation.prompts import ResponseFormat
 from judgestack_core.domain.evaluation.verdict import Failure, Receipt, Usage
 from judgestack_core.domain.judges.layout import Part
+from judgestack_core.domain.judges.verdict_types import BadAnswer
 from judgestack_core.providers.catalog import Model
+from judgestack_core.providers.wire import Turn
 
 BYTES_PER_TOKEN_AT_LEAST = 3
 FLEX_PRICE = 0.5
@@ -45,6 +47,12 @@ class ModelRequest[T]:
     """The allowance for a reply, if it is not the model's own."""
     may_correct: bool = True
     """Whether a bad reply gets a second call."""
+    correction: Sequence[Turn] = ()
+    """In that second call: the bad reply, and what was wrong with it."""
+    is_reserved: bool = False
+    """Whether a budget holds room for it. That is for one paid call, so any second one is left to the caller."""
+    is_cramped: bool = False
+    """Whether the budget has lowered its allowance."""
     paid_calls: int = 0
     """How many earlier calls for the same work may have been charged."""
     is_queued: bool = False
@@ -71,7 +79,7 @@ class ModelRequest[T]:
     @cached_property
     def size(self) -> int:
         frame = (self.response_format.instructions, self.response_format.closing, *map(repr, self.questions))
-        return self.text_size + sum(map(_bytes_in, frame))
+        return self.text_size + sum(map(_bytes_in, (*frame, *(text for _, text in self.correction))))
 
     @cached_property
     def prefixes(self) -> list[Prefix]:
@@ -101,14 +109,10 @@ class ModelRequest[T]:
 
     @cached_property
     def worst_cost(self) -> float:
-        """The most that it can cost: a token for every byte, and the whole allowance used up by each call."""
+        """The most that one call can cost: a token for every byte, and the whole allowance used up."""
         framing = TOOL_FRAMING_TOKENS if self.model.profile.output_mode == "tool" else FRAMING_TOKENS
         tokens = self.size + len(str(self.response_format.schema).encode()) + framing
-        calls = [(tokens, self.allowance)]
-        if self.may_correct:
-            quoted = min(4 * MAX_QUOTED_REPLY, self.allowance)
-            calls.append((tokens + quoted + framing, self.allowance * LARGER_ALLOWANCE))
-        return sum(self._cost(Usage(input_tokens=n, cache_write_tokens=n, output_tokens=out)) for n, out in calls)
+        return self._cost(Usage(input_tokens=tokens, cache_write_tokens=tokens, output_tokens=self.allowance))
 
     @property
     def likely_usage(self) -> Usage:
@@ -119,16 +123,20 @@ class ModelRequest[T]:
         return self._cost(self.likely_usage)
 
     def within(self, usd: float) -> ModelRequest[T] | None:
-        """This request, or failing that a single call with less room to reply, if it cannot cost more than `usd`."""
+        """This request, with less room to reply if need be, if one call for it cannot cost more than `usd`."""
         request = self
         while request.worst_cost > usd:
-            if request.may_correct:
-                request = replace(request, may_correct=False)
-            elif request.allowance > MIN_ALLOWANCE:
-                request = replace(request, output_tokens=max(request.allowance // 2, MIN_ALLOWANCE))
-            else:
+            if request.allowance <= MIN_ALLOWANCE:
                 return None
+            request = replace(request, output_tokens=max(request.allowance // 2, MIN_ALLOWANCE), is_cramped=True)
         return request
+
+    def corrected(self, reply: str, problem: BadAnswer) -> ModelRequest[T]:
+        """The request that shows the model its bad reply, and asks once more."""
+        said = reply[:MAX_QUOTED_REPLY].strip() or "(nothing)"
+        asked = f"That cannot be used: {str(problem)[:500]}. Reply with your own answer, as one short JSON object."
+        tokens = self.allowance * LARGER_ALLOWANCE if problem.code == "output_truncated" else self.output_tokens
+        return replace(self, correction=[("assistant", said), ("user", asked)], output_tokens=tokens, may_correct=False)
 
     def _cost(self, usage: Usage) -> float:
         return self.model.cost(usage) if self.model.cost else float("inf")
@@ -156,10 +164,12 @@ class Outcome[T]:
     """The request's own count, with these calls added."""
     was_merged: bool = False
     """Whether the call had others' questions too, which may be to blame for a failure."""
+    second_try: ModelRequest[T] | None = None
+    """The request that would correct a bad reply, where that is left to the caller."""
 
     def for_twin(self) -> Outcome[T]:
         """For an identical request, which made no call of its own."""
-        return Outcome(self.result, self.failure, self.receipt.for_reuse(), was_merged=self.was_merged)
+        return replace(self, receipt=self.receipt.for_reuse(), metered_usd=0, unmetered_calls=0, paid_calls=0)
 
     @classmethod
     def without_a_call(cls, failure: Failure) -> Outcome[T]:

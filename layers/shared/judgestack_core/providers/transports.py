@@ -76,7 +76,7 @@ class ManyCalls:
             async with await self._transport.execute(request) as response:
                 fields = dict(response.headers.items())
                 # Waiting for the end of a body that is all there would take one more trip between threads.
-                length = None if "content-encoding" in fields else fields.get("content-length")
+                length = None if "content-encoding" in fields else int(fields.get("content-length", -1))
                 return Answered(response.status, fields, await _read(response.content, length))
         except ConnectionError as error:
             return _unreachable(error)
@@ -87,11 +87,11 @@ class ManyCalls:
         await self._transport.aclose()
 
 
-async def _read(chunks: AsyncIterator[bytes | bytearray | memoryview], length: str | None = None) -> bytes:
+async def _read(chunks: AsyncIterator[bytes | bytearray | memoryview], length: int | None = None) -> bytes:
     data = bytearray()
     async for chunk in chunks:
         data += chunk
-        if len(data) > MAX_REPLY_BYTES or str(len(data)) == length:
+        if len(data) > MAX_REPLY_BYTES or len(data) == length:
             break
     return bytes(data)
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 
-from judgestack_core.domain.evaluation.evaluation import Evaluation
+from judgestack_core.domain.evaluation.evaluation import TRACE_DELETED, Evaluation
 from judgestack_core.domain.evaluation.verdict import Receipt
 from judgestack_core.domain.identifiers import digest, unique_suffix
 from judgestack_core.domain.paging import Page, Window
@@ -146,9 +146,10 @@ class Evaluations:
             if new is None:
                 continue
             puts.append(self._put(self._live_key(judge_id, trace_id), new, stored.revision if stored else ABSENT))
-            own_lease = known[trace_id].value.leased_at if trace_id in known else None
-            if old and old.leased_at not in (None, new.leased_at, own_lease):
-                puts.append(CallInFlight.of_row(self._workspace_id, old).beginning())
+            if old and _takes_a_lease(old, new, known.get(trace_id)):
+                # The values of a deleted trace's dimensions may be personal.
+                leased = old.model_copy(update={"dimensions": None}) if new.skip == TRACE_DELETED else old
+                puts.append(CallInFlight.of_row(self._workspace_id, leased).beginning())
             if old and _is_the_same_work(old, new):
                 if old.placement != new.placement:
                     tally.move(old, new)
@@ -364,6 +365,12 @@ class Evaluations:
 
     def _partition_of(self, verdict_id: str) -> str:
         return self._traces.partition_of_key(verdict_id[4:28])
+
+
+def _takes_a_lease(old: Evaluation, new: Evaluation, known: Stored[Evaluation] | None) -> bool:
+    """Whether the change ends a lease that is someone else's."""
+    is_own = known is not None and known.value.leased_at == old.leased_at
+    return old.leased_at is not None and new.leased_at != old.leased_at and not is_own
 
 
 def _is_the_same_work(old: Evaluation, new: Evaluation) -> bool:

@@ -165,7 +165,7 @@ def stratified_estimates(
             [(weight, intervals.proportion(given.count(value), len(given))) for weight, given in strata]
         )
 
-    if verdict_type.values:
+    if not verdict_type.is_numeric:
         return {scale.class_of(value): share_of(value) for value in verdict_type.values}
     scaled = [(weight, [scale.share_of(float(value)) for value in given]) for weight, given in strata]
     parts = [(weight, intervals.mean(len(each), sum(each), sum(x * x for x in each))) for weight, each in scaled]

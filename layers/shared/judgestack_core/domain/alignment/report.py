@@ -39,6 +39,8 @@ class AlignmentReport(Record):
     pearson: float | None = None
     spearman: float | None = None
     rmse: float | None = None
+    agreed: int | None = None
+    """On how many of the labelled traces the judge agrees with people, with no weighting."""
     people_agreement: float | None = None
     labelled_by_several: int = 0
     disagreements: list[Disagreement] = []
@@ -75,6 +77,7 @@ def measure(spec: JudgeSpec, basis: str, cases: Sequence[Case], live: Mapping[st
         report.status, report.reason = "uncalibrated", reason
     report.confusion = agreement.confusion(verdict_type, pairs)
     wrong = [each for each in zip(used, pairs, strict=True) if not verdict_type.agree(each[1].label, each[1].verdict)]
+    report.agreed = len(pairs) - len(wrong)
     wrong.sort(key=lambda each: -max(label.at for label in each[0].labels.values()))
     report.disagreements = [
         Disagreement(trace_id=case.trace_id, label=pair.label, verdict=pair.verdict)

@@ -49,7 +49,7 @@ def recalls(verdict_type: VerdictType, pairs: Sequence[Pair]) -> dict[str, Recal
         low = _lower_bound(hits, [*misses, unseen_miss])
         high = 1 - _lower_bound(misses, [*hits, heaviest.get(name, 1.0)])
         share = Estimate(math.fsum(hits) / math.fsum([*hits, *misses]), low, high)
-        found[name] = Recall(_words(verdict_type, given[0].label), share, len(given), len(misses))
+        found[name] = Recall(verdict_type.group_of(given[0].label), share, len(given), len(misses))
     return found
 
 
@@ -90,12 +90,8 @@ def why_blind(verdict_type: VerdictType, pairs: Sequence[Pair], unjudged: Sequen
         name = class_of(label)
         count, total = failed[name], failed[name] + judged[name]
         if count >= MIN_UNJUDGED and count > MAX_UNJUDGED * total:
-            return f"it gave no verdict on {count} of the {total} traces labelled '{_words(verdict_type, label)}'"
+            return f"it gave no verdict on {count} of the {total} traces labelled '{verdict_type.group_of(label)}'"
     return None
-
-
-def _words(verdict_type: VerdictType, label: Value) -> str:
-    return verdict_type.describe(label) if verdict_type.values else verdict_type.scale.class_of(label)
 
 
 def _why_noisy(share: Estimate, highest_kappa: float, by_answer: Sequence[Recall], count: int) -> str | None:

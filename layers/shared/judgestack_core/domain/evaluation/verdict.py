@@ -69,6 +69,11 @@ class Receipt(Record):
     screen_saved_usd: float | None = None
     """Likewise for a screen, which is negative where the judge's own model was asked too."""
 
+    @property
+    def was_free(self) -> bool:
+        """False if its cost is unknown."""
+        return self.cost_usd == 0
+
     def after(self, earlier: Receipt | None) -> Receipt:
         """This receipt, with what an earlier request for the same verdict took."""
         if earlier is None:

@@ -1,6 +1,7 @@
 """The scale that a verdict is on, which is all that is needed to count it once its judge has changed or gone."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, Literal
@@ -39,6 +40,10 @@ class Scale:
         band = min(math.floor(self.share_of(value) * SCORE_BANDS + 1e-9), SCORE_BANDS - 1)
         width = (self.high - self.low) / SCORE_BANDS
         return f"{self.low + band * width:g} to {self.low + (band + 1) * width:g}"
+
+    def in_order(self, classes: Iterable[str]) -> list[str]:
+        """Score bands from the lowest up, and other classes by their names."""
+        return sorted(classes, key=lambda name: float(name.partition(" to ")[0]) if self.type == "score" else name)
 
     @classmethod
     def __get_pydantic_core_schema__(cls, *_: Any) -> CoreSchema:

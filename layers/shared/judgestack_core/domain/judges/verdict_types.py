@@ -150,6 +150,10 @@ class VerdictType(ABC):
     def describe(self, value: Value) -> str:
         return str(value)
 
+    def group_of(self, value: Value) -> str:
+        """The name of the row that the value is counted in, in a table for people."""
+        return self.describe(value)
+
     def fields_of(self, value: Value) -> dict[str, Any]:
         """The value as the API gives it."""
         return {self.field: self.current(value)}
@@ -320,6 +324,9 @@ class Score(VerdictType):
 
     def describe(self, value: Value) -> str:
         return f"{value:g}"
+
+    def group_of(self, value: Value) -> str:
+        return self.scale.class_of(value)
 
 
 def plain_type(scale: Scale, pass_on: YesOrNo = "yes") -> VerdictType:

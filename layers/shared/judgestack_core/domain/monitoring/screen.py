@@ -22,6 +22,8 @@ class ScreenState(Record):
     """Why the screen last stopped deciding, and when."""
     paused_by: str | None = None
     """The code of what keeps the judge's own model from answering. The screen is not asked until it answers again."""
+    answers_owed: int = 0
+    """How many verdicts that model has yet to give, to make up for the calls that have lately failed for good."""
     error: str | None = None
     """The code with which the screen's own latest calls failed."""
 

@@ -54,6 +54,7 @@ class Budget[K: Hashable]:
         return bool(self._waiting)
 
     def add(self, key: K, request: ModelRequest[Answer]) -> None:
+        request.is_reserved = True
         self._waiting[key] = request
 
     def admit(self) -> tuple[dict[K, ModelRequest[Answer]], dict[K, Skip | Failure]]:

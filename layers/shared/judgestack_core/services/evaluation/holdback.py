@@ -8,8 +8,11 @@ from dataclasses import dataclass, field
 
 from judgestack_core.domain.evaluation.evaluation import Skip
 from judgestack_core.domain.evaluation.verdict import Answer, Failure
-from judgestack_core.providers.request import Outcome
+from judgestack_core.providers.request import CANCELLED, Outcome
 from judgestack_core.services.evaluation.assignment import Assignment, Result, Results
+
+OWED_FOR_A_FAILURE, MAX_OWED = 4, 20
+"""So a screen stays paused while over a fifth of the model's calls fail for good."""
 
 
 @dataclass
@@ -21,17 +24,29 @@ class Holdback:
     answers: dict[Assignment, Result] = field(default_factory=dict)
     obstacles: list[Skip | Failure] = field(default_factory=list)
     """What kept the model from each of the others."""
+    failures: list[Failure] = field(default_factory=list)
+    """Where it was asked, and gave no verdict for good."""
 
     def note(self, results: Results) -> None:
         for assignment in self.asked.intersection(results):
             self.asked.remove(assignment)
-            if obstacle := _obstacle_in(results[assignment]):
-                self.obstacles.append(obstacle)
+            result = results[assignment]
+            cause = result.failure if isinstance(result, Outcome) else result
+            if isinstance(cause, Failure) and cause.remedy == "fail":
+                self.failures.append(cause)
+            elif isinstance(cause, Skip | Failure):
+                self.obstacles.append(cause)
             else:
-                self.answers[assignment] = results[assignment]
+                self.answers[assignment] = result
 
-    def release(self) -> dict[Assignment, Outcome[Answer] | Skip | Failure | None]:
+    def answers_owed(self, before: int) -> int:
+        """How many verdicts the model has to give before the screen may decide again."""
+        return min(max(before + OWED_FOR_A_FAILURE * len(self.failures) - len(self.answers), 0), MAX_OWED)
+
+    def release(self, answers_owed: int) -> dict[Assignment, Outcome[Answer] | Skip | Failure | None]:
         """What becomes of each that is held. None means that the screen decides it."""
+        if answers_owed:  # They come again, and then go to the model.
+            return dict.fromkeys(self.held, CANCELLED)
         by_content = {
             each.content: one for each, one in self.answers.items() if isinstance(one, Outcome) and one.result
         }
@@ -43,9 +58,3 @@ class Holdback:
             else:  # Where the model has just judged the very same text, its verdict is the better one.
                 fates[assignment] = (twin := by_content.get(assignment.content)) and twin.for_twin()
         return fates
-
-
-def _obstacle_in(result: Result) -> Skip | Failure | None:
-    """A failure that concerns one trace alone is no obstacle."""
-    cause = result.failure if isinstance(result, Outcome) else result
-    return cause if isinstance(cause, Skip) or (isinstance(cause, Failure) and cause.remedy != "fail") else None

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from judgestack_core.domain.evaluation.evaluation import Evaluation
 from judgestack_core.domain.job import Job
-from judgestack_core.providers.request import with_lost_call
+from judgestack_core.providers.request import MAX_PAID_CALLS
 from judgestack_core.services import jobs
 from judgestack_core.services.context import Context
 from judgestack_core.services.evaluation import runner
@@ -14,9 +14,9 @@ from judgestack_core.services.evaluation.assignment import Assignment
 def run(
     context: Context, job: Job, assignments: Sequence[Assignment], deadline: float, *, budgeted: bool
 ) -> Iterator[list[Evaluation]]:
-    lost = with_lost_call(job.crashes - 1, has_failed=False) if job.crashes else None
+    lost = min(job.crashes, MAX_PAID_CALLS - 1) if job.cost_usd is None else 0  # Crashes alone fail no trace.
     for assignment in assignments:
-        assignment.evaluation.paid_calls = job.paid_calls.get(assignment.evaluation.content or "", lost)
+        assignment.evaluation.paid_calls = job.paid_calls.get(assignment.evaluation.content or "", lost or None)
     judges = {assignment.judge.id: assignment.judge for assignment in assignments if budgeted}
     budgets = {judge_id: judge.spec.evaluation_settings.daily_budget_usd for judge_id, judge in judges.items()}
     for finished in runner.run(

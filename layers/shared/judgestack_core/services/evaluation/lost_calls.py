@@ -19,6 +19,11 @@ def begin(context: Context, judge: Judge) -> list[CallInFlight]:
 def count(stack: Stack) -> None:
     for call in stack.store.calls_in_flight.started_by(stack.leases_ended_by):
         context = Context(stack, call.workspace_id)
-        judge = context.store.judges.get(call.judge_id) if call.counted_as else None
-        lost = [] if judge and is_free(context, judge.spec) else [(LOST_CALLS, call.counted_as)]
+        lost = [] if _was_free(context, call) else [(LOST_CALLS, call.counted_as)]
         context.store.evaluations.spend(call.judge_id, lost, [call])
+
+
+def _was_free(context: Context, call: CallInFlight) -> bool:
+    """A request's free call is never noted. A judge that is gone, or cannot be read, may have cost something."""
+    judges = context.store.judges.get_many([call.judge_id] if call.counted_as else [])
+    return any(is_free(context, judge.spec) for judge in judges)

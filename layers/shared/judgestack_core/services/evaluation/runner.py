@@ -21,7 +21,7 @@ from judgestack_core.domain.judges.template import Rendered
 from judgestack_core.domain.traces.trace import Trace, span_in
 from judgestack_core.errors import Invalid
 from judgestack_core.providers.batch import Batch
-from judgestack_core.providers.request import CANCELLED, ModelRequest, Outcome
+from judgestack_core.providers.request import CANCELLED, MAX_PAID_CALLS, ModelRequest, Outcome
 from judgestack_core.services.context import Context
 from judgestack_core.services.evaluation import questions, reuse
 from judgestack_core.services.evaluation.assignment import Assignment, Requests, Result, Results
@@ -51,7 +51,7 @@ def assign(
     judge: Judge, subject: Subject, origin: Origin, now: float, sampling_rate: float | None = None
 ) -> Assignment:
     """Renders what the judge would see. With a sampling rate, its filter and the sample decide whether it does."""
-    found, content = _render_once(judge, subject, origin, sampling_rate)
+    found, content = (_render_live if origin == "live" else _render_with_digest)(judge, subject, sampling_rate)
     head = subject.trace.head if subject.trace else None
     is_whole = judge.spec.evaluation_settings.scope != "span"
     evaluation = Evaluation(
@@ -83,18 +83,22 @@ def assign(
     return Assignment(judge, evaluation, found, content=content)
 
 
-def _render_once(
-    judge: Judge, subject: Subject, origin: Origin, sampling_rate: float | None
-) -> tuple[matching.Found, str]:
-    """Also gives its digest. Fan-out leaves both on the trace, for a worker in the same process to take."""
-    left = subject.trace.prompts if subject.trace and origin == "live" and subject.trigger is None else {}
-    if sampling_rate is None and (ready := left.pop((judge.id, judge.version), None)):
-        return ready
+def _render_with_digest(judge: Judge, subject: Subject, sampling_rate: float | None) -> tuple[matching.Found, str]:
     found = render(judge.spec, subject, sampling_rate)
-    content = "" if isinstance(found, Skip) else matching.content_digest(judge.spec, found, length=32)
-    # Mapped values are this judge's own, and would add to the memory that a kept trace takes.
-    if sampling_rate is not None and isinstance(found, Rendered) and not judge.spec.variable_mapping:
-        left[judge.id, judge.version] = found, content
+    return found, "" if isinstance(found, Skip) else matching.content_digest(judge.spec, found, length=32)
+
+
+def _render_live(judge: Judge, subject: Subject, sampling_rate: float | None) -> tuple[matching.Found, str]:
+    """Renders a prompt once for two steps: fan-out, which samples, leaves it on the trace for the worker to take."""
+    # A trigger can change meanwhile, and mapped values would add to the memory that a kept trace takes.
+    if subject.trace is None or subject.trigger is not None or judge.spec.variable_mapping:
+        return _render_with_digest(judge, subject, sampling_rate)
+    left, key = subject.trace.prompts, (judge.id, judge.version)
+    if sampling_rate is None:
+        return left.pop(key, None) or _render_with_digest(judge, subject, None)
+    found, content = _render_with_digest(judge, subject, sampling_rate)
+    if isinstance(found, Rendered):
+        left[key] = found, content
     return found, content
 
 
@@ -226,11 +230,13 @@ def _start(batch: Batch[Assignment, Answer], accounts: Mapping[str, Budget[Assig
 
 
 def _follow_up(assignment: Assignment, outcome: Outcome[Answer]) -> ModelRequest[Answer] | None:
-    """The next request that a failure calls for, if any: the question alone, or with a shorter text."""
+    """The next request that a failure calls for, if any: a correction, the question alone, or a shorter text."""
     spec, last, prompt, failure = assignment.judge.spec, assignment.request, assignment.prompt, outcome.failure
-    if not (failure and last and prompt) or last.is_optional:
+    if not (failure and last and prompt) or last.is_optional or outcome.paid_calls >= MAX_PAID_CALLS:
         return None
-    if outcome.was_merged and failure.remedy == "fail":
+    if outcome.second_try:
+        request = replace(outcome.second_try)  # Identical requests are given the same one.
+    elif outcome.was_merged and failure.remedy == "fail":
         request = replace(last, goes_alone=True)
     elif failure.code == "input_too_large" and spec.evaluation_settings.shorten:
         shorter = shortening.fit(spec, prompt.values, prompt.essentials, last.shorter_size)

@@ -125,20 +125,24 @@ class Screening:
             holdback.note(results)
             if holdback.asked:
                 continue
-            for assignment, fate in holdback.release().items():
+            owed = holdback.answers_owed(screen.state.answers_owed)
+            for assignment, fate in holdback.release(owed).items():
                 outcome = screen.decided.pop(assignment)
                 if fate is not None:
                     self._pass_on(assignment, outcome)
                 released[assignment] = fate or self._decided(assignment, outcome, screen.state)
             # The next traces may come one at a time, with no call beside them whose fate they could share.
             causes = [each.code for each in holdback.obstacles if each.code not in QUEUEING]
-            if holdback.answers or causes:
+            if owed:
+                cause = holdback.failures[-1].code if holdback.failures else screen.state.paused_by
+                self._note(screen, paused_by=cause, answers_owed=owed)
+            elif holdback.answers or causes:
                 is_stopped = OVER_BUDGET.code in causes or not holdback.answers
-                self._note(screen, paused_by=causes[-1] if is_stopped else None)
+                self._note(screen, paused_by=causes[-1] if is_stopped else None, answers_owed=0)
             screen.holdback = Holdback()
         return released
 
-    def _note(self, screen: _Screened, **news: str | None) -> None:
+    def _note(self, screen: _Screened, **news: str | int | None) -> None:
         def update(stored: ScreenState | None) -> ScreenState | None:
             state = current_state(self._context, screen.judge, stored)
             return state and state.model_copy(update=news)

@@ -75,7 +75,7 @@ def status_of(context: Context, judge: Judge) -> ScreenStatus | None:
     if state.paused_by or state.error:
         status = "paused"
     if state.paused_by:
-        share, detail = 0, f"the screen is paused until the judge's own model can be asked again ({state.paused_by})"
+        share, detail = 0, f"the screen is paused until the judge's own model gives verdicts again ({state.paused_by})"
     elif state.error:
         share, detail = 0, f"the screen's calls fail with {state.error}, so the judge's own model judges every trace"
     return ScreenStatus(

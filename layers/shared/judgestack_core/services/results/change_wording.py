@@ -12,11 +12,11 @@ _SUBJECTS = {"pass_rate": "the pass rate", "fail_rate": "the fail rate", "mean":
 def of_finding(
     metric: Metric, where: Mapping[str, str | None], before: float, after: float, new: Collection[str] = ()
 ) -> str:
-    """`new` has the keys whose value had no earlier verdicts, so that `before` is not narrowed by them."""
+    """`new` has the keys whose value is new or is being rolled out, so that `before` is not narrowed by them."""
     if not new:
         return f"For {in_words(where)}, {_movement(metric, before, after)}."
-    verb, newcomer = "is lower" if after < before else "is higher", in_words({key: where[key] for key in new})
-    figures = f"{_figure(metric, after)}, against {_figure(metric, before)} before {newcomer} first appeared"
+    verb = "is lower" if after < before else "is higher"
+    figures = f"{_figure(metric, after)}, against {_figure(metric, before)} for what came before"
     return f"For {in_words(where)}, {_subject(metric)} {verb}: {figures}."
 
 

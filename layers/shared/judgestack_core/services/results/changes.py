@@ -143,7 +143,7 @@ def _values(context: Context, judge: Judge, chosen: Slice, query: wire.ChangesQu
     if query.from_value is None and query.to_value is None:
         old, new = _latest_two(context, judge, chosen, key, since)
     elif query.from_value is None or query.to_value is None:
-        raise Invalid(f"give both from and to, or neither to compare the two latest values of {key}")
+        raise Invalid(f"give both from and to, or leave both out to compare the two latest values of {key}")
     else:
         old, new = chosen.require_value("from", key, query.from_value), chosen.require_value("to", key, query.to_value)
     if old == new:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from judgestack_core.api.slices import Changes, ChangesQuery
@@ -9,6 +10,7 @@ from judgestack_core.api.stats import Group, Stats, StatsQuery
 from judgestack_core.domain.job import Job
 from judgestack_core.domain.judges.judge import Judge
 from judgestack_core.domain.traces.dimensions import OTHER_NAME
+from judgestack_core.errors import Invalid
 from judgestack_core.services import jobs
 from judgestack_core.services.context import Context
 from judgestack_core.services.results import changes, stats
@@ -62,6 +64,15 @@ def leads(context: Context, judges: Sequence[Judge]) -> list[Lead]:
 
 def what_changed(context: Context, judge: Judge, query: StatsQuery) -> Changes | None:
     return _most_telling(context, judge, query, _by_release(context, judge, query))
+
+
+def asked_changes(context: Context, judge_id: str, query: ChangesQuery) -> Changes:
+    """With nothing asked for and no earlier period to compare with, the two latest releases, if there are two."""
+    found = changes.for_judge(context, judge_id, query)
+    if found.explanation == "no_data" and not query.model_fields_set:
+        with suppress(Invalid):
+            return changes.for_judge(context, judge_id, ChangesQuery(dimension="release"))
+    return found
 
 
 def _by_release(context: Context, judge: Judge, query: StatsQuery) -> Stats:

@@ -39,16 +39,13 @@ def between(context: Context, judge_id: str, query: RelationQuery) -> Relation:
     verdict_type, totals = judge.spec.verdict_type, defaultdict[str, Totals](lambda: Totals(other.spec.scale))
     for row in latest:
         if (name := row.trace_id or "") in given and name in said:
-            answer = (
-                verdict_type.describe(given[name]) if verdict_type.values else judge.spec.scale.class_of(given[name])
-            )
-            totals[answer].counters.update(
+            totals[verdict_type.group_of(given[name])].counters.update(
                 dict(counts_of_value(said[name], other.spec.scale)), siblings=row.siblings or 0
             )
     passed = {verdict_type.describe(value): verdict_type.passed(value) for value in verdict_type.values}
     rows = [
-        RelationRow(answer=answer, passed=passed.get(answer), **stats.rates(other.spec.verdict_type, each))
-        for answer, each in sorted(totals.items())
+        RelationRow(answer=answer, passed=passed.get(answer), **stats.rates(other.spec.verdict_type, totals[answer]))
+        for answer in judge.spec.scale.in_order(totals)
     ]
     return Relation(judge_id=judge.id, other_id=other.id, is_partial=more is not None, rows=rows)
 

@@ -92,7 +92,7 @@ def take_events(context: Context, listed: Sequence[EvaluationEvent]) -> list[str
 def _from_event(judge: Judge, event: EvaluationEvent) -> dict[str, Any]:
     """A label says more than a number, unless the judge gives scores or does not know the label."""
     value, verdict_type = event.score if event.score is not None else event.label, judge.spec.verdict_type
-    if verdict_type.values and event.label is not None:
+    if not verdict_type.is_numeric and event.label is not None:
         with suppress(BadAnswer):
             value = verdict_type.read_label(event.label)
     return {"trace_id": event.trace_id, "value": value, "reason": event.explanation, "timestamp": event.time or None}

@@ -85,10 +85,10 @@ class _Claim:
 
     def _count_lost_calls(self, rows: Sequence[Evaluation]) -> None:
         """The last holder of these rows died, perhaps with calls in flight, and nobody knows what those cost."""
-        if rows and self._latest and not is_free(self._context, self._latest.spec):
+        if rows and not (self._latest and is_free(self._context, self._latest.spec)):
             self._context.store.evaluations.spend(self._judge_id, [(LOST_CALLS, row) for row in rows])
             for row in rows:
-                has_failed = row.receipt is not None and row.receipt.cost_usd != 0
+                has_failed = row.receipt is not None and not row.receipt.was_free
                 row.paid_calls = with_lost_call(row.paid_calls, has_failed=has_failed)
 
     def _put_off_for_outage(self, rows: Sequence[Evaluation]) -> set[str | None]:
@@ -166,15 +166,10 @@ class _Claim:
         ended = context.until_stored(
             lambda: context.store.evaluations.change(self._judge_id, planned, decide, known=self.rows), self._deadline
         )
-        kept = {
-            trace_id
-            for trace_id, row in ended.items()
-            if (row.id, row.state) == (planned[trace_id].id, planned[trace_id].state)
-        }
-        dropped = [new for trace_id, new in planned.items() if trace_id not in kept]
-        context.store.evaluations.spend(
-            self._judge_id, [(new.receipt, new) for new in dropped if new.receipt and new.id], taken_away.values()
-        )
+        kept = {trace_id for trace_id, row in ended.items() if _is_same_attempt(row, planned[trace_id])}
+        receipts = {trace_id: row.receipt for trace_id, row in finished.items() if trace_id not in kept}
+        unkept = [(receipt, planned[trace_id]) for trace_id, receipt in receipts.items() if receipt]
+        context.store.evaluations.spend(self._judge_id, unkept, taken_away.values())
         self._counts.update(planned[trace_id].state for trace_id in kept)
         waits: dict[int, list[Evaluation]] = defaultdict(list)
         for row in ended.values():
@@ -196,6 +191,10 @@ class _Claim:
     def _try_again(self, rows: Sequence[Evaluation], seconds: float) -> None:
         context = self._context
         context.outbox.send_at(Score.for_rows(context.workspace_id, rows), context.now + seconds)
+
+
+def _is_same_attempt(one: Evaluation, other: Evaluation) -> bool:
+    return (one.id, one.state, one.receipt) == (other.id, other.state, other.receipt)
 
 
 def _wait_for(row: Evaluation, now: float) -> float:

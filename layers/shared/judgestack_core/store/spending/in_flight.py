@@ -16,6 +16,7 @@ from judgestack_core.store.documents import decode_each, pack, to_json
 
 SHARDS = 4
 READ_BATCH = 500
+_PLACE = {"judge_id", "judge_version", "scale", "basis", "origin", "trace_time", "dimensions"}
 
 
 class CallInFlight(Record):
@@ -32,7 +33,7 @@ class CallInFlight(Record):
 
     @classmethod
     def of_row(cls, workspace_id: str, leased: Evaluation) -> CallInFlight:
-        place = leased.model_dump(include={"judge_id", "judge_version", "scale", "basis", "origin", "trace_time"})
+        place = leased.model_dump(include=_PLACE)
         return cls(
             id=digest(leased.judge_id, leased.trace_id or ""),
             workspace_id=workspace_id,
