@@ -25,6 +25,8 @@ os.environ |= {
     "AWS_DEFAULT_REGION": "us-east-1",
     "AWS_EC2_METADATA_DISABLED": "true",
 }
+QUICK_ON_BOTH_BACK_ENDS = ("store", "judges", "traces", "scoring")
+"""moto is slow, so the other folders' cases run on it in `make slow-test`."""
 LOOPBACK = ("127.0.0.1", "::1", "localhost")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -33,7 +35,8 @@ settings.load_profile("seeded")
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "visitor" in item.fixturenames:
+        is_on_moto = hasattr(item, "callspec") and item.callspec.params.get("service") == "aws"
+        if "visitor" in item.fixturenames or (is_on_moto and item.path.parent.name not in QUICK_ON_BOTH_BACK_ENDS):
             item.add_marker("slow")
 
 
