@@ -21,6 +21,7 @@ from . import (
     keys,
     labelling,
     moving,
+    relations,
     session,
     slices,
     traces,
@@ -94,7 +95,7 @@ class Dashboard(Api):
 
 
 handler = Dashboard(
-    *(routes, session.routes, editor.routes, judges.routes, tuning.routes, labelling.routes),
+    *(routes, session.routes, editor.routes, judges.routes, relations.routes, tuning.routes, labelling.routes),
     *(traces.routes, behaviors.routes, alerts.routes, datasets.routes, data.routes, keys.routes, slices.routes),
     moving.routes,
 )

@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 import pydantic_core
 
 from judgestack_core.api.judges import JudgeVersionView, RestoreRequest, VersionsQuery
-from judgestack_core.api.stats import RelationQuery, SpendQuery, StatsQuery
+from judgestack_core.api.stats import SpendQuery, StatsQuery
 from judgestack_core.api.verdicts import ExportQuery, VerdictQuery
 from judgestack_core.domain.alignment.labels import MIN_LABELS_TO_CORRECT
 from judgestack_core.domain.judges.judge import Judge, Revision
@@ -23,7 +23,7 @@ from judgestack_core.services.judges import manage
 from judgestack_core.services.judges.lookup import page_of_judges, require_judge
 from judgestack_core.services.judges.views import judge_views, page_of_versions
 from judgestack_core.services.monitoring import alerts
-from judgestack_core.services.results import dimensions, overviews, relations, spend, stats, verdicts
+from judgestack_core.services.results import dimensions, overviews, spend, stats, verdicts
 from judgestack_core.services.results.health import health_of
 from judgestack_core.services.traces import refusals
 from judgestack_core.services.traces.lookup import has_traces
@@ -159,23 +159,6 @@ def export_verdicts(context: Context, request: Request, judge_id: str) -> Reply[
     found = verdicts.page(context, judge_id, query)
     text = exports.of_verdicts(found.items, "csv", dimensions.keys(context), header=not query.cursor)
     return download(text, "verdicts", found.next_cursor)
-
-
-@routes.add("GET", "/{judge_id}/relation", "read")
-def show_relation(context: Context, request: Request, judge_id: str) -> Reply[str]:
-    judge = require_judge(context, judge_id)
-    others = [each for each in offered_judges(context) if each.judges_sessions == judge.judges_sessions]
-    others = [each for each in others if each.id != judge_id]
-    others.sort(key=lambda each: each.spec.source != "external")
-    if not others:
-        return judge_page(context, request, judge, "relation.html")
-    query = filled(RelationQuery, {"other": others[0].id} | request.query)
-    values = {"others": others, "other": require_judge(context, query.other), "span": query.range}
-    show = partial(judge_page, context, request, judge, "relation.html")
-    return attempt(
-        lambda: show(None, relation=relations.between(context, judge_id, query), **values),
-        lambda problem: show(problem, **values),
-    )
 
 
 @routes.add("GET", "/{judge_id}/versions", "read")

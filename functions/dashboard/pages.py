@@ -164,6 +164,11 @@ def attempt(act: Callable[[], Reply[str]], show_again: Callable[[JudgestackError
         return show_again(error)
 
 
+def found_later(show: Callable[..., Reply[str]], find: Callable[[], dict[str, Any]]) -> Reply[str]:
+    """A part of a page that did not wait for it. The script shows only what comes with a 200, so a refusal does too."""
+    return attempt(lambda: show(**find()), lambda problem: show(refusal=for_people(problem.message)))
+
+
 def already_gone(request: Request) -> AbstractContextManager[None]:
     """For a deletion. If one of our pages offered it and the thing is gone, that is what was asked for."""
     return suppress(NotFound) if "once" in request.form else nullcontext()

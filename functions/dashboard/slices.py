@@ -17,8 +17,7 @@ from judgestack_core.services.monitoring import themes
 from judgestack_core.services.results import dimensions, overviews
 
 from .judges import judge_page
-from .pages import attempt, choices_in, filled, page, redirect, retry_of
-from .wording import for_people
+from .pages import attempt, choices_in, filled, found_later, page, redirect, retry_of
 
 routes = Routes("/app")
 RECENT_JOBS = 10
@@ -58,12 +57,8 @@ def show_changes(context: Context, request: Request, judge_id: str) -> Reply[str
 
 @routes.add("GET", "/judges/{judge_id}/changes/found", "read")
 def show_found_changes(context: Context, request: Request, judge_id: str) -> Reply[str]:
-    """For the script of a page that did not wait for them."""
     show = partial(page, context, request, "found_changes.html", judge=require_judge(context, judge_id))
-    return attempt(
-        lambda: show(changes=_changes(context, request, judge_id)),
-        lambda problem: show(refusal=for_people(problem.message)),
-    )
+    return found_later(show, lambda: {"changes": _changes(context, request, judge_id)})
 
 
 def _changes(context: Context, request: Request, judge_id: str) -> Changes:

@@ -117,7 +117,7 @@ def test_a_behavior_s_option_is_shown_in_the_filter_and_kept_by_it(page, served)
     expect(page.locator("a.id")).to_have_text(["t2"])
 
 
-def test_a_large_judge_s_changes_come_after_its_page(page, served):
+def test_a_large_judge_s_changes_and_relation_come_after_their_pages(page, served):
     client, part = served.client, MAX_QUICK_VERDICTS // 6 + 1
     judge = client.judges.create("Json", source="rule", rule=["output is_json"], evaluation_settings=CONTINUOUS)
     for release, output in [("1", "{}"), ("2", "{")] * 3:
@@ -130,6 +130,15 @@ def test_a_large_judge_s_changes_come_after_its_page(page, served):
     expect(page.get_by_text("This compares release 2 with release 1")).to_be_visible()
     page.goto(f"{path}?range=soon")
     expect(page.get_by_role("alert")).to_contain_text("Range: ")
+
+    thumbs = client.judges.create("Thumbs", source="external", type="binary")
+    latest = client.traces.list(limit=400).items
+    client.verdicts.add(thumbs.id, ({"trace_id": each.id, "value": False} for each in latest))
+    assert "What Thumbs says" not in page.request.get(f"/app/judges/{judge.id}/relation").text()
+    page.goto(f"/app/judges/{judge.id}/relation")
+    expect(page.get_by_role("region", name="Relation")).to_contain_text("400")
+    page.get_by_role("link", name="7d").click()
+    expect(page.get_by_role("region", name="Relation")).to_contain_text("400")
 
 
 def test_a_score_judge_s_tabs_keep_notes_order_their_bands_and_explain_a_bad_filter(page, served):

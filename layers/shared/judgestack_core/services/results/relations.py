@@ -19,6 +19,7 @@ from judgestack_core.services.results.totals import Counting, range_seconds
 from judgestack_core.services.traces import slices
 
 MAX_VERDICTS = 5_000
+MAX_QUICK_VERDICTS = 300
 
 
 def between(context: Context, judge_id: str, query: RelationQuery) -> Relation:
@@ -48,6 +49,11 @@ def between(context: Context, judge_id: str, query: RelationQuery) -> Relation:
         for answer in judge.spec.scale.in_order(totals)
     ]
     return Relation(judge_id=judge.id, other_id=other.id, is_partial=more is not None, rows=rows)
+
+
+def is_quick(context: Context, *judge_ids: str) -> bool:
+    """Whether one of the judges has so few verdicts that a page may wait for their relation."""
+    return any(context.store.tallies.lifetime([each])[each]["runs"] <= MAX_QUICK_VERDICTS for each in judge_ids)
 
 
 def _judges_spans(judge: Judge) -> bool:

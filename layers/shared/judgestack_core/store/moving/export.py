@@ -138,18 +138,21 @@ class Export:
             yield FactsRecord.model_construct(judge_id=judge_id, day=day, facts=listed)
 
     def _partitions(self, start: Place) -> Iterator[tuple[str, str, str | None]]:
-        judge_ids = self._judge_ids()
-        lists = ["sessions", "traces", "unlisted", *(f"verdicts#{each}" for each in judge_ids)]
-        for listing in sorted(f"{name}#{shard}" for name in lists for shard in range(timeline.SHARDS)):
-            if listing >= start.listing:
-                first = start.position if listing == start.listing else FIRST
-                yield listing, first, None
-                yield from ((listing, *each) for each in self._listed(listing, first))
+        yield from self._of_lists(["sessions", "traces", "unlisted"], start)
+        judge_ids = self._judge_ids()  # Not before, since most pages have only traces.
+        yield from self._of_lists([f"verdicts#{each}" for each in judge_ids], start)
         # Scoring begins when `continuous` is imported, so that is last.
         named = {("~" if name == "continuous" else "") + name: name for name in self._named(judge_ids)}
         for position in sorted(named):
             if (_NAMED, position) >= start[:2]:
                 yield _NAMED, position, self._prefix + named[position]
+
+    def _of_lists(self, lists: list[str], start: Place) -> Iterator[tuple[str, str, str | None]]:
+        for listing in sorted(f"{name}#{shard}" for name in lists for shard in range(timeline.SHARDS)):
+            if listing >= start.listing:
+                first = start.position if listing == start.listing else FIRST
+                yield listing, first, None
+                yield from ((listing, *each) for each in self._listed(listing, first))
 
     def _listed(self, listing: str, first: str) -> Iterator[tuple[str, str | None]]:
         """Each entry's position and partition. A verdict's partition is left to its trace, if it has one."""
