@@ -5,11 +5,10 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from judgestack_core.api.stats import Group, Point, Stats
+from judgestack_core.domain.figures import as_figure
 from judgestack_core.domain.judges.judge import JudgeSpec
 from judgestack_core.domain.stats.intervals import Estimate, proportion
 from judgestack_core.domain.times import DAY
-
-from .pages import as_figure
 
 WIDTH, HEIGHT = 880, 240
 LEFT, RIGHT, TOP, BOTTOM = 46, 16, 12, 28

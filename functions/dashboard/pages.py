@@ -16,6 +16,7 @@ from pydantic import BaseModel
 
 from judgestack_core.api.common import id_in_url, where_as_text
 from judgestack_core.domain.base import field_names, validate
+from judgestack_core.domain.figures import as_change, as_figure
 from judgestack_core.domain.identifiers import digest, new_id
 from judgestack_core.domain.times import iso
 from judgestack_core.domain.traces.dimensions import in_words
@@ -55,13 +56,6 @@ def choices_in(request: Request) -> str:
     """A digest of what a form says, so that an estimate is confirmed only for the choices that it was made for."""
     said = sorted(pair for pair in request.form.items() if pair[0] not in ("csrf", "once", "confirmed"))
     return digest(repr(said), length=12)
-
-
-def as_figure(value: float) -> str:
-    """A mean or a score, to three significant digits but never as a power of ten."""
-    if abs(value) >= 100:
-        return f"{value:,.0f}"
-    return f"{value:.3g}" if abs(value) >= 0.001 else f"{value:.6f}".rstrip("0").rstrip(".")
 
 
 def as_words(value: Any) -> str:
@@ -107,6 +101,7 @@ def _environment() -> Environment:
     environment.filters |= {
         "words": as_words,
         "figure": as_figure,
+        "change": as_change,
         "counted": lambda n, noun: f"{n:,} {noun}{'' if n == 1 else 's'}",
         "money": _money,
         "percent": lambda share: f"{share:.0%}" if share in (0, 1) or 0.095 < abs(share) < 0.995 else f"{share:.1%}",

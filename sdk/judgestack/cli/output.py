@@ -29,7 +29,7 @@ def _shown(row: Mapping[str, Any]) -> dict[str, Any]:
 
 def text_of(value: Any) -> str:
     if isinstance(value, float):
-        return f"{value:.4g}"
+        return f"{value:.4g}" if abs(value) < 1000 else f"{value:.0f}"
     if isinstance(value, list) and not any(isinstance(each, dict) for each in value):
         return (" to " if value and all(isinstance(each, float) for each in value) else ", ").join(map(text_of, value))
     if value is None or value == {}:

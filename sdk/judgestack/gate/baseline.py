@@ -9,6 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from judgestack.gate.checks import Check
 from judgestack.gate.results import CheckResult, Comparison, Flip, RowResult
+from judgestack_core.domain.figures import as_change, as_figure
 from judgestack_core.domain.judges.verdict_types import COVERAGE
 from judgestack_core.domain.stats import intervals
 from judgestack_core.errors import Invalid
@@ -102,7 +103,8 @@ def summary(comparison: Comparison) -> str:
     low, high = comparison.interval
     named = ", ".join(each.id for each in comparison.worse[:MAX_NAMED])
     return (
-        f"from {comparison.before:.4g} to {comparison.after:.4g} on {comparison.pairs} rows, a change of "
-        f"{comparison.difference:+.3g} ({low:+.3g} to {high:+.3g}); {len(comparison.better)} got better and "
+        f"from {as_figure(comparison.before, 4)} to {as_figure(comparison.after, 4)} on {comparison.pairs} rows, "
+        f"a change of {as_change(comparison.difference)} ({as_change(low)} to {as_change(high)}); "
+        f"{len(comparison.better)} got better and "
         f"{len(comparison.worse)} worse{f', such as {named}' if named else ''}"
     )

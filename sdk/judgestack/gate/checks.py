@@ -13,6 +13,7 @@ from judgestack_core.api.judges import JudgeView
 from judgestack_core.api.verdicts import Verdict
 from judgestack_core.domain.alignment.labels import AWAITING
 from judgestack_core.domain.alignment.status import MIN_LABELS
+from judgestack_core.domain.figures import as_figure
 from judgestack_core.domain.judges.judge import JudgeSpec
 from judgestack_core.domain.judges.scale import Value
 from judgestack_core.domain.judges.verdict_types import COVERAGE
@@ -85,7 +86,7 @@ class Check:
         unanswered = (
             f"; no answer in {len(self.unanswered)} of {self.meant} rows, such as {min(self.unanswered, default='')!r}"
         )
-        return f"{estimate.value:.4g} misses {self.written}{unanswered if self.unanswered else ''}"
+        return f"{as_figure(estimate.value, 4)} misses {self.written}{unanswered if self.unanswered else ''}"
 
 
 def prepare(client: Judgestack, judge: JudgeView, version: int | None, written: str, *, allow_noisy: bool) -> Check:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from judgestack_core.api.verdicts import Verdict
+from judgestack_core.domain.figures import as_figure
 from judgestack_core.domain.monitoring.alert import Alert, Notice
 from judgestack_core.domain.times import iso
 from judgestack_core.domain.traces.dimensions import in_words
@@ -62,7 +63,7 @@ class Content(NamedTuple):
                 over = over.replace("verdicts", "traces")
             elif notice.coverage is not None and notice.coverage < 0.995:
                 over += f", which cover {notice.coverage:.0%} of the traces meant for the judge"
-            figure = f"{value:.3g} (95% interval {low:.3g} to {high:.3g})"
+            figure = f"{as_figure(value)} (95% interval {as_figure(low)} to {as_figure(high)})"
             also = f" It is also met for {', '.join(map(in_words, groups[1:]))}." if groups[1:] else ""
             return f"{judge}: {figure} over {over}. The condition is {self.alert.condition}.{also}{self._finding}"
         if notice.detail:
