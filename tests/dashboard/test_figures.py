@@ -163,7 +163,7 @@ def test_a_score_judge_s_tabs_keep_notes_order_their_bands_and_explain_a_bad_fil
     page.goto(f"{here}/label")
     expect(page.locator(".choices kbd")).to_have_text(list("abcde"))
     page.get_by_label("Note").fill("A close call")
-    page.get_by_label("Type a score").fill("83")
+    page.get_by_label("Any score").fill("83")
     press(page, "Save")
     assert [(each.value, each.note) for each in client.labels.list(judge.id).items] == [(83, "A close call")]
     page.goto(f"{here}/alignment")

@@ -294,12 +294,12 @@ class ModelCall[T]:
         """Prepares a second call, or gives the outcome."""
         request = self._request
         is_final = reply.stop in ("refusal", "context", "oversized") or self._gives_data
-        if reply.stop == "length" and request.is_cramped and not is_final:
+        if reply.stop == "length" and request.is_cramped and not (is_final or request.correction):
             return self.outcome(None, CUT_BY_BUDGET)
         failure = Failure(code=problem.code, message=str(problem)[:500], raw_reply=reply.text[:MAX_RAW_REPLY])
         if is_final or self._is_spent or not request.may_correct:
             return self.outcome(None, failure)
-        second_try = request.corrected(reply.text, problem)
+        second_try = request.corrected(failure)
         if request.is_reserved:
             return replace(self.outcome(None, failure), second_try=second_try)
         self._request = second_try

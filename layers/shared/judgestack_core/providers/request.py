@@ -9,7 +9,6 @@ from judgestack_core.domain.evaluation.decisions import Question
 from judgestack_core.domain.evaluation.prompts import ResponseFormat
 from judgestack_core.domain.evaluation.verdict import Failure, Receipt, Usage
 from judgestack_core.domain.judges.layout import Part
-from judgestack_core.domain.judges.verdict_types import BadAnswer
 from judgestack_core.providers.catalog import Model
 from judgestack_core.providers.wire import Turn
 
@@ -49,6 +48,9 @@ class ModelRequest[T]:
     """Whether a bad reply gets a second call."""
     correction: Sequence[Turn] = ()
     """In that second call: the bad reply, and what was wrong with it."""
+    first_failure: Failure | None = None
+    """In that second call: the failure that stands if it cannot be made."""
+    min_allowance: int = MIN_ALLOWANCE
     is_reserved: bool = False
     """Whether a budget holds room for it. That is for one paid call, so any second one is left to the caller."""
     is_cramped: bool = False
@@ -126,17 +128,20 @@ class ModelRequest[T]:
         """This request, with less room to reply if need be, if one call for it cannot cost more than `usd`."""
         request = self
         while request.worst_cost > usd:
-            if request.allowance <= MIN_ALLOWANCE:
+            if request.allowance <= self.min_allowance:
                 return None
-            request = replace(request, output_tokens=max(request.allowance // 2, MIN_ALLOWANCE), is_cramped=True)
+            request = replace(request, output_tokens=max(request.allowance // 2, self.min_allowance), is_cramped=True)
         return request
 
-    def corrected(self, reply: str, problem: BadAnswer) -> ModelRequest[T]:
+    def corrected(self, failure: Failure) -> ModelRequest[T]:
         """The request that shows the model its bad reply, and asks once more."""
-        said = reply[:MAX_QUOTED_REPLY].strip() or "(nothing)"
-        asked = f"That cannot be used: {str(problem)[:500]}. Reply with your own answer, as one short JSON object."
-        tokens = self.allowance * LARGER_ALLOWANCE if problem.code == "output_truncated" else self.output_tokens
-        return replace(self, correction=[("assistant", said), ("user", asked)], output_tokens=tokens, may_correct=False)
+        said = (failure.raw_reply or "")[:MAX_QUOTED_REPLY].strip() or "(nothing)"
+        asked = f"That cannot be used: {failure.message}. Reply with your own answer, as one short JSON object."
+        correction: list[Turn] = [("assistant", said), ("user", asked)]
+        second = replace(self, correction=correction, first_failure=failure, may_correct=False)
+        if failure.code == "output_truncated":
+            second.output_tokens, second.min_allowance = self.allowance * LARGER_ALLOWANCE, self.allowance * 2
+        return second
 
     def _cost(self, usage: Usage) -> float:
         return self.model.cost(usage) if self.model.cost else float("inf")

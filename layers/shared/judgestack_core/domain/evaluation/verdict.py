@@ -79,6 +79,7 @@ class Receipt(Record):
         if earlier is None:
             return self
         total = self.model_copy()
+        total.model = self.model or earlier.model
         total.usage += earlier.usage
         total.calls += earlier.calls
         total.latency_ms += earlier.latency_ms

@@ -101,10 +101,13 @@ def explain(measure: Measure, searches: int = 1) -> Report:
     shifted = [key for key in strata if _mix_z(plain[key], overall) > CLEAR_Z]
     mix = [_largest_shift(key, plain[key], overall) for key in shifted]
     explanation = "slices" if findings else _without_findings(overall, adjusted, mix, FALSE_OVERALL / searches)
-    if explanation == "mix" and mix[0].key == "release":
-        # A rollout that began in the earlier period moves the mix too, but it is the agent that has changed.
-        rollout = _of_newcomer(measure, cut, {"release": mix[0].code}, FALSE_NEWCOMER / searches)
-        return Report("slices", overall, adjusted, rollout, mix)
+    rollout = next((each for each in mix if each.key == "release"), None)
+    if explanation == "mix" and rollout:
+        # A rollout that began in the earlier period moves the mix too. It is to blame if the other strata are not.
+        own = _of_newcomer(measure, cut, {rollout.key: rollout.code}, FALSE_NEWCOMER / searches)
+        if own[0].strength > 0:
+            return Report("slices", overall, adjusted, own, mix)
+        mix.sort(key=lambda each: each is rollout)
     return Report(explanation, overall, adjusted, findings, mix)
 
 

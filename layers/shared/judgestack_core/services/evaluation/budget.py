@@ -67,26 +67,30 @@ class Budget[K: Hashable]:
         room = left - balance.held
         admitted: dict[K, ModelRequest[Answer]] = {}
         turned_away: dict[K, Skip | Failure] = {}
-        for key, request in self._waiting.items():
+        # A second try has been half paid for, so it goes first, and no new call takes the room that it waits for.
+        for key, request in sorted(self._waiting.items(), key=lambda each: each[1].first_failure is None):
             if request.model.cost is None:
                 turned_away[key] = PRICE_UNKNOWN
             elif (affordable := request.within(left / NANOS)) is None:
-                turned_away[key] = OVER_BUDGET
+                turned_away[key] = request.first_failure or OVER_BUDGET
             elif (worst := _nanos(affordable.worst_cost)) <= room:
                 admitted[key], room = affordable, room - worst
+            elif request.first_failure:
+                break
         has_time = self._deadline - time.monotonic() > MIN_SECONDS_FOR_A_CALL
         if not has_time or not self._reserve(day, admitted):
             admitted = {}
         for key in (*admitted, *turned_away):
             del self._waiting[key]
-        if not has_time or (not self._holds and time.monotonic() - self._last_busy > PATIENCE_SECONDS):
+        is_busy = self._holds or any(request.first_failure for request in self._waiting.values())
+        if not has_time or (not is_busy and time.monotonic() - self._last_busy > PATIENCE_SECONDS):
             turned_away |= self.give_up()
         return admitted, turned_away
 
     def give_up(self) -> dict[K, Failure]:
-        """Hands back the requests that still wait, to be tried again later."""
+        """Hands back the requests that still wait, to be tried again later. A second try fails as its first did."""
         waiting, self._waiting = self._waiting, {}
-        return dict.fromkeys(waiting, HELD_BY_OTHERS)
+        return {key: request.first_failure or HELD_BY_OTHERS for key, request in waiting.items()}
 
     def settle(self, outcomes: Mapping[K, Outcome[Answer]]) -> None:
         """Charges the calls that have ended, and frees the rest of what they held."""

@@ -27,8 +27,8 @@ def run(
         budgets=budgets,
         is_wanted=lambda _: jobs.check_in(context, job),
     ):
-        for row in finished.values():
+        for assignment, row in finished.items():
             job.note_paid_calls(row.content or "", row.paid_calls)
-            if row.receipt:
-                job.spend(row.receipt.cost_usd)
+            if receipt := assignment.spent if row.skip else row.receipt:
+                job.spend(receipt.cost_usd)
         yield list(finished.values())

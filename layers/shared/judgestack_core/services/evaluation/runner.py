@@ -25,7 +25,7 @@ from judgestack_core.providers.request import CANCELLED, MAX_PAID_CALLS, ModelRe
 from judgestack_core.services.context import Context
 from judgestack_core.services.evaluation import questions, reuse
 from judgestack_core.services.evaluation.assignment import Assignment, Requests, Result, Results
-from judgestack_core.services.evaluation.budget import Budget
+from judgestack_core.services.evaluation.budget import OVER_BUDGET, Budget
 from judgestack_core.services.evaluation.questions import Asking
 from judgestack_core.services.evaluation.screening import Screening
 
@@ -252,6 +252,9 @@ def _follow_up(assignment: Assignment, outcome: Outcome[Answer]) -> ModelRequest
 
 
 def _finish(context: Context, assignment: Assignment, result: Result) -> Evaluation:
+    if isinstance(result, Outcome) and result.failure and result.failure.code == OVER_BUDGET.code:
+        # The budget cut the reply short, and would leave still less room for another.
+        assignment.spent, result = result.receipt.after(assignment.spent), OVER_BUDGET
     if isinstance(result, Skip):
         if assignment.spent:
             live = assignment.evaluation if assignment.evaluation.is_tallied else None

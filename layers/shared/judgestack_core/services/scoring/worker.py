@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from judgestack_core.domain.evaluation.evaluation import TRACE_DELETED, Evaluation, Skip
 from judgestack_core.domain.evaluation.verdict import LOST_CALLS
+from judgestack_core.domain.identifiers import unit_hash
 from judgestack_core.domain.judges.judge import Judge
 from judgestack_core.domain.queue_messages import Score
 from judgestack_core.domain.times import DAY
@@ -189,8 +190,9 @@ class _Claim:
         return claimed.model_copy(update={"leased_at": None, **attempt})
 
     def _try_again(self, rows: Sequence[Evaluation], seconds: float) -> None:
-        context = self._context
-        context.outbox.send_at(Score.for_rows(context.workspace_id, rows), context.now + seconds)
+        # In the order of their ending, a screen's passes would come back apart from the calls whose fate they share.
+        context, mixed = self._context, sorted(rows, key=lambda row: unit_hash(row.trace_id or "", "retry"))
+        context.outbox.send_at(Score.for_rows(context.workspace_id, mixed), context.now + seconds)
 
 
 def _is_same_attempt(one: Evaluation, other: Evaluation) -> bool:
