@@ -5,8 +5,9 @@ import pytest
 
 from judgestack_core.domain.evaluation.verdict import Usage
 from judgestack_core.domain.times import DAY
-from judgestack_core.store.spending.budgets import Reservation
-from tests.support.model import Refused, by_keyword
+from judgestack_core.services.evaluation import budget
+from judgestack_core.store.spending.budgets import Budgets, Reservation
+from tests.support.model import Refused, Said, by_keyword
 from tests.support.service import MODEL
 
 CALL_USD = 0.0000164
@@ -97,3 +98,33 @@ def test_a_budget_holds_room_for_one_call_a_trace(local, model):
     model.script = lambda call: (together.wait(), by_keyword(call))[1]
     local.send(good=10)
     assert local.stats(judge).scored == 10
+
+
+def test_a_second_try_that_the_budget_cannot_pay_for_leaves_the_first_failure(local, model):
+    judge, model.script = budgeted(local, 0.001), lambda _: Said('{"reason": "Long', stop="length")
+    local.send(good=1)
+    local.advance(600, steps=6)
+    assert local.stats(judge).failures == {"output_truncated": 1}
+    assert len(model.calls) == 1
+
+
+def test_a_reply_that_the_budget_cuts_short_is_paid_for_once_and_is_in_its_job_s_cost(local, model):
+    local.send(good=1)
+    judge, model.script = local.judge(settings={"daily_budget_usd": 0.0005}), lambda _: Said("{", stop="length")
+    job = local.finish(local.client.judges.backfill(judge.id))
+    assert [each.allowance < 1024 for each in model.calls] == [True]
+    assert job.result["skipped"] == 1
+    assert job.cost_usd == pytest.approx(CALL_USD)
+
+
+def test_a_second_try_waits_for_room_that_others_hold(local, model, monkeypatch):
+    judge, reserve, refusals = budgeted(local, 1), Budgets.reserve, [False] * 3
+    monkeypatch.setattr(budget, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(
+        Budgets, "reserve", lambda *given: refusals.pop() if model.calls and refusals else reserve(*given)
+    )
+    model.says("hmm", {"reason": "r", "answer": "yes"})
+    local.send(good=1)
+    assert refusals == []
+    assert [len(each.turns) for each in model.calls] == [1, 3]
+    assert local.stats(judge).scored == 1

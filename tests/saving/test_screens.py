@@ -7,6 +7,8 @@ import pytest
 
 from judgestack import InvalidRequestError
 from judgestack_core.domain.stats.screening import Bounds, Check, Evidence
+from judgestack_core.services.evaluation import screening
+from judgestack_core.services.evaluation.budget import Budget
 from tests.support.model import Refused, Said, by_keyword
 from tests.support.vendors import configure
 
@@ -200,3 +202,21 @@ def test_a_screen_does_not_raise_the_rate_while_the_judge_s_model_fails_for_good
     model.script = by_keyword
     send_mixed(local, "mended", 1, 30)
     assert status(local, judge).status == "screening"
+
+
+def test_passes_that_wait_for_the_budget_come_back_mixed_with_the_failures(local, monkeypatch):
+    """In messages of their own, they would have no calls beside them whose fate they could share."""
+    judge, admit, put_off = certified(local), Budget.admit, []
+    local.client.judges.update(judge.id, evaluation_settings={"daily_budget_usd": 1})
+
+    def admit_only_the_screen(self):
+        return admit(self) if all(each.is_optional for each in self._waiting.values()) else ({}, self.give_up())
+
+    monkeypatch.setattr(Budget, "admit", admit_only_the_screen)
+    monkeypatch.setattr(local.stack.store.outbox, "send_at", lambda works, _: put_off.extend(works))
+    monkeypatch.setattr(screening, "PACED_UNTIL_CHECKED", 0)
+    monkeypatch.setattr(Evidence, "audit_share", lambda *_: 0)
+    local.send(50, 50, "late")
+    assert len(put_off) == 4
+    for work in put_off:
+        assert 5 <= sum(int(each.removeprefix("late")) < 50 for each in work.trace_ids) <= 20

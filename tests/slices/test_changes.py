@@ -192,3 +192,15 @@ def test_a_release_that_began_in_the_earlier_period_is_no_change_of_traffic(loca
     assert changes.summary.startswith(
         "For release 2, the pass rate is lower: 48.0%, against 84.0% for what came before"
     )
+
+
+def test_a_harmless_rollout_is_not_blamed_for_a_shift_in_plans(local):
+    judge = local.judge(continuous=True)
+    local.client.dimensions.set(["plan"])
+    tens = {(3, "1"): (6, 24), (3, "2"): (2, 8), (0, "1"): (2, 1), (0, "2"): (16, 10)}
+    for (days_ago, release), (free, pro) in tens.items():
+        send(local, f"free{days_ago}{release}-", 5 * free, 5 * free, days_ago=days_ago, release=release, plan="free")
+        send(local, f"pro{days_ago}{release}-", 10 * pro, days_ago=days_ago, release=release, plan="pro")
+    changes = local.client.judges.changes(judge.id)
+    assert changes.explanation == "mix"
+    assert "plan free went from 20% to 62%" in changes.summary
