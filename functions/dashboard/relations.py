@@ -40,4 +40,5 @@ def show_found_relation(context: Context, request: Request, judge_id: str) -> Re
         found = relations.between(context, judge_id, query)
         return {"relation": found, "other": require_judge(context, query.other), "span": query.range}
 
-    return found_later(partial(page, context, request, "found_relation.html"), find)
+    show = partial(page, context, request, "found_relation.html", judge=require_judge(context, judge_id))
+    return found_later(show, find)
