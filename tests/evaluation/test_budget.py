@@ -77,17 +77,17 @@ def test_a_round_of_timeouts_leaves_the_budget_to_later_calls(local, model):
     assert local.stats(judge).scored == 32
 
 
-def test_a_bad_reply_gets_its_second_try_while_the_budget_can_pay_for_it(local, model):
-    judge = budgeted(local, 0.001)
+def test_a_bad_reply_gets_its_second_try_while_the_budget_can_pay_for_it(service, model):
+    judge = budgeted(service, 0.001)
     model.says("hmm", {"reason": "r", "answer": "yes"}, "hmm")
-    local.send(good=1)
+    service.send(good=1)
     assert model.calls[1].turns[1] == "hmm"
-    assert local.stats(judge).scored == 1
-    local.send(good=1, prefix="later")
-    local.advance(600, steps=6)
-    assert local.stats(judge).failures == {"unreadable_reply": 1}
+    assert service.stats(judge).scored == 1
+    service.send(good=1, prefix="later")
+    service.advance(600, steps=6)
+    assert service.stats(judge).failures == {"unreadable_reply": 1}
     assert len(model.calls) == 4
-    assert local.stats(judge).cost_usd == pytest.approx(4 * CALL_USD)
+    assert service.stats(judge).cost_usd == pytest.approx(4 * CALL_USD)
 
 
 def test_a_budget_holds_room_for_one_call_a_trace(local, model):
@@ -100,31 +100,31 @@ def test_a_budget_holds_room_for_one_call_a_trace(local, model):
     assert local.stats(judge).scored == 10
 
 
-def test_a_second_try_that_the_budget_cannot_pay_for_leaves_the_first_failure(local, model):
-    judge, model.script = budgeted(local, 0.001), lambda _: Said('{"reason": "Long', stop="length")
-    local.send(good=1)
-    local.advance(600, steps=6)
-    assert local.stats(judge).failures == {"output_truncated": 1}
+def test_a_second_try_that_the_budget_cannot_pay_for_leaves_the_first_failure(service, model):
+    judge, model.script = budgeted(service, 0.001), lambda _: Said('{"reason": "Long', stop="length")
+    service.send(good=1)
+    service.advance(600, steps=6)
+    assert service.stats(judge).failures == {"output_truncated": 1}
     assert len(model.calls) == 1
 
 
-def test_a_reply_that_the_budget_cuts_short_is_paid_for_once_and_is_in_its_job_s_cost(local, model):
-    local.send(good=1)
-    judge, model.script = local.judge(settings={"daily_budget_usd": 0.0005}), lambda _: Said("{", stop="length")
-    job = local.finish(local.client.judges.backfill(judge.id))
+def test_a_reply_that_the_budget_cuts_short_is_paid_for_once_and_is_in_its_job_s_cost(service, model):
+    service.send(good=1)
+    judge, model.script = service.judge(settings={"daily_budget_usd": 0.0005}), lambda _: Said("{", stop="length")
+    job = service.finish(service.client.judges.backfill(judge.id))
     assert [each.allowance < 1024 for each in model.calls] == [True]
     assert job.result["skipped"] == 1
     assert job.cost_usd == pytest.approx(CALL_USD)
 
 
-def test_a_second_try_waits_for_room_that_others_hold(local, model, monkeypatch):
-    judge, reserve, refusals = budgeted(local, 1), Budgets.reserve, [False] * 3
+def test_a_second_try_waits_for_room_that_others_hold(service, model, monkeypatch):
+    judge, reserve, refusals = budgeted(service, 1), Budgets.reserve, [False] * 3
     monkeypatch.setattr(budget, "PATIENCE_SECONDS", 0)
     monkeypatch.setattr(
         Budgets, "reserve", lambda *given: refusals.pop() if model.calls and refusals else reserve(*given)
     )
     model.says("hmm", {"reason": "r", "answer": "yes"})
-    local.send(good=1)
+    service.send(good=1)
     assert refusals == []
     assert [len(each.turns) for each in model.calls] == [1, 3]
-    assert local.stats(judge).scored == 1
+    assert service.stats(judge).scored == 1

@@ -220,3 +220,13 @@ def test_passes_that_wait_for_the_budget_come_back_mixed_with_the_failures(local
     assert len(put_off) == 4
     for work in put_off:
         assert 5 <= sum(int(each.removeprefix("late")) < 50 for each in work.trace_ids) <= 20
+
+
+def test_a_screen_pauses_for_a_model_that_fails_for_good_on_both_back_ends(service, model):
+    judge = certified(service)
+    model.says(Refused(400))
+    send_mixed(service, "broken", 1, 15)
+    service.advance(2)
+    assert service.stats(judge).scored == 40
+    assert service.stats(judge).failed == 15
+    assert status(service, judge).status == "paused"

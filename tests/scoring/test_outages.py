@@ -222,13 +222,13 @@ def test_a_call_that_is_lost_in_a_crash_is_one_of_the_five(service, model, monke
     assert service.stats(judge).failed == 1
 
 
-def test_crashes_alone_never_cost_a_trace_its_verdict(local, monkeypatch):
-    judge = local.judge(continuous=True)
-    local.client.traces.send([{"input": "q", "output": "a"}])
+def test_crashes_alone_never_cost_a_trace_its_verdict(service, monkeypatch):
+    judge = service.judge(continuous=True)
+    service.client.traces.send([{"input": "q", "output": "a"}])
     for _ in range(6):
-        die_in_a_call(local, monkeypatch, lambda: local.advance(200))
-    local.advance(200)
-    assert local.stats(judge).scored == 1
+        die_in_a_call(service, monkeypatch, lambda: service.advance(200))
+    service.advance(200)
+    assert service.stats(judge).scored == 1
 
 
 @pytest.mark.parametrize("meanwhile", [delete, replace])
@@ -240,16 +240,16 @@ def test_a_call_that_breaks_off_after_its_row_is_taken_away_has_an_unknown_cost(
     assert service.client.judges.get(judge.id).total_cost_usd is None
 
 
-def test_a_lost_call_is_unknown_in_its_slice_and_for_a_judge_that_is_deleted(local, model, monkeypatch):
-    judge, changes = local.judge(continuous=True), [replace]
-    model.script = lambda call: (changes and changes.pop()(local)) or by_keyword(call)
-    die_in_a_call(local, monkeypatch, lambda: local.send(good=1, metadata={"release": "a"}))
-    local.advance(400, steps=2)
-    assert local.client.judges.stats(judge.id, where="release:a").cost_usd is None
+def test_a_lost_call_is_unknown_in_its_slice_and_for_a_judge_that_is_deleted(service, model, monkeypatch):
+    judge, changes = service.judge(continuous=True), [replace]
+    model.script = lambda call: (changes and changes.pop()(service)) or by_keyword(call)
+    die_in_a_call(service, monkeypatch, lambda: service.send(good=1, metadata={"release": "a"}))
+    service.advance(400, steps=2)
+    assert service.client.judges.stats(judge.id, where="release:a").cost_usd is None
 
-    doomed = local.judge("Doomed", continuous=True)
-    local.client.judges.delete(judge.id)
-    die_in_a_call(local, monkeypatch, lambda: local.send(good=1, prefix="later"))
-    local.client.judges.delete(doomed.id)
-    local.advance(400, steps=2)
-    assert {each.judge_id: each.cost_usd for each in local.client.workspaces.spend().judges}[doomed.id] is None
+    doomed = service.judge("Doomed", continuous=True)
+    service.client.judges.delete(judge.id)
+    die_in_a_call(service, monkeypatch, lambda: service.send(good=1, prefix="later"))
+    service.client.judges.delete(doomed.id)
+    service.advance(400, steps=2)
+    assert {each.judge_id: each.cost_usd for each in service.client.workspaces.spend().judges}[doomed.id] is None

@@ -78,11 +78,11 @@ def test_a_jobs_unknown_cost_stays_unknown(service):
     assert service.finish(service.client.judges.backfill(judge.id)).cost_usd is None
 
 
-def test_a_lost_call_of_a_damaged_judge_does_not_stop_the_tick(local):
-    judge = local.judge(continuous=True)
-    local.send(good=1)
-    row = local.stack.store.workspace(DEFAULT_WORKSPACE).evaluations.live(judge.id, ["t0"])["t0"]
-    local.stack.store.calls_in_flight.begin(CallInFlight.of_row(DEFAULT_WORKSPACE, row))
-    overwrite(local, f"judge#{judge.id}", "head", lambda _: b"{")
-    local.advance(1)
-    assert local.client.workspaces.spend().cost_usd is None
+def test_a_lost_call_of_a_damaged_judge_does_not_stop_the_tick(service):
+    judge = service.judge(continuous=True)
+    service.send(good=1)
+    row = service.stack.store.workspace(DEFAULT_WORKSPACE).evaluations.live(judge.id, ["t0"])["t0"]
+    service.stack.store.calls_in_flight.begin(CallInFlight.of_row(DEFAULT_WORKSPACE, row))
+    overwrite(service, f"judge#{judge.id}", "head", lambda _: b"{")
+    service.advance(1)
+    assert service.client.workspaces.spend().cost_usd is None
